@@ -1,0 +1,38 @@
+// Package keyset holds the keys and statements of a load in bounded memory,
+// spilling to unlinked temporary files when a shared budget runs out.
+package keyset
+
+import "sync/atomic"
+
+// Budget is the memory that all sets and spools of a process share. It is
+// safe for concurrent use.
+type Budget struct {
+	limit   int64
+	tempDir string
+	used    atomic.Int64
+}
+
+// NewBudget returns a budget of the given size whose users spill to tempDir,
+// or to the system's temporary directory if that is empty.
+func NewBudget(bytes int64, tempDir string) *Budget {
+	return &Budget{limit: bytes, tempDir: tempDir}
+}
+
+// Reserve takes n bytes, or takes nothing and reports false.
+func (b *Budget) Reserve(n int) bool {
+	for {
+		used := b.used.Load()
+		if int64(n) > b.limit-used {
+			return false
+		}
+		if b.used.CompareAndSwap(used, used+int64(n)) {
+			return true
+		}
+	}
+}
+
+// Release returns n reserved bytes.
+func (b *Budget) Release(n int) { b.used.Add(-int64(n)) }
+
+// Used returns the bytes now reserved.
+func (b *Budget) Used() int64 { return b.used.Load() }
