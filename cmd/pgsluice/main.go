@@ -1,0 +1,70 @@
+// Command pgsluice is a PostgreSQL proxy that speeds up bulk loads and traces latency.
+//
+// Each subcommand lives in a file of its own, as a struct of flags with a Run method.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commandLine struct {
+	Version versionCommand `cmd:"" help:"Print the version."`
+
+	ShowVersion kong.VersionFlag `name:"version" help:"Print the version."`
+}
+
+// exitError is an error that chooses the exit status. With a nil err nothing is printed.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("exit status %d", e.code)
+	}
+	return e.err.Error()
+}
+
+func (e exitError) Unwrap() error { return e.err }
+
+func main() {
+	os.Exit(run(os.Args[1:]))
+}
+
+func newParser(cli *commandLine) *kong.Kong {
+	return kong.Must(cli,
+		kong.Name("pgsluice"),
+		kong.Description("A PostgreSQL proxy that speeds up bulk loads and traces latency."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Vars{"version": "pgsluice " + buildVersion()},
+	)
+}
+
+func run(args []string) int {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := newParser(&commandLine{}).Parse(args)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "pgsluice: %v\nRun with --help for usage.\n", err)
+		return exitUsage
+	}
+	if err = command.Run(); err == nil {
+		return 0
+	}
+	exit := exitError{code: exitFailure, err: err}
+	if !errors.As(err, &exit) || exit.err != nil {
+		fmt.Fprintf(os.Stderr, "pgsluice: %v\n", err)
+	}
+	return exit.code
+}
