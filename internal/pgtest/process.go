@@ -1,0 +1,75 @@
+package pgtest
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+)
+
+// nobody is the user and group that run the server for root, whom Postgres refuses.
+const nobody = 65534
+
+// serverCommand runs a program as the server's user, free of the caller's PG*
+// variables, and in its own process group so that Ctrl-C reaches only our caller.
+func serverCommand(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir = "/"
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "TZ=UTC"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+	}
+	return cmd
+}
+
+func giveToServer(path string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return os.Chown(path, nobody, nobody)
+}
+
+// janitor stops a server and removes its directory once the pipe from this
+// process closes, which the kernel sees to however this process ends.
+type janitor struct {
+	cmd  *exec.Cmd
+	pipe io.Closer
+}
+
+func startJanitor(pgCtl, dir, dataDir string) (*janitor, error) {
+	const script = `read -r _; "$1" stop --mode=immediate --pgdata="$3"; rm -rf "$2"`
+	cmd := serverCommand(context.Background(), "/bin/sh", "-c", script, "pgsluice-janitor", pgCtl, dir, dataDir)
+	pipe, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	return &janitor{cmd: cmd, pipe: pipe}, nil
+}
+
+func (j *janitor) cleanUp() error {
+	_ = j.pipe.Close()
+	return j.cmd.Wait()
+}
+
+// FreePort returns a loopback port that nothing listens on. It lies below the
+// range of outgoing connections, so it stays free across a restart.
+func FreePort() (int, error) {
+	var err error
+	for range 100 {
+		port := 10000 + rand.IntN(22000)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", net.JoinHostPort(Host, strconv.Itoa(port))); err == nil {
+			return port, listener.Close()
+		}
+	}
+	return 0, fmt.Errorf("find a free port: %w", err)
+}
