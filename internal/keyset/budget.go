@@ -36,3 +36,27 @@ func (b *Budget) Release(n int) { b.used.Add(-int64(n)) }
 
 // Used returns the bytes now reserved.
 func (b *Budget) Used() int64 { return b.used.Load() }
+
+// allowance is the memory that each set or spool may hold without asking, so
+// that a load makes progress while others have taken the whole budget.
+const allowance = 256 << 10
+
+// account is one set's or spool's share of a budget.
+type account struct {
+	budget   *Budget
+	reserved int
+}
+
+// cover makes the account pay for total bytes in all. If the budget refuses,
+// nothing changes.
+func (a *account) cover(total int) bool {
+	need := max(total-allowance, 0)
+	switch {
+	case need > a.reserved && !a.budget.Reserve(need-a.reserved):
+		return false
+	case need < a.reserved:
+		a.budget.Release(a.reserved - need)
+	}
+	a.reserved = need
+	return true
+}

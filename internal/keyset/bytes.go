@@ -1,0 +1,147 @@
+package keyset
+
+import (
+	"bytes"
+	"errors"
+	"hash/maphash"
+)
+
+const (
+	entryCost = 32      // an entry and its scratch space
+	maxArena  = 1 << 30 // keeps offsets within an entry; also Postgres's limit for a value
+)
+
+var (
+	filterSeed    = maphash.MakeSeed()
+	errKeyTooLong = errors.New("a key is longer than 1 GiB")
+)
+
+// Bytes is a set of byte-string keys: Add them all, Sort, then read them with
+// Next. It is not safe for concurrent use. After a failure every call fails.
+type Bytes struct {
+	store
+	arena   arena
+	entries []entry
+	scratch []entry
+}
+
+// NewBytes returns an empty set, which the caller must Close.
+func NewBytes(b *Budget) *Bytes { return &Bytes{store: newStore(b)} }
+
+// Add puts a copy of key in the set.
+func (s *Bytes) Add(key []byte) error {
+	if s.sorted || s.err != nil {
+		return s.addError()
+	}
+	if len(s.entries) == cap(s.entries) || len(key) > cap(s.arena)-len(s.arena) {
+		if s.makeRoom(len(key)); s.err != nil {
+			return s.err
+		}
+	}
+	if s.filter != nil {
+		slot := uint16(maphash.Bytes(filterSeed, key))
+		for ; s.filter[slot] != 0; slot++ {
+			if bytes.Equal(s.arena.key(s.entries[s.filter[slot]-1]), key) {
+				return nil
+			}
+		}
+		s.filter[slot] = uint16(len(s.entries) + 1)
+	}
+	s.entries = append(s.entries, entry{prefix: prefixOf(key), offset: uint32(len(s.arena)), size: uint32(len(key))})
+	s.arena = append(s.arena, key...)
+	s.adjustFilter(len(s.entries))
+	return nil
+}
+
+func (s *Bytes) makeRoom(keySize int) {
+	if keySize > maxArena {
+		s.err = errKeyTooLong
+		return
+	}
+	if s.grow(keySize) {
+		return
+	}
+	if len(s.entries) > 0 {
+		s.compact()
+		s.spill()
+	}
+	if !s.grow(keySize) {
+		// The caller holds this key already, so one copy beyond the budget is fair.
+		s.entries, s.scratch, s.arena = make([]entry, 0, 1), nil, make(arena, 0, keySize)
+		s.account.cover(0)
+	}
+}
+
+// grow makes room for one more key if the budget allows.
+func (s *Bytes) grow(keySize int) bool {
+	entries, size := cap(s.entries), cap(s.arena)
+	if len(s.entries) == entries {
+		entries = max(2*entries, 64)
+	}
+	if need := len(s.arena) + keySize; need > size {
+		size = max(2*size, need, 1024)
+	}
+	if size > maxArena || !s.account.cover(entries*entryCost+size) {
+		return false
+	}
+	if entries > cap(s.entries) {
+		s.entries, s.scratch = append(make([]entry, 0, entries), s.entries...), nil
+	}
+	if size > cap(s.arena) {
+		s.arena = append(make(arena, 0, size), s.arena...)
+	}
+	return true
+}
+
+func (s *Bytes) compact() {
+	s.filter = nil
+	if cap(s.scratch) < len(s.entries) {
+		s.scratch = make([]entry, len(s.entries))
+	}
+	s.entries = s.arena.sortDistinct(s.entries, s.scratch[:len(s.entries)])
+}
+
+func (s *Bytes) spill() {
+	s.err = s.runs.add(func(w *runWriter) {
+		for _, e := range s.entries {
+			w.put(s.arena.key(e))
+		}
+	})
+	s.entries, s.arena = s.entries[:0], s.arena[:0]
+}
+
+// Sort ends the adding. Calling it again makes Next start over.
+func (s *Bytes) Sort() error {
+	if !s.sorted && s.err == nil {
+		if s.compact(); len(s.runs.list) > 0 {
+			s.spill()
+			s.entries, s.arena = nil, nil
+		}
+		s.scratch = nil
+		s.account.cover(cap(s.entries)*entryCost/2 + cap(s.arena))
+	}
+	return s.rewind()
+}
+
+// Next returns the next distinct key in the order of bytes.Compare. The key is
+// valid until the next call, and may be nil if it is empty.
+func (s *Bytes) Next() (key []byte, ok bool, err error) {
+	if err := s.readError(); err != nil {
+		return nil, false, err
+	}
+	if s.merger != nil {
+		key, ok, s.err = s.merger.next()
+		return key, ok, s.err
+	}
+	if s.read == len(s.entries) {
+		return nil, false, nil
+	}
+	s.read++
+	return s.arena.key(s.entries[s.read-1]), true, nil
+}
+
+// Close frees the set's memory and file. It may be called more than once.
+func (s *Bytes) Close() {
+	s.close()
+	s.entries, s.scratch, s.arena = nil, nil, nil
+}
