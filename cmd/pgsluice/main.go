@@ -17,6 +17,7 @@ const (
 )
 
 type commandLine struct {
+	Verify  verifyCommand  `cmd:"" help:"Scan a database for rows that break a foreign key."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
 	ShowVersion kong.VersionFlag `name:"version" help:"Print the version."`
