@@ -1,0 +1,160 @@
+package telemetry
+
+import (
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"pgsluice/internal/sqlscan"
+)
+
+// ConnInfo names a logged-in connection.
+type ConnInfo struct {
+	PID                         uint32 // the server's process
+	User, Database, Application string
+	ClientAddr, ServerAddr      string
+}
+
+// Query identifies a statement without holding its literals. The zero Query
+// is a statement whose text is unknown.
+type Query struct {
+	group  *group
+	parent traceParent
+}
+
+// Hash is equal for statements with the same normalised text, and zero for the zero Query.
+func (q Query) Hash() uint64 {
+	if q.group == nil {
+		return 0
+	}
+	return q.group.key.hash
+}
+
+func (q Query) text() string {
+	if q.group == nil {
+		return ""
+	}
+	return q.group.text
+}
+
+// Execution is one run of a statement. Its three times add up to its duration.
+type Execution struct {
+	Query                 Query
+	Start                 time.Time
+	Client, Server, Proxy time.Duration
+	Rows                  int64
+	SQLState              string // empty on success
+}
+
+func (e *Execution) duration() time.Duration {
+	return max(e.Client, 0) + max(e.Server, 0) + max(e.Proxy, 0)
+}
+
+type statementEvent struct {
+	Execution
+	conn *ConnInfo
+}
+
+// Conn records one connection. It is safe for concurrent use, and the methods
+// of a nil Conn do nothing.
+type Conn struct {
+	recorder *Recorder
+	info     *ConnInfo
+	database uint64 // hash of info.Database
+
+	mu       sync.Mutex // guards the rest
+	activity activity
+	loads    []*Load // started and not finished
+	closed   bool
+}
+
+var databaseSeed = maphash.MakeSeed()
+
+// Open starts to record a connection. A nil Recorder returns a nil Conn.
+func (r *Recorder) Open(info ConnInfo) *Conn {
+	if r == nil {
+		return nil
+	}
+	for _, name := range []*string{&info.User, &info.Database, &info.Application, &info.ClientAddr, &info.ServerAddr} {
+		*name = printable(*name, maxNameBytes)
+	}
+	c := &Conn{recorder: r, info: &info, database: maphash.String(databaseSeed, info.Database)}
+	r.opened.Add(1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.conns[c] = struct{}{}
+	return c
+}
+
+// Close ends the connection's transaction, and any load that has no verdict yet.
+func (c *Conn) Close() {
+	if c == nil {
+		return
+	}
+	c.mu.Lock()
+	unfinished := c.loads
+	c.loads, c.closed = nil, true
+	c.endTransaction()
+	c.mu.Unlock()
+	for _, l := range unfinished {
+		l.interrupt()
+	}
+	c.recorder.mu.Lock()
+	defer c.recorder.mu.Unlock()
+	delete(c.recorder.conns, c)
+}
+
+// Tracing reports whether statements are recorded, so that the relay can
+// spare itself the clock when they are not.
+func (c *Conn) Tracing() bool {
+	return c != nil && !c.recorder.config.NoStatementTracing
+}
+
+// Identify finds the group of a statement. It does not keep sql, and
+// allocates only for a group that it has not seen.
+func (c *Conn) Identify(sql []byte, standardStrings bool) Query {
+	if !c.Tracing() {
+		return Query{}
+	}
+	r := c.recorder
+	key := groupKey{hash: sqlscan.Hash(sql, standardStrings), database: c.database}
+	q := Query{group: r.groups.find(key)}
+	if q.group == nil {
+		text := sqlscan.Normalize(sql, standardStrings, maxStatementBytes)
+		q.group = r.groups.admit(&group{key: key, text: printable(text, 2*maxStatementBytes), database: c.info.Database})
+	}
+	if r.spans != nil {
+		q.parent = findTraceParent(sql, standardStrings)
+	}
+	return q
+}
+
+// Record counts a finished statement. It neither allocates nor waits for output.
+func (c *Conn) Record(e Execution) {
+	if !c.Tracing() {
+		return
+	}
+	r := c.recorder
+	r.total.add(&e)
+	if e.Query.group != nil {
+		g := r.groups.current(e.Query.group)
+		g.warm()
+		g.tally.add(&e)
+	}
+	if slow := r.config.SlowStatement; slow > 0 && e.duration() >= slow {
+		r.slow.push(statementEvent{e, c.info})
+	}
+	if r.spans != nil {
+		r.spans.statements.push(statementEvent{e, c.info})
+	}
+}
+
+func (r *Recorder) connections() []*Conn {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	conns := make([]*Conn, 0, len(r.conns))
+	for c := range r.conns {
+		conns = append(conns, c)
+	}
+	return conns
+}

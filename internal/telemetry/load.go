@@ -1,0 +1,197 @@
+package telemetry
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// The outcomes of a load.
+const (
+	OutcomeRunning     = "running"
+	OutcomeAccelerated = "accelerated"
+	OutcomeDeclined    = "declined"
+	OutcomeInterrupted = "interrupted" // the connection ended before the verdict
+)
+
+const (
+	maxPhases          = 64
+	connectionLostCode = "08006"
+)
+
+// Load records one bulk statement, or one run of them. It is safe for
+// concurrent use, and the methods of a nil Load do nothing.
+type Load struct {
+	conn        *Conn
+	id          uint64
+	query       Query
+	kind, table string
+	start       time.Time
+	rows        atomic.Int64
+
+	mu       sync.Mutex // guards the rest
+	phases   []phase
+	finished bool
+}
+
+// phase lasts until the next one starts, or the load ends.
+type phase struct {
+	name, constraint string
+	start            time.Time
+	keys             int64
+}
+
+// StartLoad starts a load of the given kind: copy, insert, update, pipeline or upsert.
+func (c *Conn) StartLoad(q Query, kind, table string) *Load {
+	if c == nil {
+		return nil
+	}
+	l := &Load{
+		conn:  c,
+		id:    c.recorder.history.lastID.Add(1),
+		query: q,
+		kind:  kind,
+		table: printable(table, maxNameBytes),
+		start: time.Now(),
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.loads = append(c.loads, l)
+	return l
+}
+
+// Progress sets the number of rows seen so far.
+func (l *Load) Progress(rows int64) {
+	if l != nil {
+		l.rows.Store(rows)
+	}
+}
+
+// Phase ends the previous phase and starts one of guard, insert, sort, check,
+// hand_back and commit. The constraint may be empty.
+func (l *Load) Phase(name, constraint string) {
+	if l == nil {
+		return
+	}
+	next := phase{name: name, constraint: printable(constraint, maxNameBytes), start: time.Now()}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := len(l.phases)
+	if n >= maxPhases-1 {
+		next.name, next.constraint = "other", ""
+	}
+	if n == 0 || l.phases[n-1].name != next.name || l.phases[n-1].constraint != next.constraint {
+		l.phases = append(l.phases, next)
+	}
+}
+
+// Keys adds to the distinct keys of the current phase.
+func (l *Load) Keys(distinct int64) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if n := len(l.phases); n > 0 {
+		l.phases[n-1].keys += distinct
+	}
+}
+
+// Finish ends the load and logs its verdict. Only the first call counts.
+func (l *Load) Finish(v Verdict) {
+	if v.Accelerated {
+		l.finish(OutcomeAccelerated, v)
+	} else {
+		l.finish(OutcomeDeclined, v)
+	}
+}
+
+// Discard forgets a statement that turned out not to be a load, without a verdict.
+func (l *Load) Discard() { l.end() }
+
+func (l *Load) interrupt() {
+	l.finish(OutcomeInterrupted, Verdict{
+		Detail:   "the connection ended during the load",
+		Rows:     l.rows.Load(),
+		SQLState: connectionLostCode,
+	})
+}
+
+// end takes the load off the running list, and reports whether it was running.
+func (l *Load) end() bool {
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	running := !l.finished
+	l.finished = true
+	l.mu.Unlock()
+
+	l.conn.mu.Lock()
+	defer l.conn.mu.Unlock()
+	l.conn.loads = slices.DeleteFunc(l.conn.loads, func(other *Load) bool { return other == l })
+	return running
+}
+
+func (l *Load) finish(outcome string, v Verdict) {
+	if !l.end() {
+		return
+	}
+	report := l.report()
+	report.Outcome, report.Rows, report.RoundTrips, report.SQLState = outcome, v.Rows, v.RoundTrips, v.SQLState
+	report.Reason, report.Detail, report.Fix = v.Reason, printable(v.Detail, maxDetailBytes), printable(v.Fix, maxDetailBytes)
+	if v.Table != "" {
+		report.Table = printable(v.Table, maxNameBytes)
+	}
+
+	r := l.conn.recorder
+	r.history.add(&report)
+	r.metrics.countLoad(&report)
+	if r.spans != nil {
+		r.spans.loads.push(loadEvent{report: &report, parent: l.query.parent, conn: l.conn.info})
+	}
+	r.config.Logger.Info("verdict",
+		"kind", report.Kind,
+		"table", report.Table,
+		"rows", report.Rows,
+		"duration_ms", report.DurationMS,
+		"accelerated", v.Accelerated,
+		"reason", report.Reason,
+		"detail", report.Detail,
+		"fix", report.Fix,
+		"sqlstate", report.SQLState,
+		"pid", report.PID,
+		"database", report.Database)
+}
+
+// report describes the load up to now.
+func (l *Load) report() LoadReport {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	end := time.Now()
+	report := LoadReport{
+		ID:         l.id,
+		Origin:     l.conn.info.origin(),
+		Kind:       l.kind,
+		Table:      l.table,
+		Statement:  l.query.text(),
+		Outcome:    OutcomeRunning,
+		Start:      l.start,
+		DurationMS: milliseconds(end.Sub(l.start)),
+		Rows:       l.rows.Load(),
+		Phases:     make([]PhaseReport, len(l.phases)),
+	}
+	for i, p := range slices.Backward(l.phases) {
+		report.Phases[i] = PhaseReport{
+			Name:       p.name,
+			Constraint: p.constraint,
+			OffsetMS:   milliseconds(p.start.Sub(l.start)),
+			DurationMS: milliseconds(end.Sub(p.start)),
+			Keys:       p.keys,
+		}
+		report.Keys += p.keys
+		end = p.start
+	}
+	return report
+}

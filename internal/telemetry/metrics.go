@@ -1,0 +1,151 @@
+package telemetry
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+const maxLabelValues = 200
+
+// metrics has no label whose value a client can choose.
+type metrics struct {
+	registry *prometheus.Registry
+	labels   labelSet
+
+	refused, loads, loadErrors, loadRows, loadSeconds, phaseSeconds *prometheus.CounterVec
+	loadKeys, roundTrips                                            prometheus.Counter
+}
+
+func newMetrics(r *Recorder) *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		stateCollector{r})
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Namespace: "pgsluice", Name: name, Help: help}, labels)
+	}
+	return &metrics{
+		registry:     registry,
+		labels:       labelSet{seen: make(map[string]bool)},
+		refused:      counters("connections_refused_total", "Connections that ended before login.", "reason"),
+		loads:        counters("loads_total", "Finished loads.", "kind", "outcome", "reason"),
+		loadErrors:   counters("load_errors_total", "Loads that ended in an error.", "kind", "outcome"),
+		loadRows:     counters("load_rows_total", "Rows of finished loads.", "kind", "outcome"),
+		loadSeconds:  counters("load_seconds_total", "Time that finished loads took.", "kind", "outcome"),
+		phaseSeconds: counters("load_phase_seconds_total", "Time that finished loads spent in each phase.", "phase"),
+		loadKeys:     counters("load_keys_total", "Distinct keys looked up for finished loads.").WithLabelValues(),
+		roundTrips:   counters("load_round_trips_total", "Round trips made for finished loads.").WithLabelValues(),
+	}
+}
+
+// Metrics returns the proxy's metrics, with those of the Go runtime and the process.
+func (r *Recorder) Metrics() prometheus.Gatherer { return r.metrics.registry }
+
+func (m *metrics) countLoad(l *LoadReport) {
+	kind := m.labels.admit(l.Kind)
+	m.loads.WithLabelValues(kind, l.Outcome, m.labels.admit(l.Reason)).Inc()
+	m.loadRows.WithLabelValues(kind, l.Outcome).Add(float64(max(l.Rows, 0)))
+	m.loadSeconds.WithLabelValues(kind, l.Outcome).Add(l.DurationMS / 1000)
+	failures := m.loadErrors.WithLabelValues(kind, l.Outcome) // exported from zero, so that the first error shows as a rise
+	if l.SQLState != "" {
+		failures.Inc()
+	}
+	m.loadKeys.Add(float64(max(l.Keys, 0)))
+	m.roundTrips.Add(float64(max(l.RoundTrips, 0)))
+	for _, p := range l.Phases {
+		m.phaseSeconds.WithLabelValues(m.labels.admit(p.Name)).Add(max(p.DurationMS, 0) / 1000)
+	}
+}
+
+// labelSet keeps the number of series bounded even if a caller passes free text.
+type labelSet struct {
+	mu   sync.Mutex
+	seen map[string]bool
+}
+
+func (s *labelSet) admit(value string) string {
+	value = printable(value, maxNameBytes)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.seen[value] && len(s.seen) == maxLabelValues {
+		return "other"
+	}
+	s.seen[value] = true
+	return value
+}
+
+// stateCollector reads the Recorder's own counters when it is scraped, so
+// that a statement is counted only once.
+type stateCollector struct{ recorder *Recorder }
+
+func (c stateCollector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
+
+func (c stateCollector) Collect(out chan<- prometheus.Metric) {
+	r, emit := c.recorder, emitter(out)
+	emit.gauge("build_info", "Always 1.", 1, "version", printable(r.config.Version, maxNameBytes))
+	emit.gauge("connections", "Logged-in connections.", float64(len(r.connections())))
+	emit.counter("connections_total", "Connections that logged in.", float64(r.opened.Load()))
+	emit.gauge("loads_running", "Loads in progress.", float64(len(r.runningLoads())))
+
+	total := r.total.read()
+	out <- durationHistogram(&total)
+	for side, d := range map[string]time.Duration{"client": total.client, "server": total.server, "proxy": total.proxy} {
+		emit.counter("statement_seconds_total", "Time of statements, by the side that was waited for.", d.Seconds(), "side", side)
+	}
+	emit.counter("statement_errors_total", "Statements that ended in an error.", float64(total.errors))
+	emit.counter("statement_rows_total", "Rows that statements returned or changed.", float64(total.rows))
+	emit.gauge("statement_groups", "Statement groups in memory.", float64(len(r.groups.all())))
+	emit.counter("statement_groups_evicted_total", "Statement groups that gave way to new ones.", float64(r.groups.evictions.Load()))
+
+	open := r.Transactions()
+	emit.gauge("transactions_open", "Open transactions.", float64(open.Open))
+	emit.gauge("transactions_idle", "Open transactions that wait for their client.", float64(open.Idle))
+	emit.gauge("transaction_oldest_seconds", "Age of the oldest open transaction.", open.OldestMS/1000)
+	emit.gauge("transaction_longest_idle_seconds", "Longest current wait of a transaction for its client.", open.LongestIdleMS/1000)
+	emit.gauge("transactions_no_gap_seconds", "Time since no transaction was open.", open.NoGapMS/1000)
+
+	const droppedHelp = "Events dropped because their queue was full."
+	emit.counter("events_dropped_total", droppedHelp, float64(r.slow.dropped.Load()), "queue", "slow_log")
+	if s := r.spans; s != nil {
+		emit.counter("events_dropped_total", droppedHelp, float64(s.statements.dropped.Load()+s.loads.dropped.Load()), "queue", "spans")
+		emit.counter("spans_sampled_total", "Spans made for export.", float64(s.sampled.Load()))
+		emit.counter("spans_exported_total", "Spans that the collector accepted.", float64(s.exporter.exported.Load()))
+	}
+}
+
+// durationHistogram has a bound at every doubling from 64 µs to 67 s. These
+// are also edges of the tally's buckets, so nothing is interpolated.
+func durationHistogram(total *reading) prometheus.Metric {
+	cumulative := make(map[float64]uint64)
+	var below uint64
+	next := 0
+	for bound := 64 * time.Microsecond; bound < 2*time.Minute; bound *= 2 {
+		for ; next < bucketOf(bound); next++ {
+			below += total.buckets[next]
+		}
+		cumulative[float64(bound.Microseconds())/1e6] = below
+	}
+	desc := prometheus.NewDesc("pgsluice_statement_duration_seconds", "Duration of statements.", nil, nil)
+	return prometheus.MustNewConstHistogram(desc, total.calls, (total.client + total.server + total.proxy).Seconds(), cumulative)
+}
+
+// emitter sends samples that have no label, or one given as a name and a value.
+type emitter chan<- prometheus.Metric
+
+func (e emitter) gauge(name, help string, value float64, label ...string) {
+	e.send(prometheus.GaugeValue, name, help, value, label)
+}
+
+func (e emitter) counter(name, help string, value float64, label ...string) {
+	e.send(prometheus.CounterValue, name, help, value, label)
+}
+
+func (e emitter) send(kind prometheus.ValueType, name, help string, value float64, label []string) {
+	names, values := label[:len(label)/2], label[len(label)/2:]
+	e <- prometheus.MustNewConstMetric(prometheus.NewDesc("pgsluice_"+name, help, names, nil), kind, value, values...)
+}

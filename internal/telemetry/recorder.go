@@ -1,0 +1,143 @@
+// Package telemetry keeps what the proxy measures: statement latency, loads
+// and their verdicts, and open transactions. It hands them out as snapshots,
+// Prometheus metrics, OpenTelemetry spans and log lines.
+//
+// The relay takes the times. What it calls for every statement only updates
+// memory; anything slower is queued for a goroutine that polls, so that a
+// statement never pays for a wake-up.
+package telemetry
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	pollInterval   = 50 * time.Millisecond
+	slowQueueSize  = 256
+	sampleInterval = time.Second
+)
+
+// Config says what a Recorder keeps and where it logs.
+type Config struct {
+	Logger *slog.Logger // nil discards the log
+	// SlowStatement logs statements that take at least this long; zero logs none.
+	SlowStatement time.Duration
+	Version       string
+	// NoStatementTracing turns off everything kept per statement, open
+	// transactions included. Loads and their verdicts are still recorded.
+	NoStatementTracing bool
+}
+
+// Recorder collects the measurements of one proxy. It is safe for concurrent use.
+type Recorder struct {
+	config  Config
+	started time.Time
+
+	groups   *groupTable
+	total    tally
+	timeline timeline
+	overlap  overlap
+	history  history
+	metrics  *metrics
+	slow     *queue[statementEvent]
+	spans    *spanWriter // nil unless the environment asks for spans
+
+	opened atomic.Uint64
+	mu     sync.Mutex // guards conns
+	conns  map[*Conn]struct{}
+
+	stop func()
+	done chan struct{}
+}
+
+// New starts a Recorder, which the caller must Close. It reads the standard
+// OTEL_* variables and fails if they are malformed.
+func New(ctx context.Context, c Config) (*Recorder, error) {
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	spans, err := newSpanWriter(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	stopped := make(chan struct{})
+	r := &Recorder{
+		config:  c,
+		started: time.Now(),
+		groups:  newGroupTable(),
+		slow:    newQueue[statementEvent](slowQueueSize),
+		spans:   spans,
+		conns:   make(map[*Conn]struct{}),
+		stop:    sync.OnceFunc(func() { close(stopped) }),
+		done:    make(chan struct{}),
+	}
+	r.metrics = newMetrics(r)
+	go r.run(stopped)
+	return r, nil
+}
+
+// Close writes out what is queued. It waits for the collector until ctx ends,
+// and for two seconds at most.
+func (r *Recorder) Close(ctx context.Context) error {
+	r.stop()
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+	}
+	if r.spans == nil {
+		return nil
+	}
+	return r.spans.close(ctx)
+}
+
+// Refused counts a connection that ended before it was logged in. The reason
+// becomes a metric label, so it must be one of a few fixed words.
+func (r *Recorder) Refused(reason string) {
+	if r != nil {
+		r.metrics.refused.WithLabelValues(r.metrics.labels.admit(reason)).Inc()
+	}
+}
+
+func (r *Recorder) run(stopped <-chan struct{}) {
+	defer close(r.done)
+	poll, sample := time.NewTicker(pollInterval), time.NewTicker(sampleInterval)
+	defer poll.Stop()
+	defer sample.Stop()
+	for {
+		select {
+		case <-poll.C:
+			r.drain()
+		case now := <-sample.C:
+			r.timeline.sample(now, &r.total)
+		case <-stopped:
+			r.drain()
+			return
+		}
+	}
+}
+
+func (r *Recorder) drain() {
+	r.slow.drain(r.logSlow)
+	if r.spans != nil {
+		r.spans.drain()
+	}
+}
+
+func (r *Recorder) logSlow(e statementEvent) {
+	r.config.Logger.Warn("slow statement",
+		"statement", e.Query.text(),
+		"duration_ms", milliseconds(e.duration()),
+		"client_ms", milliseconds(e.Client),
+		"server_ms", milliseconds(e.Server),
+		"proxy_ms", milliseconds(e.Proxy),
+		"rows", e.Rows,
+		"sqlstate", e.SQLState,
+		"pid", e.conn.PID,
+		"user", e.conn.User,
+		"database", e.conn.Database,
+		"application", e.conn.Application)
+}

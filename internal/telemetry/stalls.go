@@ -1,0 +1,136 @@
+package telemetry
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// The states of an open transaction.
+const (
+	StateActive = "active"
+	StateIdle   = "idle_in_transaction"
+	StateFailed = "idle_in_failed_transaction"
+)
+
+const maxListedTransactions = 100
+
+// activity is a connection's open transaction. A statement outside BEGIN
+// counts as one while it runs, as it does in the server.
+type activity struct {
+	state        string // empty when no transaction is open
+	began, since time.Time
+	query        Query // the last one sent
+}
+
+// Busy notes that a statement was sent to the server.
+func (c *Conn) Busy(q Query, at time.Time) {
+	if !c.Tracing() {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.enter(StateActive, at)
+	c.activity.query = q
+}
+
+// Ready notes a ReadyForQuery with nothing else outstanding.
+func (c *Conn) Ready(status byte, at time.Time) {
+	if !c.Tracing() {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch status {
+	case 'T':
+		c.enter(StateIdle, at)
+	case 'E':
+		c.enter(StateFailed, at)
+	default:
+		c.endTransaction()
+	}
+}
+
+// enter and endTransaction need c.mu.
+func (c *Conn) enter(state string, at time.Time) {
+	if c.closed || c.activity.state == state {
+		return
+	}
+	if c.activity.state == "" {
+		c.activity.began = at
+		c.recorder.overlap.begin(at.Sub(c.recorder.started))
+	}
+	c.activity.state, c.activity.since = state, at
+}
+
+func (c *Conn) endTransaction() {
+	if c.activity.state != "" {
+		c.activity = activity{}
+		c.recorder.overlap.end()
+	}
+}
+
+// overlap knows since when some transaction has always been open. One word
+// holds both the number open and the millisecond at which it last left zero,
+// so that the two change together.
+type overlap struct{ word atomic.Int64 }
+
+const (
+	overlapCountBits = 22
+	overlapCountMask = 1<<overlapCountBits - 1
+)
+
+func (o *overlap) begin(uptime time.Duration) {
+	for {
+		old := o.word.Load()
+		next := old + 1
+		if old&overlapCountMask == 0 {
+			next = max(uptime.Milliseconds(), 0)<<overlapCountBits | 1
+		}
+		if o.word.CompareAndSwap(old, next) {
+			return
+		}
+	}
+}
+
+func (o *overlap) end() { o.word.Add(-1) }
+
+func (o *overlap) length(uptime time.Duration) time.Duration {
+	word := o.word.Load()
+	if word&overlapCountMask == 0 {
+		return 0
+	}
+	return max(uptime-time.Duration(word>>overlapCountBits)*time.Millisecond, 0)
+}
+
+// Transactions describes the transactions that are open through the proxy.
+func (r *Recorder) Transactions() Transactions {
+	t := Transactions{Oldest: []Transaction{}}
+	for _, c := range r.connections() {
+		c.mu.Lock()
+		a := c.activity
+		c.mu.Unlock()
+		if a.state == "" {
+			continue
+		}
+		open := Transaction{
+			Origin:    c.info.origin(),
+			State:     a.state,
+			AgeMS:     milliseconds(time.Since(a.began)),
+			StateMS:   milliseconds(time.Since(a.since)),
+			Statement: a.query.text(),
+		}
+		t.Open++
+		t.OldestMS = max(t.OldestMS, open.AgeMS)
+		if a.state != StateActive {
+			t.Idle++
+			t.LongestIdleMS = max(t.LongestIdleMS, open.StateMS)
+		}
+		t.Oldest = append(t.Oldest, open)
+	}
+	t.NoGapMS = milliseconds(r.overlap.length(time.Since(r.started)))
+	slices.SortFunc(t.Oldest, func(a, b Transaction) int { return cmp.Compare(b.AgeMS, a.AgeMS) })
+	t.Oldest = t.Oldest[:min(len(t.Oldest), maxListedTransactions)]
+	return t
+}

@@ -1,0 +1,51 @@
+package telemetry
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Verdict says how a load ran. None of its fields may hold a row value.
+type Verdict struct {
+	Table       string // overrides the name given to StartLoad, if set
+	Accelerated bool
+	Reason      string // a stable code, when the load was declined
+	Detail, Fix string
+	Rows        int64
+	RoundTrips  int
+	SQLState    string // empty on success
+}
+
+// Notice is the verdict as one line for the client. Names stay in the
+// encoding in which they came.
+func (v Verdict) Notice() string {
+	var b strings.Builder
+	b.WriteString("pgsluice: ")
+	if v.Table != "" {
+		b.WriteString(v.Table + ": ")
+	}
+	if v.Accelerated {
+		b.WriteString("accelerated, " + counted(v.Rows, "row"))
+		if v.RoundTrips > 0 {
+			b.WriteString(", " + counted(int64(v.RoundTrips), "round trip"))
+		}
+	} else {
+		fmt.Fprintf(&b, "not accelerated (%s)", v.Reason)
+	}
+	if v.Detail != "" {
+		b.WriteString(": " + strings.TrimSuffix(v.Detail, "."))
+	}
+	if v.Fix != "" {
+		b.WriteString(". Fix: " + v.Fix)
+	}
+	return oneLine.Replace(b.String())
+}
+
+var oneLine = strings.NewReplacer("\n", " ", "\r", " ", "\x00", " ")
+
+func counted(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
