@@ -1,0 +1,98 @@
+package link
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"pgsluice/internal/wire"
+)
+
+// patience is how long a look ahead waits for a client that has neither
+// flushed nor synced. Such a client is still writing, or is waiting for an
+// error, which the server would send unasked.
+const patience = 50 * time.Millisecond
+
+// readMode says what may cut short a read from the client.
+type readMode uint8
+
+const (
+	midMessage   readMode = iota // nothing
+	atBoundary                   // Interrupt
+	lookingAhead                 // patience
+)
+
+type clientSide struct {
+	mode      readMode
+	arrived   time.Duration // when the last read from the client returned
+	began     time.Duration // when the current message started to arrive
+	sentData  bool          // CopyData was forwarded since the last Query or Execute
+	unflushed bool          // the server was not asked to send its latest replies
+	executed  bool          // an Execute was sent since the last Sync
+	unsynced  bool          // any extended-protocol request was
+}
+
+// Next waits for the header of the client's next message, or for Interrupt.
+func (l *Link) Next() (wire.Header, error) {
+	l.mode = atBoundary
+	h, err := l.Client.Header(0)
+	l.mode, l.began = midMessage, l.arrived
+	return h, err
+}
+
+// Interrupt makes the current or next blocking Next return ErrInterrupted. Any goroutine may call it.
+func (l *Link) Interrupt() {
+	l.interrupted.Store(true)
+	_ = l.config.Client.SetReadDeadline(l.epoch) // fails only once closed, which also wakes it
+}
+
+// Ahead returns the whole client message at offset without consuming it. It
+// reports false if the message is slow to come, ends beyond limit, or cannot be
+// read; a lasting error comes up again when the message's turn comes.
+func (l *Link) Ahead(offset, limit int) (h wire.Header, body []byte, ok bool) {
+	l.mode = lookingAhead
+	defer func() { l.mode = midMessage }()
+	h, err := l.Client.Header(offset)
+	if err != nil || offset+h.Size > limit {
+		return h, nil, false
+	}
+	body, err = l.Client.Body(offset, h)
+	return h, body, err == nil
+}
+
+func (l *Link) readClient(p []byte) (int, error) {
+	if err := l.toServer.Flush(); err != nil {
+		return 0, err
+	}
+	blocked := time.Duration(0)
+	if l.mode != atBoundary || l.copyStart.Load() != 0 {
+		blocked = l.now()
+	}
+	n, err := l.readUnlessInterrupted(p)
+	l.arrived = l.now()
+	if since := max(blocked, time.Duration(l.copyStart.Load())); since != 0 && l.queue.busy() {
+		l.clientWait.Add(int64(l.arrived - since))
+	}
+	return n, err
+}
+
+func (l *Link) readUnlessInterrupted(p []byte) (int, error) {
+	client := l.config.Client
+	if l.mode == lookingAhead {
+		_ = client.SetReadDeadline(time.Now().Add(patience))
+		defer func() { _ = client.SetReadDeadline(time.Time{}) }()
+	}
+	for {
+		if l.mode == atBoundary && l.interrupted.Swap(false) {
+			return 0, ErrInterrupted
+		}
+		n, err := client.Read(p)
+		if n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		if l.mode == lookingAhead {
+			return 0, ErrInterrupted
+		}
+		_ = client.SetReadDeadline(time.Time{})
+	}
+}

@@ -1,0 +1,231 @@
+package link
+
+import (
+	"sync"
+	"time"
+
+	"pgsluice/internal/wire"
+)
+
+// maxRequests bounds the queue. It exceeds what socket buffers hold of a real
+// pipeline, so the client is not made to wait sooner than the server would make it.
+const maxRequests = 1 << 18
+
+// request is a message whose replies are awaited. A CopyDone gets none; it is
+// queued to mark where the server stops ignoring Syncs.
+type request struct {
+	Route
+	kind                   byte
+	afterData              bool // sent after some of the current COPY's data
+	began, arrived, queued time.Duration
+}
+
+// queue is a ring of requests, oldest first, and the server's state as their replies show it.
+type queue struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	ring    []request
+	head    int
+	length  int
+
+	active   bool // the server goroutine holds a request that it took
+	copyEnds int  // CopyDone marks in the ring
+	status   byte
+	aborted  bool
+	skipping bool
+	copyIn   bool
+	blind    bool
+	closed   bool
+}
+
+const smallRing = 8
+
+func (q *queue) init(blind bool) {
+	q.changed.L = &q.mu
+	q.ring, q.status, q.blind = make([]request, smallRing), 'I', blind
+}
+
+// push adds a request, or reports false if the queue is full.
+func (q *queue) push(r *request) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case q.blind || q.closed:
+		q.active = true // until the next ReadyForQuery: the best guess left
+	case q.skipping && r.kind != wire.Sync:
+		r.skip()
+	case r.kind == wire.CopyDone && !q.active && q.length == 0: // the COPY has already failed
+	case q.length == maxRequests:
+		return false
+	default:
+		q.skipping = false
+		if q.length == len(q.ring) {
+			q.ring = append(append(make([]request, 0, 2*q.length), q.ring[q.head:]...), q.ring[:q.head]...)[:2*q.length]
+			q.head = 0
+		}
+		q.ring[(q.head+q.length)%len(q.ring)] = *r
+		q.length++
+		if r.kind == wire.CopyDone {
+			q.copyEnds++
+		}
+	}
+	return true
+}
+
+// pushWhenRoom waits for the server to work off half of a full queue.
+func (q *queue) pushWhenRoom(r *request) {
+	q.mu.Lock()
+	for q.length > maxRequests/2 && !q.closed && !q.wantsData() {
+		q.changed.Wait()
+	}
+	if q.length == maxRequests { // a flood of Syncs inside COPY, which get no reply
+		q.loseTrack()
+	}
+	q.mu.Unlock()
+	q.push(r)
+}
+
+// take moves the oldest request into r, and reports whether there was one.
+func (q *queue) take(r *request) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.length == 0 {
+		return false
+	}
+	*r, q.active = *q.first(), true
+	q.drop()
+	return true
+}
+
+// finish ends the request last taken, given the message that ended it. It
+// reports whether the server has nothing left to answer.
+func (q *queue) finish(kind, reply, status byte) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.active = false
+	switch {
+	case reply == wire.ReadyForQuery:
+		q.status, q.aborted = status, status == 'E'
+	case reply == wire.ErrorResponse:
+		for q.length > 0 && q.first().kind != wire.Sync {
+			q.first().skip()
+			q.drop()
+		}
+		q.skipping = q.length == 0
+	case kind == wire.Execute:
+		q.aborted = false // only a rollback succeeds in a failed transaction
+	}
+	for q.length > 0 && q.first().kind == wire.CopyDone {
+		q.drop()
+	}
+	if q.length == 0 || q.length == maxRequests/2 {
+		q.changed.Broadcast()
+	}
+	if q.length == 0 && len(q.ring) > 1024 && reply == wire.ReadyForQuery {
+		q.ring, q.head = make([]request, smallRing), 0
+	}
+	return q.length == 0
+}
+
+func (q *queue) startCopy() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.copyIn = true
+	q.changed.Broadcast()
+}
+
+// endCopy drops the Syncs that the server ignored during a COPY. After a
+// failure that depends on how far it had read: a Sync sent before the data was
+// ignored if it read any, and the fate of a later one cannot be known.
+func (q *queue) endCopy(readSome, readAll bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.copyIn = false
+	for q.length > 0 {
+		r := q.first()
+		if r.kind == wire.CopyDone {
+			q.drop()
+			return
+		}
+		if r.kind != wire.Sync {
+			return
+		}
+		if !readAll && (!readSome || r.afterData) {
+			q.loseTrack()
+			return
+		}
+		q.drop()
+	}
+}
+
+func (q *queue) goBlind() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.loseTrack()
+}
+
+// loseTrack gives up matching. A Handler that waits for a reply would never
+// get it, and its replies must not reach the client, so then the link ends.
+func (q *queue) loseTrack() {
+	q.blind = true
+	for q.length > 0 {
+		q.closed = q.closed || q.first().Handler != nil
+		q.drop()
+	}
+	q.changed.Broadcast()
+}
+
+func (q *queue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.changed.Broadcast()
+}
+
+func (q *queue) wait() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for (q.active || q.length > 0) && !q.closed && !q.blind && !q.wantsData() {
+		q.changed.Wait()
+	}
+	if q.closed {
+		return ErrClosed
+	}
+	return nil
+}
+
+func (q *queue) busy() bool { return q.state().Busy }
+
+func (q *queue) isClosed() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.closed
+}
+
+func (q *queue) state() State {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return State{
+		Status: q.status, Busy: q.active || q.length > 0, Aborted: q.aborted,
+		Skipping: q.skipping, CopyIn: q.wantsData(), Blind: q.blind,
+	}
+}
+
+func (q *queue) wantsData() bool { return q.copyIn && q.copyEnds == 0 }
+
+func (q *queue) first() *request { return &q.ring[q.head] }
+
+func (q *queue) drop() {
+	if q.first().kind == wire.CopyDone {
+		q.copyEnds--
+	}
+	*q.first() = request{}
+	q.head = (q.head + 1) % len(q.ring)
+	q.length--
+}
+
+func (r *request) skip() {
+	if r.Watcher != nil {
+		r.Watcher.Done(Outcome{Skipped: true})
+	}
+}

@@ -1,0 +1,182 @@
+package link
+
+import (
+	"errors"
+	"strings"
+
+	"pgsluice/internal/wire"
+)
+
+var errUnexpectedReply = errors.New("the server's reply does not match the proxy's request")
+
+// exchange is the request being answered, and what its replies have shown so far.
+type exchange struct {
+	request
+	open    bool
+	copying bool
+	outcome Outcome
+}
+
+// Relay is the server goroutine. It returns when either socket fails or the server closes.
+func (l *Link) Relay() error {
+	defer l.queue.close()
+	var x exchange
+	for {
+		h, err := l.server.Header(0)
+		if err == nil {
+			err = l.relayReply(&x, h)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (l *Link) relayReply(x *exchange, h wire.Header) error {
+	if !x.open && h.Type != wire.ParameterStatus && h.Type != wire.NotificationResponse {
+		x.open, x.outcome = l.queue.take(&x.request), Outcome{}
+	}
+	handled := x.open && x.Handler != nil
+	if !handled && isBulky(h.Type) {
+		l.clientMu.Lock()
+		defer l.clientMu.Unlock()
+		l.tally.streaming = true
+		defer func() { l.tally.streaming = false }()
+		return l.server.Stream(h.Size, l.toClient)
+	}
+
+	body, err := l.server.Body(0, h)
+	if err != nil {
+		return err
+	}
+	defer l.server.Discard(h.Size)
+	if l.isUnsolicited(x, h.Type, body) {
+		l.Emit(h.Type, body)
+		return nil
+	}
+	fits, last := answers(x.kind, h.Type)
+	if !x.open || !fits {
+		return l.relayBlind(x, h.Type, body)
+	}
+
+	l.observe(x, h.Type, body)
+	if handled {
+		x.Handler.Reply(h.Type, body)
+	} else {
+		l.Emit(h.Type, body)
+	}
+	if last {
+		l.finish(x, h.Type, body)
+	}
+	return nil
+}
+
+// isBulky reports whether a message can be of any size and never changes the connection's state.
+func isBulky(reply byte) bool {
+	const functionCallResponse = 'V'
+	return reply == wire.DataRow || reply == wire.CopyData || reply == wire.NoticeResponse || reply == functionCallResponse
+}
+
+// isUnsolicited reports whether a message is for the client whatever was asked.
+func (l *Link) isUnsolicited(x *exchange, reply byte, body []byte) bool {
+	switch reply {
+	case wire.ParameterStatus:
+		name, rest, _ := wire.CutString(body)
+		value, _, _ := wire.CutString(rest)
+		l.config.OnParameter(string(name), string(value))
+		return true
+	case wire.ErrorResponse:
+		level := wire.Report(body).Field(wire.FieldLevel)
+		return !x.open || level == "FATAL" || level == "PANIC"
+	}
+	return reply == wire.NotificationResponse
+}
+
+// answers reports whether a reply can belong to a request, and whether it is the last.
+func answers(request, reply byte) (fits, last bool) {
+	simple := request == wire.Query || request == wire.FunctionCall
+	switch reply {
+	case wire.ReadyForQuery:
+		return simple || request == wire.Sync, true
+	case wire.ErrorResponse:
+		return true, !simple && request != wire.Sync
+	case wire.NoticeResponse:
+		return true, false
+	case wire.ParseComplete:
+		return request == wire.Parse, true
+	case wire.BindComplete:
+		return request == wire.Bind, true
+	case wire.CloseComplete:
+		return request == wire.Close, true
+	case wire.ParameterDescription:
+		return request == wire.Describe, false
+	case wire.RowDescription, wire.NoData:
+		return simple || request == wire.Describe, !simple
+	case wire.CommandComplete, wire.EmptyQueryResponse, wire.PortalSuspended:
+		return simple || request == wire.Execute, !simple
+	case wire.CopyBothResponse:
+		return false, false
+	}
+	return simple || request == wire.Execute, false
+}
+
+// relayBlind forwards a reply that matches no request, and stops matching.
+func (l *Link) relayBlind(x *exchange, reply byte, body []byte) error {
+	l.queue.goBlind()
+	if x.open && x.Handler != nil || l.queue.isClosed() {
+		return errUnexpectedReply
+	}
+	*x = exchange{}
+	l.Emit(reply, body)
+	if reply == wire.ReadyForQuery {
+		l.finish(x, reply, body)
+	}
+	return nil
+}
+
+func (l *Link) observe(x *exchange, reply byte, body []byte) {
+	switch reply {
+	case wire.CopyInResponse:
+		x.copying = true
+		l.copyStart.Store(int64(l.tally.arrived))
+		l.queue.startCopy()
+	case wire.CommandComplete:
+		x.outcome.Rows += wire.TagRows(body)
+		l.endCopy(x, true, true)
+		if x.Handler == nil {
+			tag, _, _ := wire.CutString(body)
+			l.config.OnCommand(tag)
+		}
+	case wire.ErrorResponse:
+		report := wire.Report(body)
+		x.outcome.SQLState = report.Code()
+		// Key checks run after the last row. Any error about a row has COPY in its context.
+		readAll := x.outcome.SQLState == "23503"
+		l.endCopy(x, readAll || strings.Contains(report.Field(wire.FieldWhere), "COPY "), readAll)
+	}
+}
+
+func (l *Link) endCopy(x *exchange, readSome, readAll bool) {
+	if x.copying {
+		x.copying = false
+		l.copyStart.Store(0)
+		l.queue.endCopy(readSome, readAll)
+	}
+}
+
+func (l *Link) finish(x *exchange, reply byte, body []byte) {
+	if x.Watcher != nil {
+		x.Watcher.Done(x.outcome)
+	}
+	l.count(x)
+	var status byte
+	if reply == wire.ReadyForQuery && len(body) == 1 {
+		status = body[0]
+		l.config.Trace.Ready(status, l.epoch.Add(l.tally.arrived))
+	}
+	kind := x.kind
+	*x = exchange{}
+	if l.queue.finish(kind, reply, status) && status == 'I' {
+		l.config.OnIdle()
+	}
+}

@@ -1,0 +1,113 @@
+package link
+
+import (
+	"time"
+
+	"pgsluice/internal/telemetry"
+	"pgsluice/internal/wire"
+)
+
+// slowWrite is the longest that a write takes when the client is keeping up.
+const slowWrite = time.Millisecond
+
+// tally splits each statement's time between client, server and proxy. It
+// belongs to the server goroutine.
+type tally struct {
+	arrived   time.Duration // when the last read from the server returned
+	answered  time.Duration // when the last traced request was answered
+	queued    time.Duration // when that request had been queued
+	streaming bool          // this goroutine already holds clientMu
+	current   telemetry.Execution
+	finished  []telemetry.Execution // answered since the last read, so bounded by the buffer
+}
+
+// count adds an answered request to its statement's time. Time spent queued
+// behind an earlier statement is that statement's.
+func (l *Link) count(x *exchange) {
+	t := &l.tally
+	if !x.Traced {
+		if x.kind == wire.Sync {
+			t.current = telemetry.Execution{} // preparing alone is no execution
+		}
+		return
+	}
+	e := &t.current
+	from := t.answered
+	if e.Start.IsZero() {
+		from = max(from, x.began)
+		e.Start = l.epoch.Add(from)
+	}
+	e.Client += max(0, x.arrived-from)
+	e.Proxy += max(0, x.queued-max(x.arrived, from, t.queued))
+	span := max(0, t.arrived-max(x.queued, from))
+	waited := min(span, time.Duration(l.clientWait.Swap(0)))
+	e.Client += waited
+	e.Server += span - waited
+	t.answered, t.queued = t.arrived, x.queued
+
+	if x.kind == wire.Query || x.kind == wire.Execute || x.outcome.SQLState != "" {
+		e.Query, e.Rows, e.SQLState = x.Query, x.outcome.Rows, x.outcome.SQLState
+		t.finished = append(t.finished, *e)
+		*e = telemetry.Execution{}
+	}
+}
+
+// readServer first sends the client its replies, then records their timings, then blocks.
+func (l *Link) readServer(p []byte) (int, error) {
+	t := &l.tally
+	var relaying time.Duration
+	if len(t.finished) > 0 {
+		relaying = l.now() - t.arrived
+	}
+	flush := l.FlushClient
+	if t.streaming {
+		flush = l.toClient.Flush
+	}
+	if err := flush(); err != nil {
+		return 0, err
+	}
+	l.record(relaying)
+	n, err := l.config.Server.Read(p)
+	t.arrived = l.now()
+	return n, err
+}
+
+// record reports the finished statements. The server buffers a pipeline's
+// replies, so those that arrive together share its time evenly.
+func (l *Link) record(relaying time.Duration) {
+	t := &l.tally
+	n := time.Duration(len(t.finished))
+	if n == 0 {
+		return
+	}
+	waited := min(relaying, time.Duration(l.clientWait.Load()))
+	var server time.Duration
+	for i := range t.finished {
+		server += t.finished[i].Server
+	}
+	for i := range t.finished {
+		e := &t.finished[i]
+		e.Server = server / n
+		e.Client += waited / n
+		e.Proxy += (relaying - waited) / n
+		l.config.Trace.Record(*e)
+	}
+	l.clientWait.Add(int64(-waited))
+	t.finished = t.finished[:0]
+}
+
+func (l *Link) writeClient(p []byte) (int, error) {
+	start := l.now()
+	n, err := l.config.Client.Write(p)
+	if took := l.now() - start; took > slowWrite && l.queue.busy() {
+		l.clientWait.Add(int64(took))
+	}
+	return n, err
+}
+
+// Began is when the client's current message started to arrive.
+func (l *Link) Began() time.Time { return l.epoch.Add(l.began) }
+
+// TakeClientWait returns the time spent waiting for the client since the last
+// traced reply, for a caller that times a statement itself.
+func (l *Link) TakeClientWait() time.Duration { return time.Duration(l.clientWait.Swap(0)) }
