@@ -1,0 +1,192 @@
+// Package session serves one logged-in connection. It forwards the client's
+// messages, remembers its prepared statements and settings, and offers each
+// message to the accelerators first.
+package session
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"runtime/debug"
+	"sync/atomic"
+	"syscall"
+
+	"pgsluice/internal/keyset"
+	"pgsluice/internal/link"
+	"pgsluice/internal/telemetry"
+	"pgsluice/internal/wire"
+)
+
+// Config describes a connection whose first ReadyForQuery has been relayed.
+type Config struct {
+	Client, Server net.Conn
+	User, Database string
+	Replication    bool
+	PID            uint32            // from BackendKeyData; a pooler makes one up
+	Parameters     map[string]string // the ParameterStatus values so far
+	InspectLimit   int               // larger messages are streamed through unread
+	Budget         *keyset.Budget
+	Trace          *telemetry.Conn
+}
+
+// Interceptor may take over the client's next message, whose header is h. If
+// it reports handled, it has consumed that message and perhaps later ones.
+// An error ends the connection.
+type Interceptor interface {
+	Intercept(h wire.Header) (handled bool, err error)
+}
+
+// Waker is an Interceptor that wants to run after Interrupt, even while the client is silent.
+type Waker interface {
+	Wake() error
+}
+
+// Session is one connection. Its methods belong to the goroutine that calls
+// Run, except Cancel, Drain and Close.
+type Session struct {
+	*link.Link
+	Config Config
+
+	statements statements
+	settings   atomic.Pointer[Settings]
+	onCommand  []func(tag []byte)
+	cancelled  atomic.Bool
+	draining   atomic.Bool
+}
+
+// New returns a Session that is ready to Run.
+func New(config Config) *Session {
+	s := &Session{Config: config}
+	s.statements.named, s.statements.unnamed.owner = map[string]*Statement{}, &s.statements
+	s.settings.Store(&Settings{})
+	for name, value := range config.Parameters {
+		s.setParameter(name, value)
+	}
+	s.Link = link.New(link.Config{
+		Client: config.Client, Server: config.Server, Budget: config.Budget, Trace: config.Trace,
+		Blind: config.Replication, OnParameter: s.setParameter, OnCommand: s.commandDone,
+		OnIdle: func() {
+			if s.draining.Load() {
+				s.Interrupt()
+			}
+		},
+	})
+	return s
+}
+
+// Run relays until the connection ends, and closes both sockets. An ordinary
+// disconnection is no error. The goroutines end in one of these ways:
+//
+//   - The client leaves, misbehaves or is drained, or an interceptor fails: the
+//     server is hung up on, rolls back and closes, and that ends the relay.
+//   - The server closes or a write to the client fails: the relay closes both
+//     sockets and wakes any wait, and that ends the loop here.
+//   - Close ends both.
+func (s *Session) Run(interceptors ...Interceptor) error {
+	relayed := make(chan error, 1)
+	go func() {
+		err := contain(s.Relay)
+		s.Close()
+		relayed <- err
+	}()
+	err := contain(func() error { return s.serve(interceptors) })
+	if errors.Is(err, wire.ErrLength) {
+		s.fatal("08P01", "pgsluice: "+err.Error())
+	}
+	s.Hangup()
+	return errors.Join(unlessDisconnection(err), unlessDisconnection(<-relayed))
+}
+
+func (s *Session) serve(interceptors []Interceptor) error {
+	for {
+		h, err := s.Next()
+		if errors.Is(err, link.ErrInterrupted) {
+			h, err = wire.Header{}, wake(interceptors)
+		}
+		if err != nil {
+			return err
+		}
+		if s.draining.Load() && s.State().Idle() {
+			s.fatal("57P01", "terminating connection because pgsluice is shutting down")
+			s.Send(wire.Terminate, link.Route{})
+			return nil
+		}
+		if h.Size > 0 {
+			if err := s.dispatch(h, interceptors); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *Session) dispatch(h wire.Header, interceptors []Interceptor) error {
+	for _, interceptor := range interceptors {
+		if handled, err := interceptor.Intercept(h); handled || err != nil {
+			return err
+		}
+	}
+	return s.Pass(h, nil)
+}
+
+func wake(interceptors []Interceptor) error {
+	for _, interceptor := range interceptors {
+		if waker, ok := interceptor.(Waker); ok {
+			if err := waker.Wake(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Session) fatal(code, message string) {
+	s.Emit(wire.ErrorResponse, wire.NewReport("FATAL", code, message))
+	_ = s.FlushClient() // the connection ends either way
+}
+
+// Cancel notes a cancel request, which the server drops if it arrives between two of the proxy's steps.
+func (s *Session) Cancel() { s.cancelled.Store(true) }
+
+// TakeCancel reports whether Cancel was called since the last TakeCancel.
+func (s *Session) TakeCancel() bool { return s.cancelled.Swap(false) }
+
+// Drain ends the connection once it is idle outside a transaction.
+func (s *Session) Drain() {
+	s.draining.Store(true)
+	s.Interrupt()
+}
+
+// OnCommand registers f, before Run, for the tag of each command that the
+// client completes. It runs on the server goroutine.
+func (s *Session) OnCommand(f func(tag []byte)) { s.onCommand = append(s.onCommand, f) }
+
+func (s *Session) commandDone(tag []byte) {
+	if string(tag) == "PREPARE" {
+		s.statements.redefinitions.Add(1)
+	}
+	for _, f := range s.onCommand {
+		f(tag)
+	}
+}
+
+// contain turns a panic into an error, so that it ends one connection only.
+func contain(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return f()
+}
+
+func unlessDisconnection(err error) error {
+	for _, ordinary := range []error{
+		io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, link.ErrClosed, syscall.EPIPE, syscall.ECONNRESET,
+	} {
+		if errors.Is(err, ordinary) {
+			return nil
+		}
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+// Package rewrite decides whether a statement can be accelerated, and how. It
+// is pure: a statement and table facts go in; a plan or a reason to decline comes out.
+package rewrite
+
+import "slices"
+
+// Reason says why a statement is forwarded untouched. The proxy, doctor and the manual all use these rows.
+type Reason struct {
+	Code        string // stable across releases
+	Explanation string
+	Fix         string
+}
+
+// Decline is a Reason as it applies to one statement.
+type Decline struct {
+	*Reason
+	Detail string // names the object at fault, never a row value
+	SQL    string // a statement that removes the cause, if there is one
+	Risk   string // what running SQL gives away
+}
+
+var reasons []*Reason
+
+// reason adds a row to the table of reasons.
+func reason(code, explanation, fix string) *Reason {
+	r := &Reason{Code: code, Explanation: explanation, Fix: fix}
+	reasons = append(reasons, r)
+	return r
+}
+
+// Reasons returns every reason.
+func Reasons() []*Reason { return slices.Clone(reasons) }
+
+// Because returns a Decline for this reason.
+func (r *Reason) Because(detail string) *Decline { return &Decline{Reason: r, Detail: detail} }
+
+// Reasons that the caller finds out for itself, from its flags and the state of the connection.
+var (
+	BelowMinRows = reason("below_min_rows",
+		"The statement has fewer rows than --min-rows, or had in its last three runs.",
+		"Send more rows per statement, or use COPY.")
+	ObserveMode = reason("observe_mode",
+		"The statement would be accelerated, but the proxy only observes.",
+		"Run with --mode on.")
+	ClientOptOut = reason("client_opt_out",
+		"The connection has set pgsluice.mode to off.",
+		"RESET pgsluice.mode.")
+	TableExcluded = reason("table_excluded",
+		"--include or --exclude leaves the table out.",
+		"Change the patterns.")
+	TooLarge = reason("too_large",
+		"The message, or its nesting or number of names, is beyond what the proxy inspects.",
+		"Send smaller statements, use COPY, or raise --inspect-limit and --memory-budget.")
+	ProtocolState = reason("protocol_state",
+		"The connection is in a failed transaction, or the messages use a named portal, a row limit on RETURNING, or a Query inside an unfinished pipeline.",
+		"Bind and execute the unnamed portal together, and fetch all rows.")
+	CatalogChanging = reason("catalog_changing",
+		"The table's definition kept changing while the proxy read it.",
+		"Load again when the DDL is over.")
+)
+
+// Reasons that follow from the server, the role, the statement and its tables.
+var (
+	serverVersion = reason("server_version",
+		"The server's major version is not 12 to 18.",
+		"Use a supported major version.")
+	readOnly = reason("read_only",
+		"The server is a standby, or the transaction is read-only.",
+		"Load on the primary, in a read-write transaction.")
+	isolationLevel = reason("isolation_level",
+		"The transaction is above READ COMMITTED, so its snapshot can hide a new key or trigger.",
+		"Load under READ COMMITTED.")
+	alreadyReplica = reason("already_replica",
+		"session_replication_role is already replica, so Postgres checks no keys.",
+		"RESET session_replication_role to have keys checked.")
+	unsafeEncoding = reason("encoding",
+		"The client's encoding hides ASCII bytes inside characters, or keys or names might not survive conversion.",
+		"Set client_encoding to UTF8, on a UTF8 database.")
+	catalogPrivilege = reason("catalog_privilege",
+		"The role cannot read a system catalog that the proxy consults.",
+		"Grant SELECT on the catalog again.")
+	switchPrivilege = reason("switch_privilege",
+		"The role may not set session_replication_role.",
+		"GRANT SET ON PARAMETER session_replication_role (15 and later), or install the switch function; pgsluice doctor prints the SQL.")
+	childPrivilege = reason("child_privilege",
+		"The role cannot read the keys that it loads.",
+		"Grant SELECT on the table.")
+	parentPrivilege = reason("parent_privilege",
+		"The role cannot lock rows of a referenced table.",
+		"Grant SELECT, and UPDATE on any one column, of the referenced table, and USAGE on its schema.")
+	rowSecurity = reason("row_security",
+		"Row security is enabled on the table or on one that it references.",
+		"None: policies could hide rows from the check.")
+	statementShape = reason("statement_shape",
+		"The statement is not a form that the proxy can prove safe.",
+		"Send one INSERT, UPDATE or COPY FROM STDIN per message.")
+	modifyingCTE = reason("modifying_cte",
+		"The statement contains another that modifies data, whose triggers would be silenced too.",
+		"Send the two as separate statements.")
+	userCode = reason("user_code",
+		"A user-written function, or a built-in one that can run SQL, is reachable while triggers are off.",
+		"Compute the values beforehand, in the client or a staging table.")
+	unknownTable = reason("unknown_table",
+		"The table does not exist, or the role cannot see it.",
+		"Check the name and search_path.")
+	notHeap = reason("not_heap_table",
+		"The target is a view or a foreign table, or has such a partition or another access method.",
+		"Load into the underlying table.")
+	tableRule = reason("table_rule",
+		"The table has a rewrite rule.",
+		"Drop the rule if it is no longer needed.")
+	userTrigger = reason("user_trigger",
+		"A trigger other than a key check fires for this statement.",
+		"Disable the trigger during the load, if its work is not needed.")
+	deferrableUnique = reason("deferrable_unique",
+		"A deferrable unique or exclusion constraint is enforced by a trigger.",
+		"Recreate the constraint as NOT DEFERRABLE.")
+	noForeignKeys = reason("no_foreign_keys",
+		"The statement causes no foreign-key checks, so there is nothing to gain.",
+		"None needed.")
+	keyType = reason("key_type",
+		"A key has a type that the proxy does not check, or is temporal.",
+		"None: Postgres checks it row by row.")
+	deferredKey = reason("deferred_key",
+		"A key is deferrable, and rows whose parent is missing could not be handed back to Postgres.",
+		"Grant UPDATE on the table; it also needs no UPDATE trigger, and a replica identity if it is published.")
+	unsafeUpdate = reason("unsafe_update",
+		"The update could change a referenced column, move rows or reach inheritance children, or a key is deferrable or NOT VALID.",
+		"Leave referenced and partition columns out of SET, and validate the keys.")
+	pipelineOrder = reason("pipeline_order",
+		"Statements that update rows, or load a self-referencing table, cannot share one check.",
+		"Send the rows as one statement.")
+	copyOption = reason("copy_option",
+		"COPY uses an option that the proxy does not model.",
+		"Leave the option out.")
+	copyColumns = reason("copy_columns",
+		"COPY's data does not show every key: a key column is not listed, or a large table has keys on some partitions only.",
+		"List the key columns, or copy into the partition.")
+)
