@@ -17,6 +17,7 @@ const (
 )
 
 type commandLine struct {
+	Serve   serveCommand   `cmd:"" help:"Run the proxy."`
 	Verify  verifyCommand  `cmd:"" help:"Scan a database for rows that break a foreign key."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
@@ -48,6 +49,7 @@ func newParser(cli *commandLine) *kong.Kong {
 		kong.Description("A PostgreSQL proxy that speeds up bulk loads and traces latency."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.Vars{"version": "pgsluice " + buildVersion()},
+		serveDefaults,
 	)
 }
 

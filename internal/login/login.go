@@ -23,15 +23,12 @@ type Policy struct {
 	TerminateSCRAM bool
 }
 
-// Result is a server connection that has just sent its first ReadyForQuery.
+// Result is a server connection whose first ReadyForQuery has just been relayed.
 type Result struct {
 	Server     net.Conn
 	PID        uint32
 	CancelKey  string
 	Parameters map[string]string
-	// Greeting is what the client has yet to be sent, ending with ReadyForQuery.
-	// The caller sends it when it is ready to receive a cancel for this connection.
-	Greeting []byte
 }
 
 // Rejection is the server's own refusal, which the client has already been sent.
@@ -66,7 +63,7 @@ func (c *Client) LogIn(ctx context.Context, upstream *Upstream, policy Policy) (
 		_ = server.Close()
 		return nil, err
 	}
-	return &e.Result, nil
+	return new(e.Result), nil
 }
 
 // exchange is a login in progress.
@@ -75,6 +72,8 @@ type exchange struct {
 	client   *Client
 	upstream *Upstream
 	policy   Policy
+
+	held []byte // for the client
 
 	challenged, authenticated bool
 }
@@ -88,7 +87,7 @@ func (e *exchange) run(ctx context.Context, m message) (err error) {
 			_ = e.flush(m)
 			return decodeRejection(m)
 		case m.kind() == 'Z' && e.authenticated:
-			return e.hold(m)
+			return e.flush(m)
 		case isAuth && authType != pgproto3.AuthTypeOk && authType != pgproto3.AuthTypeSASLFinal:
 			m, err = e.challenge(ctx, m, authType)
 		default:
@@ -205,16 +204,16 @@ func (e *exchange) readServer(ctx context.Context) (message, error) {
 
 // hold queues a message for the client, so that a greeting takes one write.
 func (e *exchange) hold(m message) error {
-	if len(e.Greeting)+len(m) > maxGreetingSize {
+	if len(e.held)+len(m) > maxGreetingSize {
 		return &Refusal{Code: CodeProtocolViolation, Message: "the server's greeting is too large"}
 	}
-	e.Greeting = append(e.Greeting, m...)
+	e.held = append(e.held, m...)
 	return nil
 }
 
 // flush sends the client what is queued, and then m.
 func (e *exchange) flush(m message) error {
-	_, err := e.client.Conn.Write(append(e.Greeting, m...))
-	e.Greeting = nil
+	_, err := e.client.Conn.Write(append(e.held, m...))
+	e.held = nil
 	return err
 }

@@ -152,6 +152,9 @@ func (u *Upstream) startTLS(ctx context.Context, conn net.Conn) (_ net.Conn, err
 }
 
 func (u *Upstream) unreachable(ctx context.Context, err error) *Refusal {
+	if interruption, ok := errors.AsType[*Refusal](context.Cause(ctx)); ok {
+		return interruption
+	}
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		err = errors.New("no answer within the login timeout")

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"pgsluice/proxy"
+)
+
+// maxInspectLimit is the size of the largest message that PostgreSQL accepts.
+const maxInspectLimit = 1 << 30
+
+type serveCommand struct {
+	Listen   string `env:"PGSLUICE_LISTEN" default:"${listen}" help:"Address for clients. A bare port means loopback; port 0 takes a free one."`
+	Upstream string `env:"PGSLUICE_UPSTREAM" required:"" placeholder:"HOST:PORT|SOCKET_DIR" help:"The PostgreSQL server. A socket directory may end in :PORT."`
+	Admin    string `env:"PGSLUICE_ADMIN" placeholder:"HOST:PORT" help:"Address for the status page, metrics and health checks. Off unless given."`
+
+	Mode    string   `group:"Acceleration" env:"PGSLUICE_MODE" enum:"on,observe,off" default:"on" help:"on accelerates, observe only gives verdicts, off only relays and traces."`
+	MinRows int      `group:"Acceleration" env:"PGSLUICE_MIN_ROWS" default:"${min_rows}" help:"Leave smaller statements alone."`
+	Include []string `group:"Acceleration" env:"PGSLUICE_INCLUDE" placeholder:"PATTERN" help:"Accelerate only tables that match, such as sales.*."`
+	Exclude []string `group:"Acceleration" env:"PGSLUICE_EXCLUDE" placeholder:"PATTERN" help:"Never accelerate tables that match."`
+	Notices bool     `group:"Acceleration" env:"PGSLUICE_NOTICES" help:"Send each verdict to the client as a NOTICE."`
+
+	TLSCert          string `group:"Security" env:"PGSLUICE_TLS_CERT" placeholder:"FILE" help:"PEM certificate chain shown to clients. SIGHUP reloads it."`
+	TLSKey           string `group:"Security" env:"PGSLUICE_TLS_KEY" placeholder:"FILE" help:"Its private key."`
+	TLSRequired      bool   `group:"Security" env:"PGSLUICE_TLS_REQUIRED" help:"Refuse logins without TLS."`
+	UpstreamSSLMode  string `group:"Security" env:"PGSLUICE_UPSTREAM_SSLMODE" name:"upstream-sslmode" enum:"disable,allow,prefer,require,verify-ca,verify-full" default:"prefer" help:"TLS to the server, as in libpq: ${enum}."`
+	UpstreamCA       string `group:"Security" env:"PGSLUICE_UPSTREAM_CA" placeholder:"FILE|system" help:"Authorities that may sign the server's certificate."`
+	TerminateSCRAM   bool   `group:"Security" env:"PGSLUICE_TERMINATE_SCRAM" help:"Where the two certificates differ, take the client's password over TLS and log in with it."`
+	AllowRemoteTrust bool   `group:"Security" env:"PGSLUICE_ALLOW_REMOTE_TRUST" help:"Admit non-local clients whom the server asks for no password."`
+
+	MemoryBudget   byteSize      `group:"Limits" env:"PGSLUICE_MEMORY_BUDGET" default:"${memory_budget}" help:"Memory for the keys of all loads; the rest spills to disk."`
+	TempDir        string        `group:"Limits" env:"PGSLUICE_TEMP_DIR" placeholder:"DIR" help:"Where keys spill, if not in the system's temporary directory."`
+	InspectLimit   byteSize      `group:"Limits" env:"PGSLUICE_INSPECT_LIMIT" default:"${inspect_limit}" help:"Larger statements are relayed unread."`
+	MaxConnections int           `group:"Limits" env:"PGSLUICE_MAX_CONNECTIONS" default:"${max_connections}" help:"Most clients at once."`
+	LoginTimeout   time.Duration `group:"Limits" env:"PGSLUICE_LOGIN_TIMEOUT" default:"${login_timeout}" help:"Time allowed for a login."`
+	DrainDelay     time.Duration `group:"Limits" env:"PGSLUICE_DRAIN_DELAY" default:"0s" help:"After SIGTERM, go on accepting logins this long while /readyz fails."`
+	DrainTimeout   time.Duration `group:"Limits" env:"PGSLUICE_DRAIN_TIMEOUT" default:"30s" help:"Then wait this long for open transactions."`
+
+	LogFormat     string        `group:"Logs and traces" env:"PGSLUICE_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json, on standard error."`
+	SlowStatement time.Duration `group:"Logs and traces" env:"PGSLUICE_SLOW_STATEMENT" default:"1s" help:"Log statements that take longer; 0 for none."`
+	NoTracing     bool          `group:"Logs and traces" env:"PGSLUICE_NO_TRACING" help:"Do not time statements. Verdicts are still logged."`
+}
+
+// serveDefaults keeps the flags' defaults equal to the proxy package's.
+var serveDefaults = kong.Vars{
+	"listen":          proxy.DefaultListen,
+	"min_rows":        strconv.Itoa(proxy.DefaultMinRows),
+	"memory_budget":   fmt.Sprintf("%dMiB", proxy.DefaultMemoryBudget>>20),
+	"inspect_limit":   fmt.Sprintf("%dMiB", proxy.DefaultInspectLimit>>20),
+	"max_connections": strconv.Itoa(proxy.DefaultMaxConnections),
+	"login_timeout":   proxy.DefaultLoginTimeout.String(),
+}
+
+// Validate refuses, among others, the zeros that proxy.Config would take for "default".
+func (c *serveCommand) Validate() error {
+	switch {
+	case c.MinRows < 1:
+		return errors.New("--min-rows must be at least 1")
+	case c.MaxConnections < 1:
+		return errors.New("--max-connections must be at least 1")
+	case c.MemoryBudget < 1:
+		return errors.New("--memory-budget must be more than 0")
+	case c.InspectLimit < 1 || c.InspectLimit > maxInspectLimit:
+		return errors.New("--inspect-limit must be more than 0 and at most 1GiB")
+	case c.LoginTimeout <= 0:
+		return errors.New("--login-timeout must be more than 0")
+	case c.DrainDelay < 0:
+		return errors.New("--drain-delay cannot be negative")
+	case c.DrainTimeout < 0:
+		return errors.New("--drain-timeout cannot be negative")
+	case c.SlowStatement < 0:
+		return errors.New("--slow-statement cannot be negative")
+	}
+	return nil
+}
+
+func (c *serveCommand) Run() error {
+	// Before the port opens, so that no signal finds the default action.
+	stop, reload := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
+	signal.Notify(reload, syscall.SIGHUP)
+	// A log reader that goes away must not take the connections with it.
+	signal.Ignore(syscall.SIGPIPE)
+
+	log := c.logger()
+	p, err := proxy.New(context.Background(), c.config(log))
+	if err != nil {
+		return err
+	}
+	go p.Serve()
+	for {
+		select {
+		case <-reload:
+			if err := p.Reload(); err != nil {
+				log.Error("reload failed; the earlier certificates stay in use", "error", err)
+			} else {
+				log.Info("reloaded")
+			}
+		case received := <-stop:
+			log.Info("shutting down", "signal", received.String())
+			return c.drain(p, log, stop)
+		}
+	}
+}
+
+func (c *serveCommand) drain(p *proxy.Proxy, log *slog.Logger, stop <-chan os.Signal) error {
+	ctx, cancel := context.WithTimeout(context.Background(), c.DrainDelay+c.DrainTimeout)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- p.Shutdown(ctx) }()
+	select {
+	case err := <-done:
+		if err != nil {
+			log.Warn("the drain timed out", "error", err)
+		}
+		log.Info("stopped")
+		return nil
+	case <-stop:
+		log.Warn("second signal: exiting at once")
+		return exitError{code: exitFailure}
+	}
+}
+
+func (c *serveCommand) logger() *slog.Logger {
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, nil))
+}
+
+func (c *serveCommand) config(log *slog.Logger) proxy.Config {
+	return proxy.Config{
+		Listen: c.Listen, Upstream: c.Upstream, Admin: c.Admin,
+
+		Mode: proxy.Mode(c.Mode), MinRows: c.MinRows, Include: c.Include, Exclude: c.Exclude, Notices: c.Notices,
+
+		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSRequired: c.TLSRequired,
+		UpstreamSSLMode: c.UpstreamSSLMode, UpstreamCA: c.UpstreamCA,
+		TerminateSCRAM: c.TerminateSCRAM, AllowRemoteTrust: c.AllowRemoteTrust,
+
+		MemoryBudget: int64(c.MemoryBudget), TempDir: c.TempDir, InspectLimit: int(c.InspectLimit),
+		MaxConnections: c.MaxConnections, LoginTimeout: c.LoginTimeout, DrainDelay: c.DrainDelay,
+
+		Logger: log, SlowStatement: c.SlowStatement, NoTracing: c.NoTracing, Version: buildVersion(),
+	}
+}

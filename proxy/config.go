@@ -1,0 +1,104 @@
+package proxy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"pgsluice/internal/login"
+)
+
+// Mode says how much the proxy does beyond relaying.
+type Mode string
+
+// The modes.
+const (
+	ModeOn      Mode = "on"      // accelerate
+	ModeObserve Mode = "observe" // give verdicts and change nothing
+	ModeOff     Mode = "off"     // only relay and trace
+)
+
+// What a zero in Config stands for.
+const (
+	DefaultListen         = "127.0.0.1:6543"
+	DefaultMinRows        = 1000
+	DefaultMemoryBudget   = 64 << 20
+	DefaultInspectLimit   = 16 << 20
+	DefaultMaxConnections = 5000
+	DefaultLoginTimeout   = 30 * time.Second
+)
+
+// Config has a field for each flag of "pgsluice serve", which
+// docs/configuration.md describes. Only Upstream is required.
+type Config struct {
+	Listen   string
+	Upstream string
+	Admin    string // empty for no HTTP listener
+
+	Mode             Mode
+	MinRows          int
+	Include, Exclude []string
+	Notices          bool
+
+	TLSCert, TLSKey  string
+	TLSRequired      bool
+	UpstreamSSLMode  string
+	UpstreamCA       string
+	TerminateSCRAM   bool
+	AllowRemoteTrust bool
+
+	MemoryBudget   int64
+	TempDir        string
+	InspectLimit   int
+	MaxConnections int
+	LoginTimeout   time.Duration
+
+	// DrainDelay is how long Shutdown goes on accepting logins after /readyz fails.
+	DrainDelay time.Duration
+
+	Logger        *slog.Logger // nil discards
+	SlowStatement time.Duration
+	NoTracing     bool
+	Version       string
+}
+
+func (c Config) withDefaults() Config {
+	c.Listen = cmp.Or(c.Listen, DefaultListen)
+	c.Mode = cmp.Or(c.Mode, ModeOn)
+	c.MinRows = cmp.Or(c.MinRows, DefaultMinRows)
+	c.UpstreamSSLMode = cmp.Or(c.UpstreamSSLMode, string(login.SSLPrefer))
+	c.MemoryBudget = cmp.Or(c.MemoryBudget, DefaultMemoryBudget)
+	c.InspectLimit = cmp.Or(c.InspectLimit, DefaultInspectLimit)
+	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
+	c.LoginTimeout = cmp.Or(c.LoginTimeout, DefaultLoginTimeout)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c
+}
+
+func (c Config) check() error {
+	switch {
+	case c.Mode != ModeOn && c.Mode != ModeObserve && c.Mode != ModeOff:
+		return fmt.Errorf("--mode %q: want on, observe or off", c.Mode)
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	case c.TLSRequired && c.TLSCert == "":
+		return errors.New("--tls-required needs --tls-cert and --tls-key")
+	case c.TerminateSCRAM && c.TLSCert == "":
+		return errors.New("--terminate-scram needs --tls-cert and --tls-key: passwords are taken only over TLS")
+	case c.TempDir != "":
+		return checkTempDir(c.TempDir)
+	}
+	return nil
+}
+
+// checkTempDir fails now, and not in the middle of the first load that spills.
+func checkTempDir(dir string) error {
+	file, err := os.CreateTemp(dir, "pgsluice-")
+	if err != nil {
+		return fmt.Errorf("--temp-dir must be a writable directory: %w", err)
+	}
+	return errors.Join(file.Close(), os.Remove(file.Name()))
+}

@@ -1,0 +1,143 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"runtime/debug"
+	"syscall"
+
+	"pgsluice/internal/login"
+	"pgsluice/internal/session"
+	"pgsluice/internal/telemetry"
+)
+
+// handle is the life of one socket. A panic ends that socket only.
+func (p *Proxy) handle(conn net.Conn) {
+	client := &login.Client{Conn: conn}
+	defer func() {
+		if cause := recover(); cause != nil {
+			p.log.Error("panic in a connection", "client", conn.RemoteAddr().String(), "panic", cause, "stack", string(debug.Stack()))
+		}
+		_ = client.Conn.Close()
+	}()
+
+	ctx, evict := context.WithCancelCause(p.logins)
+	defer evict(nil)
+	v := p.registry.arrive(evict)
+	defer p.registry.leave(v)
+	ctx, loginOver := context.WithTimeout(ctx, p.config.LoginTimeout)
+	defer loginOver()
+
+	security := p.security.Load()
+	err := client.ReadRequest(ctx, security.clientTLS)
+	switch {
+	case err != nil:
+	case client.IsCancel():
+		p.cancel(ctx, security.upstream, client.Request)
+	default:
+		err = p.logInAndRelay(ctx, v, client, security.upstream)
+	}
+	if err != nil {
+		p.turnAway(client, err)
+	}
+}
+
+// cancel forwards every request, as the key may belong to another copy of the
+// proxy. A session of ours is told first: between two steps of a load the
+// server is idle, and would ignore the request.
+func (p *Proxy) cancel(ctx context.Context, upstream *login.Upstream, request login.Request) {
+	s := p.registry.beginCancel(request.CancelKey)
+	defer p.registry.endCancel()
+	if s != nil {
+		s.Cancel()
+	}
+	if err := upstream.Cancel(ctx, request); err != nil {
+		p.log.Warn("cannot forward a cancel request", "error", err)
+	}
+}
+
+// logInAndRelay returns only errors of the login; ctx does not limit the session.
+func (p *Proxy) logInAndRelay(ctx context.Context, v *visitor, client *login.Client, upstream *login.Upstream) error {
+	if err := p.registry.admit(v); err != nil {
+		return err
+	}
+	defer p.registry.release(v)
+	result, err := client.LogIn(ctx, upstream, login.Policy{
+		RequireTLS:       p.config.TLSRequired,
+		AllowRemoteTrust: p.config.AllowRemoteTrust,
+		TerminateSCRAM:   p.config.TerminateSCRAM,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = result.Server.Close() }()
+
+	trace := p.recorder.Open(telemetry.ConnInfo{
+		PID: result.PID, User: client.User, Database: client.Database, Application: client.Application,
+		ClientAddr: client.Conn.RemoteAddr().String(), ServerAddr: p.upstream.Target,
+	})
+	defer trace.Close()
+	s := session.New(session.Config{
+		Client: client.Conn, Server: result.Server,
+		User: client.User, Database: client.Database, Replication: client.Replication,
+		PID: result.PID, Parameters: result.Parameters,
+		InspectLimit: p.config.InspectLimit, Budget: p.features.budget, Trace: trace,
+	})
+	// No statement reaches the server before Run, so no cancel is missed.
+	p.registry.attach(v, result.CancelKey, s)
+	if err := s.Run(p.features.attach(s)...); err != nil {
+		p.log.Warn("connection failed", "pid", result.PID, "user", client.User, "database", client.Database, "error", err)
+	}
+	return nil
+}
+
+// turnAway logs a failed login, and tells the client if the cause is ours.
+func (p *Proxy) turnAway(client *login.Client, err error) {
+	// Health checks hang up, and so does psql before it prompts for a password.
+	if hungUp(err) {
+		return
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = &login.Refusal{
+			Code:    login.CodeTimedOut,
+			Message: fmt.Sprintf("the login did not finish within %v", p.config.LoginTimeout),
+			Hint:    "The limit is --login-timeout.",
+		}
+	}
+	p.log.Warn("login failed", "client", client.Conn.RemoteAddr().String(), "user", client.User, "database", client.Database, "error", err)
+	p.recorder.Refused(refusalLabel(err))
+	if refusal, ok := errors.AsType[*login.Refusal](err); ok {
+		refusal.Send(client.Conn)
+	}
+}
+
+var refusalLabels = map[string]string{
+	login.CodeProtocolViolation:  "protocol",
+	login.CodeNotSupported:       "protocol",
+	login.CodeNotAuthorized:      "policy",
+	login.CodeTooManyConnections: "limit",
+	login.CodeTimedOut:           "timeout",
+	login.CodeCannotConnectNow:   "unreachable",
+}
+
+// refusalLabel names the cause of a failed login for the metrics.
+func refusalLabel(err error) string {
+	if errors.Is(err, errShuttingDown) {
+		return "shutdown"
+	}
+	if _, ok := errors.AsType[*login.Rejection](err); ok {
+		return "server"
+	}
+	if refusal, ok := errors.AsType[*login.Refusal](err); ok {
+		return refusalLabels[refusal.Code]
+	}
+	return "protocol"
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}

@@ -1,0 +1,36 @@
+package proxy
+
+import (
+	"pgsluice/internal/keyset"
+	"pgsluice/internal/session"
+	"pgsluice/rewrite"
+)
+
+// features is what the proxy does beyond relaying, shared by all connections.
+type features struct {
+	budget *keyset.Budget
+	tables rewrite.TableFilter
+	// attachers make a session's interceptors, in the order that they see messages.
+	attachers []func(*session.Session) session.Interceptor
+}
+
+func newFeatures(c Config) (*features, error) {
+	tables, err := rewrite.NewTableFilter(c.Include, c.Exclude)
+	if err != nil {
+		return nil, err
+	}
+	f := &features{budget: keyset.NewBudget(c.MemoryBudget, c.TempDir), tables: tables}
+	if c.Mode == ModeOff {
+		return f, nil
+	}
+	// The upsert router goes first, then the accelerator.
+	return f, nil
+}
+
+func (f *features) attach(s *session.Session) []session.Interceptor {
+	interceptors := make([]session.Interceptor, len(f.attachers))
+	for i, attach := range f.attachers {
+		interceptors[i] = attach(s)
+	}
+	return interceptors
+}

@@ -1,0 +1,225 @@
+// Package proxy is pgsluice's endpoint. It accepts clients, logs each in on a
+// server connection of its own, forwards cancel requests, and drains.
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"pgsluice/internal/admin"
+	"pgsluice/internal/login"
+	"pgsluice/internal/telemetry"
+)
+
+const (
+	acceptRetryDelay = 100 * time.Millisecond
+	adminTimeout     = 30 * time.Second
+)
+
+// Proxy is a bound endpoint. Call Serve once, and Shutdown to end it.
+type Proxy struct {
+	config   Config
+	log      *slog.Logger
+	upstream login.Address
+	security atomic.Pointer[security]
+
+	listener      net.Listener
+	adminListener net.Listener // nil without Config.Admin
+	adminServer   *http.Server
+
+	recorder *telemetry.Recorder
+	features *features
+	registry *registry
+	unready  atomic.Bool
+
+	// logins is the parent of every login's context; Shutdown ends it.
+	logins     context.Context
+	stopLogins context.CancelCauseFunc
+	// running counts connections and the accept loop. starting orders Serve's
+	// first Add with Shutdown's Wait.
+	running  sync.WaitGroup
+	starting sync.Mutex
+}
+
+// security is all that Reload replaces.
+type security struct {
+	clientTLS *tls.Config // nil without a certificate
+	upstream  *login.Upstream
+}
+
+// New checks the configuration and binds the listeners. It does not contact
+// the server, which may start later.
+func New(ctx context.Context, config Config) (*Proxy, error) {
+	config = config.withDefaults()
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	p := &Proxy{config: config, log: config.Logger, registry: newRegistry(config.MaxConnections)}
+	var err error
+	if p.upstream, err = login.ParseAddress(config.Upstream); err != nil {
+		return nil, fmt.Errorf("--upstream: %w", err)
+	}
+	if err = p.Reload(); err != nil {
+		return nil, err
+	}
+	if p.features, err = newFeatures(config); err != nil {
+		return nil, err
+	}
+	if err = p.bind(ctx); err == nil {
+		p.recorder, err = telemetry.New(ctx, telemetry.Config{
+			Logger: p.log, SlowStatement: config.SlowStatement, NoStatementTracing: config.NoTracing, Version: config.Version,
+		})
+	}
+	if err != nil {
+		p.closeListeners()
+		return nil, err
+	}
+	if p.adminListener != nil {
+		ready := func() bool { return !p.unready.Load() }
+		p.adminServer = &http.Server{
+			Handler:     admin.Handler(p.recorder, ready, tcpAddress(p.adminListener).IP.IsLoopback()),
+			ReadTimeout: adminTimeout, WriteTimeout: adminTimeout,
+			ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
+		}
+	}
+	p.logins, p.stopLogins = context.WithCancelCause(context.WithoutCancel(ctx))
+	return p, nil
+}
+
+func (p *Proxy) bind(ctx context.Context) (err error) {
+	if p.listener, err = listen(ctx, "--listen", p.config.Listen); err != nil {
+		return err
+	}
+	if p.config.Admin != "" {
+		if p.adminListener, err = listen(ctx, "--admin", p.config.Admin); err != nil {
+			return err
+		}
+	}
+	for _, own := range []net.Listener{p.listener, p.adminListener} {
+		if own != nil && leadsTo(ctx, p.upstream, tcpAddress(own)) {
+			return fmt.Errorf("--upstream %s is this proxy itself; give the PostgreSQL server's address", p.config.Upstream)
+		}
+	}
+	return nil
+}
+
+func (p *Proxy) closeListeners() {
+	for _, l := range []net.Listener{p.listener, p.adminListener} {
+		if l != nil {
+			_ = l.Close()
+		}
+	}
+}
+
+// Addr is the HOST:PORT that clients connect to.
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// AdminAddr is the HOST:PORT of the HTTP listener, or empty.
+func (p *Proxy) AdminAddr() string {
+	if p.adminListener == nil {
+		return ""
+	}
+	return p.adminListener.Addr().String()
+}
+
+// Reload reads the certificate, key and CA files again, for new connections.
+// After an error the earlier ones stay in use.
+func (p *Proxy) Reload() (err error) {
+	var s security
+	if p.config.TLSCert != "" {
+		if s.clientTLS, err = login.ListenerTLS(p.config.TLSCert, p.config.TLSKey); err != nil {
+			return err
+		}
+	}
+	if s.upstream, err = login.NewUpstream(p.upstream, login.SSLMode(p.config.UpstreamSSLMode), p.config.UpstreamCA); err != nil {
+		return err
+	}
+	p.security.Store(&s)
+	return nil
+}
+
+// Serve accepts connections until Shutdown closes the port.
+func (p *Proxy) Serve() {
+	p.starting.Lock()
+	if p.logins.Err() != nil {
+		p.starting.Unlock()
+		return
+	}
+	p.running.Add(1)
+	p.starting.Unlock()
+	defer p.running.Done()
+
+	if p.adminServer != nil {
+		p.running.Go(p.serveAdmin)
+	}
+	p.log.Info("listening", "listen", p.Addr(), "admin", p.AdminAddr(), "upstream", p.upstream.Target,
+		"mode", string(p.config.Mode), "tls", p.config.TLSCert != "", "version", p.config.Version)
+	for {
+		conn, err := p.listener.Accept()
+		switch {
+		case err == nil:
+			p.running.Go(func() { p.handle(conn) })
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			// Most likely out of file descriptors, which passes as clients leave.
+			p.log.Error("cannot accept a connection", "error", err)
+			time.Sleep(acceptRetryDelay)
+		}
+	}
+}
+
+func (p *Proxy) serveAdmin() {
+	if err := p.adminServer.Serve(p.adminListener); !errors.Is(err, http.ErrServerClosed) {
+		p.log.Error("the admin listener failed", "error", err)
+	}
+}
+
+// Shutdown fails /readyz, refuses new logins, and ends each connection once it
+// is outside a transaction. The port stays open meanwhile, for cancel requests.
+// When ctx ends, the remaining connections are cut and the error says how many.
+func (p *Proxy) Shutdown(ctx context.Context) error {
+	p.unready.Store(true)
+	select {
+	case <-time.After(p.config.DrainDelay):
+	case <-ctx.Done():
+	}
+	open := p.registry.close()
+	p.log.Info("draining", "connections", len(open))
+	for _, s := range open {
+		s.Drain()
+	}
+	select {
+	case <-p.registry.drained:
+	case <-ctx.Done():
+	}
+
+	p.starting.Lock()
+	p.stopLogins(errShuttingDown)
+	p.starting.Unlock()
+	if p.adminServer != nil {
+		_ = p.adminServer.Close()
+	}
+	p.closeListeners()
+	open = p.registry.close()
+	for _, s := range open {
+		p.running.Go(s.Close) // Closing TLS can block on a client that does not read.
+	}
+	p.running.Wait()
+
+	if err := p.recorder.Close(context.WithoutCancel(ctx)); err != nil {
+		p.log.Warn("cannot export the last traces", "error", err)
+	}
+	if len(open) > 0 {
+		return fmt.Errorf("connections cut before they were idle: %d", len(open))
+	}
+	return nil
+}
