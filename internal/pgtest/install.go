@@ -95,7 +95,8 @@ func installFromConda(ctx context.Context, cache string, major int, lock *os.Fil
 		return err
 	}
 	cmd := exec.CommandContext(ctx, "micromamba", "create", "--quiet", "--yes", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", fmt.Sprintf("postgresql=%d", major))
+		"--override-channels", "--channel", "conda-forge", fmt.Sprintf("postgresql=%d", major),
+		"tzdata") // older builds need it without saying so
 	cmd.ExtraFiles = []*os.File{lock} // an installer that outlives us keeps the lock
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("install PostgreSQL %d with micromamba: %w\n%s", major, err, lastLines(out))

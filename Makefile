@@ -1,0 +1,30 @@
+# MAJOR picks the PostgreSQL major for the tests: make test MAJOR=13 TESTFLAGS=-race
+MAJOR ?= $(PGSLUICE_TEST_MAJOR)
+MAJORS ?= 12 13 14 15 16 17 18
+TESTFLAGS ?=
+GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0)
+
+.PHONY: build demo test test-all test-tools lint bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/pgsluice ./cmd/pgsluice
+
+demo:
+	go run ./cmd/pgsluice demo
+
+test: test-tools
+	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -timeout 20m $(TESTFLAGS) ./...
+
+test-all:
+	@for major in $(MAJORS); do $(MAKE) --no-print-directory test MAJOR=$$major || exit 1; done
+
+# The tests install PostgreSQL themselves; these are the other programs they run.
+test-tools:
+	@sh .ci/need pgbouncer haproxy chromium
+
+lint:
+	go vet ./...
+	$(GOLANGCI_LINT) run
+
+bench:
+	go run ./e2e/bench

@@ -1,0 +1,73 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"pgsluice/internal/pgtest/testdb"
+)
+
+// A new database costs 8 MB and a few hundred files, and the suites need
+// thousands. So Compare empties its databases and uses them again.
+var (
+	spareDatabases = make(chan *testdb.DB, 64)
+	renames        atomic.Int64
+)
+
+// restingDatabases stay unused, since renaming one whose backends are still exiting takes 100 ms.
+const restingDatabases = 3
+
+// takeDatabase returns an empty database under a name that no proxy has cached.
+func takeDatabase(t testing.TB) *testdb.DB {
+	t.Helper()
+	if len(spareDatabases) > restingDatabases {
+		select {
+		case old := <-spareDatabases:
+			db := &testdb.DB{Server: old.Server, Name: fmt.Sprintf("twin_%d", renames.Add(1))}
+			asAdmin(t, db.Server, func(ctx context.Context, conn *pgx.Conn) error {
+				_, err := conn.Exec(ctx, fmt.Sprintf("ALTER DATABASE %s RENAME TO %s", old.Name, db.Name))
+				return err
+			})
+			return db
+		default:
+		}
+	}
+	return testdb.New(t, emptyDatabase)
+}
+
+// emptyDatabase also gives schema public the same rights on every major.
+const emptyDatabase = `
+	SET client_min_messages = warning;
+	DO $$ DECLARE name text; BEGIN
+		FOR name IN SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema$)' LOOP
+			EXECUTE format('DROP SCHEMA IF EXISTS %I CASCADE', name);
+		END LOOP;
+	END $$;
+	CREATE SCHEMA public;
+	GRANT ALL ON SCHEMA public TO PUBLIC`
+
+// recycle keeps the database only if nothing of the test is left in it.
+func recycle(db *testdb.DB, c *Client) {
+	defer c.Close()
+	c.Query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()")
+	leftovers := c.Query(emptyDatabase + `;
+		SELECT EXISTS (SELECT FROM pg_depend WHERE objid >= 16384)
+		    OR EXISTS (SELECT FROM pg_publication)
+		    OR EXISTS (SELECT FROM pg_shdepend WHERE dbid = d.oid OR objid = d.oid)
+		    OR EXISTS (SELECT FROM pg_db_role_setting WHERE setdatabase = d.oid)
+		    OR EXISTS (SELECT FROM pg_prepared_xacts WHERE database = datname)
+		    OR EXISTS (SELECT FROM pg_cast WHERE oid >= 16384)
+		    OR EXISTS (SELECT FROM pg_proc WHERE oid >= 16384)
+		    OR EXISTS (SELECT FROM pg_proc JOIN pg_init_privs ON objoid = oid WHERE proacl <> initprivs)
+		FROM pg_database d WHERE datname = current_database()`).Rows()
+	if len(leftovers) == 1 && leftovers[0] == "f" {
+		select {
+		case spareDatabases <- db:
+		default:
+		}
+	}
+}

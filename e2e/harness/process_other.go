@@ -1,0 +1,7 @@
+//go:build !linux
+
+package harness
+
+import "syscall"
+
+func diesWithTest() *syscall.SysProcAttr { return nil }
