@@ -30,6 +30,8 @@ const (
 	endsCRLF
 )
 
+var endMarker = []byte(`\.`)
+
 // firstMajorWithoutCSVMarker reads a lone \. in CSV as data.
 const firstMajorWithoutCSVMarker = 18
 
@@ -169,7 +171,7 @@ func (p *lineParser) readMarker(data []byte) []byte {
 		return nil
 	}
 	// It was no marker, so what was held back is ordinary input.
-	held := []byte(`\.`)
+	held := endMarker
 	if p.state == inMarker {
 		held = held[:1]
 	}
