@@ -1,0 +1,60 @@
+package rewrite
+
+// Reasons not to route an upsert that the caller finds out for itself.
+var (
+	UpsertPooled = reason("upsert_pooled",
+		"A pooler stands between the proxy and the server, so statements prepared on the server may not stay with this client.",
+		"Connect the proxy straight to the server.")
+	UpsertPipelined = reason("upsert_pipelined",
+		"The upsert shares its round trip with other statements, uses a named portal, or has over 16 kB of parameters.",
+		"Send Bind, Execute and Sync for one upsert at a time.")
+	UpsertKeyValue = reason("upsert_key_value",
+		"The partition keys sent belong to no partition, would be rounded or cut, or are spelt in a way that depends on server settings.",
+		"Send keys in binary, or as plain integers and ISO dates and times with an offset.")
+	UpsertUnstable = reason("upsert_unstable",
+		"Preparing statements for the partitions failed, usually on a lock held by DDL.",
+		"None: the proxy tries again later.")
+	UpsertTreeSize = reason("upsert_tree_size",
+		"The table has more than 10,000 partitions.",
+		"None.")
+	UpsertEncoding = reason("upsert_encoding",
+		"The client's encoding is not the database's, or a name in the partition tree is not valid UTF-8.",
+		"Set client_encoding to the database's encoding.")
+	UpsertAmbiguousName = reason("upsert_ambiguous_name",
+		"More than one schema on the search_path has a table of this name.",
+		"Qualify the table with its schema.")
+)
+
+// Reasons not to route an upsert that follow from the statement and its table.
+var (
+	upsertShape = reason("upsert_shape",
+		"The upsert has a subquery, a whole-row or system column, or something else that a partition could treat differently.",
+		"Refer to plain columns and parameters only.")
+	upsertKeyExpression = reason("upsert_key_expression",
+		"A partition key is left to its default, computed, or converted from another type.",
+		"Pass the key as a parameter of the column's own type.")
+	upsertLittleGain = reason("upsert_little_gain",
+		"The partitions have too few indexes and levels, or the upsert has no conflict target, so routing would save less than it costs.",
+		"None needed.")
+	upsertTarget = reason("upsert_target",
+		"The target is not the root of a permanent partition tree, or a partition is a foreign table or is being detached.",
+		"Upsert into the root table.")
+	upsertPartitionKey = reason("upsert_partition_key",
+		"The table is partitioned by an expression, by an unsupported type or operator class, or by text ranges outside the C collation.",
+		"None: Postgres routes these rows.")
+	upsertDefaultPartition = reason("upsert_default_partition",
+		"The rows belong to a default partition.",
+		"Create partitions for these keys.")
+	upsertHooks = reason("upsert_hooks",
+		"The table or a partition has a statement or BEFORE ROW trigger, a rule or row security.",
+		"None: they could act differently on the partition.")
+	upsertGrants = reason("upsert_grants",
+		"A partition's owner or grants differ from the root's.",
+		"Give the partitions the same owner and grants as the root.")
+	upsertColumns = reason("upsert_columns",
+		"A partition's column order, defaults, generated or identity columns differ from the root's.",
+		"Give the partitions the root's defaults. Identity columns need PostgreSQL 17.")
+	upsertIndexes = reason("upsert_indexes",
+		"The unique indexes of the root and a partition do not match one to one, or one is invalid.",
+		"Create unique indexes on the root only, and drop those left by a failed REINDEX.")
+)

@@ -1,0 +1,122 @@
+package rewrite
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"pgsluice/internal/catalog"
+)
+
+// Routing saves one pg_inherits lookup per leaf index and level, the root's
+// included. It costs a Bind per level, and a savepoint inside BEGIN. These are
+// those costs, and a margin, counted in lookups.
+const (
+	lookupsPerRoute     = 4
+	lookupsPerLevel     = 2
+	lookupsPerSavepoint = 4
+)
+
+// JudgeUpsertTable says why no upsert into a table would be routed, or returns
+// nil if those into at least one leaf would. It takes what catalog.PartitionTree returns.
+func JudgeUpsertTable(tree []catalog.Partition) *Decline {
+	paths := make(map[uint32][]*catalog.Partition, len(tree))
+	var first *Decline
+	for i := range tree {
+		p := &tree[i]
+		paths[p.OID] = append(slices.Clip(paths[p.Parent]), p)
+		if p.Partitioned() {
+			continue
+		}
+		decline := JudgeUpsertLeaf(paths[p.OID], false)
+		if decline == nil {
+			return nil
+		}
+		if first == nil || first.Reason == upsertDefaultPartition {
+			first = decline
+		}
+	}
+	return cmp.Or(first, upsertTarget.Because("the table has no partitions"))
+}
+
+// JudgeUpsertLeaf says why upserts would not be routed to the leaf at the end of
+// a path from the root, or returns nil. inBlock means inside BEGIN.
+func JudgeUpsertLeaf(path []*catalog.Partition, inBlock bool) *Decline {
+	root, leaf := path[0], path[len(path)-1]
+	if !root.Partitioned() || root.Parent != 0 {
+		return upsertTarget.Because(root.Name + " is not the root of a partition tree")
+	}
+	for i, p := range path {
+		if decline := judgeLevel(p); decline != nil {
+			return decline
+		}
+		if i > 0 && !sameArbiters(path[i-1], p) {
+			return upsertIndexes.Because(p.Name + " differs from " + path[i-1].Name)
+		}
+	}
+	switch {
+	case leaf.Access != root.Access:
+		return upsertGrants.Because(leaf.Name + " differs from " + root.Name)
+	case leaf.Layout != root.Layout || root.OwnIdentity:
+		return upsertColumns.Because(leaf.Name + " differs from " + root.Name)
+	case !slices.ContainsFunc(root.Indexes, isArbiter):
+		return upsertIndexes.Because(root.Name + " has no unique index")
+	case !RoutingPays(len(leaf.Indexes), len(path)-1, inBlock):
+		return upsertLittleGain.Because(fmt.Sprintf("indexes on %s: %d; levels: %d", leaf.Name, len(leaf.Indexes), len(path)-1))
+	}
+	return nil
+}
+
+// RoutingPays reports whether routing to a leaf saves clearly more than it costs.
+func RoutingPays(indexes, depth int, inBlock bool) bool {
+	cost := lookupsPerRoute + lookupsPerLevel*depth
+	if inBlock {
+		cost += lookupsPerSavepoint
+	}
+	return indexes*(depth+1) >= cost
+}
+
+func judgeLevel(p *catalog.Partition) *Decline {
+	switch {
+	case p.Temporary:
+		return upsertTarget.Because(p.Name + " is temporary")
+	case p.Detaching:
+		return upsertTarget.Because(p.Name + " is being detached")
+	case !p.Partitioned() && p.Kind != "r":
+		return upsertTarget.Because(p.Name + " is a foreign table")
+	case p.Partitioned() && !p.RoutableKey():
+		return upsertPartitionKey.Because("the key of " + p.Name)
+	case p.Bound.Default:
+		return upsertDefaultPartition.Because(p.Name)
+	case p.Triggers:
+		return upsertHooks.Because(p.Name + " has a trigger")
+	case p.Rules:
+		return upsertHooks.Because(p.Name + " has a rule")
+	case p.RowSecurity:
+		return upsertHooks.Because(p.Name + " has row security")
+	}
+	return nil
+}
+
+func isArbiter(index catalog.PartitionIndex) bool { return index.Arbiter }
+
+// sameArbiters reports whether any conflict target picks the same indexes from both.
+func sameArbiters(parent, child *catalog.Partition) bool {
+	unmatched := 0
+	for _, index := range child.Indexes {
+		if index.Arbiter {
+			unmatched++
+		}
+	}
+	for _, above := range parent.Indexes {
+		if !above.Arbiter {
+			continue
+		}
+		attached := func(index catalog.PartitionIndex) bool { return index.Parent == above.OID && index.Valid }
+		if !above.Valid || !slices.ContainsFunc(child.Indexes, attached) {
+			return false
+		}
+		unmatched--
+	}
+	return unmatched == 0
+}
