@@ -20,6 +20,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
   settings:
+    staticcheck:
+      dot-import-whitelist: [pgsluice/e2e/harness] # its steps are the vocabulary of the test scripts
     nolintlint:
       require-explanation: true
       require-specific: true

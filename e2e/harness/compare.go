@@ -38,6 +38,7 @@ type Run struct {
 	Checks Checks   // of the script, without those of Setup and Aside
 
 	aside *Client
+	parts []part
 }
 
 // Aside returns the superuser's direct connection to the run's database.
@@ -78,6 +79,7 @@ func Compare(t testing.TB, c Case) Result {
 	if d := Diff(result.Direct.Stored, result.Proxied.Stored); d != "" {
 		t.Errorf("stored rows differ %s", d)
 	}
+	result.judgeParts(t)
 	if c.Want != nil {
 		c.Want(t, result)
 	}
@@ -137,7 +139,7 @@ func run(t testing.TB, c Case, proxy *Proxy) *Run {
 
 	r.aside.Query("ROLLBACK; " + reset)
 	r.Stored = storedRows(r.aside)
-	r.Checks = TakeChecks(t, db)
+	r.takeChecks()
 	recycle(db, r.aside)
 	return r
 }

@@ -13,7 +13,7 @@ type Outcome func(testing.TB, Result)
 func Accelerated(t testing.TB, r Result) {
 	t.Helper()
 	if r.Direct.Checks.Native == 0 {
-		t.Error("the case proves nothing: Postgres checks no key in the direct run")
+		t.Errorf("the case proves nothing: Postgres checks no key in the direct run")
 	}
 	if got := r.Proxied.Checks; got.Native != 0 || got.Lookups == 0 {
 		t.Errorf("not accelerated: the server counts %+v", got)
@@ -50,7 +50,8 @@ func Declined[Code ~string](reason Code) Outcome {
 func Reason[Code ~string](reason Code) Outcome {
 	return func(t testing.TB, r Result) {
 		t.Helper()
-		if !eventually(func() bool {
+		// The script ended some round trips ago, so only the log's pipe is awaited.
+		if !within(Patience/8, func() bool {
 			return slices.ContainsFunc(r.Proxied.Verdicts(0), func(v Verdict) bool { return !v.Accelerated && v.Reason == string(reason) })
 		}) {
 			t.Errorf("no verdict declines with %q", reason)
@@ -66,4 +67,47 @@ func All(outcomes ...Outcome) Outcome {
 			outcome(t, r)
 		}
 	}
+}
+
+// Expect runs the steps, and demands an outcome of them alone. The steps should
+// end their transaction: the server counts a query when its portal closes.
+func Expect(label string, want Outcome, steps ...Step) Step {
+	return func(r *Run) {
+		r.takeChecks()
+		Steps(steps...)(r)
+		r.parts = append(r.parts, part{label, want, r.takeChecks()})
+	}
+}
+
+type part struct {
+	label  string
+	want   Outcome
+	checks Checks
+}
+
+func (r *Run) takeChecks() Checks {
+	taken := TakeChecks(r.T, r.DB)
+	r.Checks.Native += taken.Native
+	r.Checks.Lookups += taken.Lookups
+	return taken
+}
+
+func (r Result) judgeParts(t testing.TB) {
+	t.Helper()
+	direct, proxied := *r.Direct, *r.Proxied
+	for i, p := range direct.parts {
+		direct.Checks, proxied.Checks = p.checks, proxied.parts[i].checks
+		p.want(labelled{t, p.label}, Result{&direct, &proxied})
+	}
+}
+
+// labelled says which part of a script a complaint is about.
+type labelled struct {
+	testing.TB
+	label string
+}
+
+func (l labelled) Errorf(format string, args ...any) {
+	l.Helper()
+	l.TB.Errorf("%s: "+format, append([]any{l.label}, args...)...)
 }

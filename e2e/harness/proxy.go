@@ -152,8 +152,10 @@ func accepts(addr string) bool {
 	return err == nil && conn.Close() == nil
 }
 
-func eventually(condition func() bool) bool {
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(5 * time.Millisecond) {
+func eventually(condition func() bool) bool { return within(Patience, condition) }
+
+func within(limit time.Duration, condition func() bool) bool {
+	for deadline := time.Now().Add(limit); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false
 		}
