@@ -179,3 +179,9 @@ func clip(lines []string, limit int) string {
 	}
 	return b.String()
 }
+
+// Tolerating returns the case with Tolerate set.
+func (c Case) Tolerating(tolerate func(Replies) Replies) Case {
+	c.Tolerate = tolerate
+	return c
+}
