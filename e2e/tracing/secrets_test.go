@@ -21,7 +21,7 @@ func TestNoLiteralParameterOrPasswordIsInAnyOutput(t *testing.T) {
 		"SELECT 'WORD",
 		"SELECT /* WORD",
 		"SELECT NUMBERabc, 'WORD'",
-		"ALTER ROLE nobody PASSWORD 'WORD'",
+		"ALTER ROLE nobody password 'WORD'",
 		"DO $$ BEGIN RAISE 'WORD'; END $$",
 		"INSERT INTO orders VALUES (1, 1, 'WORD'), (2, 2, 'WORD')",
 		"INSERT INTO orders VALUES (1, 1, 'WORD'), (NUMBER, 2, 'WORD')",
