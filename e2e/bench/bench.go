@@ -1,0 +1,140 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"pgsluice/internal/pgtest"
+)
+
+const database = "postgres"
+
+// bench holds what rows share: the binary, and the servers with their fixtures.
+type bench struct {
+	options
+	dir     string
+	version string
+	machine machine
+	servers map[serverKind]*server
+}
+
+// serverKind says how a server differs from the standard one, which is the zero value.
+type serverKind struct {
+	major          int
+	setting, value string
+}
+
+type server struct {
+	*pgtest.Server
+	admin    *pgx.Conn // direct, for set-up and checks
+	version  string
+	fixtures map[string]bool
+}
+
+func newBench(ctx context.Context, o options) (*bench, error) {
+	dir, err := os.MkdirTemp("", "pgsluice-bench-")
+	if err != nil {
+		return nil, err
+	}
+	b := &bench{options: o, dir: dir, servers: map[serverKind]*server{}}
+	if b.machine, err = describeMachine(); err == nil {
+		err = b.prepareBinary(ctx)
+	}
+	if err != nil {
+		b.close()
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *bench) prepareBinary(ctx context.Context) error {
+	if b.Binary == "" {
+		b.Binary = filepath.Join(b.dir, "pgsluice")
+		build := exec.CommandContext(ctx, "go", "build", "-o", b.Binary, "pgsluice/cmd/pgsluice")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("build pgsluice: %w\n%s", err, out)
+		}
+	}
+	out, err := exec.CommandContext(ctx, b.Binary, "version").Output()
+	if err != nil {
+		return fmt.Errorf("%s version: %w", b.Binary, err)
+	}
+	b.version = strings.TrimSpace(strings.TrimPrefix(string(out), "pgsluice"))
+	return nil
+}
+
+func (b *bench) close() {
+	for _, s := range b.servers {
+		_ = s.Stop()
+	}
+	_ = os.RemoveAll(b.dir)
+}
+
+// scaled applies --scale to a number of rows, but keeps a load above the proxy's threshold.
+func (b *bench) scaled(rows int) int { return max(int(float64(rows)*b.Scale), min(rows, 4000)) }
+
+func (b *bench) server(ctx context.Context, kind serverKind) (*server, error) {
+	if s := b.servers[kind]; s != nil {
+		return s, nil
+	}
+	settings := map[string]string{
+		"shared_buffers": "1GB", "max_wal_size": "8GB", "checkpoint_timeout": "1h",
+		"autovacuum": "off", "max_locks_per_transaction": "256",
+	}
+	if kind.setting != "" {
+		settings[kind.setting] = kind.value
+	}
+	started, err := pgtest.Start(ctx, pgtest.Options{Major: cmp.Or(kind.major, pgtest.NewestMajor), Settings: settings, Progress: os.Stderr})
+	if err != nil {
+		return nil, err
+	}
+	s := &server{Server: started, fixtures: map[string]bool{}}
+	if s.admin, err = pgx.Connect(ctx, s.URL(database)+"&default_query_exec_mode=simple_protocol"); err != nil {
+		return nil, errors.Join(err, s.Stop())
+	}
+	s.version, _, _ = strings.Cut(s.admin.PgConn().ParameterStatus("server_version"), " ")
+	b.servers[kind] = s
+	return s, nil
+}
+
+// exec sends each statement as a Query of its own.
+func (s *server) exec(ctx context.Context, statements ...string) error {
+	for _, sql := range statements {
+		if _, err := s.admin.Exec(ctx, sql); err != nil {
+			return fmt.Errorf("%.80s: %w", sql, err)
+		}
+	}
+	return nil
+}
+
+// fixture builds a table the first time that a row needs it.
+func (s *server) fixture(ctx context.Context, table string, build func() error) error {
+	if s.fixtures[table] {
+		return nil
+	}
+	if err := build(); err != nil {
+		return err
+	}
+	s.fixtures[table] = true
+	return s.exec(ctx, "VACUUM (FREEZE, ANALYZE) "+table)
+}
+
+func (s *server) expectRows(ctx context.Context, table string, want int) error {
+	var got int
+	if err := s.admin.QueryRow(ctx, "SELECT count(*) FROM "+table).Scan(&got); err != nil {
+		return err
+	}
+	if got != want {
+		return fmt.Errorf("%s holds %d rows, not %d", table, got, want)
+	}
+	return nil
+}

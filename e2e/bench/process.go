@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"pgsluice/internal/pgtest"
+)
+
+// A process is a proxy that runs until its trial ends.
+type process struct {
+	addr    string
+	pid     int
+	logPath string
+}
+
+func freeAddr() (string, error) {
+	port, err := pgtest.FreePort()
+	return net.JoinHostPort(pgtest.Host, strconv.Itoa(port)), err
+}
+
+// startProxy runs pgsluice with its defaults, but for flags.
+func (t *trial) startProxy(ctx context.Context, upstream string, flags ...string) (*process, error) {
+	addr, err := freeAddr()
+	if err != nil {
+		return nil, err
+	}
+	args := append([]string{"serve", "--listen", addr, "--upstream", upstream}, flags...)
+	return t.startProcess(ctx, addr, t.Binary, args...)
+}
+
+// startProcess returns once the program listens on addr.
+func (t *trial) startProcess(ctx context.Context, addr, program string, args ...string) (*process, error) {
+	logFile, err := os.CreateTemp(t.dir, "*.log")
+	if err != nil {
+		return nil, err
+	}
+	defer logFile.Close()
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stdout, cmd.Stderr = logFile, logFile
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "PGSLUICE_") || strings.HasPrefix(entry, "OTEL_")
+	})
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	t.atEnd(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	p := &process{addr: addr, pid: cmd.Process.Pid, logPath: logFile.Name()}
+	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+		if conn, err := net.Dial("tcp", addr); err == nil {
+			return p, conn.Close()
+		}
+	}
+	return nil, fmt.Errorf("%s did not start: %s", program, p.lastLogLine(""))
+}
+
+func (p *process) lastLogLine(containing string) string {
+	content, _ := os.ReadFile(p.logPath)
+	for _, line := range slices.Backward(strings.Split(strings.TrimSpace(string(content)), "\n")) {
+		if strings.Contains(line, containing) {
+			return line
+		}
+	}
+	return "nothing logged"
+}
+
+// memoryKiB reads a field of the process's status: VmRSS now, or VmHWM at its peak.
+func (p *process) memoryKiB(field string) (float64, error) {
+	return procKiB(fmt.Sprintf("/proc/%d/status", p.pid), field)
+}
+
+func procKiB(path, field string) (float64, error) {
+	value, err := procField(path, field)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(strings.TrimSuffix(value, " kB"), 64)
+}
+
+func procField(path, field string) (string, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("the benchmarks need Linux: %w", err)
+	}
+	for line := range strings.Lines(string(content)) {
+		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == field {
+			return strings.TrimSpace(value), nil
+		}
+	}
+	return "", fmt.Errorf("%s has no %s", path, field)
+}

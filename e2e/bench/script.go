@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+)
+
+// A script is a client's side of a conversation, encoded before the clock starts.
+// The client sends one element, then waits for ReadyForQuery or CopyInResponse.
+type script [][]byte
+
+func encode(to []byte, messages ...pgproto3.FrontendMessage) []byte {
+	for _, message := range messages {
+		var err error
+		if to, err = message.Encode(to); err != nil {
+			panic(err) // only a message over 1 GB fails
+		}
+	}
+	return to
+}
+
+func queryScript(sql string) script { return script{encode(nil, &pgproto3.Query{String: sql})} }
+
+func prepareScript(sql string) script {
+	return script{encode(nil, &pgproto3.Parse{Name: "s", Query: sql}, &pgproto3.Sync{})}
+}
+
+func copyScript(target string, data []byte) script {
+	const chunkSize = 64 << 10
+	stream := make([]byte, 0, len(data)+len(data)/1000+64)
+	for chunk := range slices.Chunk(data, chunkSize) {
+		stream = encode(stream, &pgproto3.CopyData{Data: chunk})
+	}
+	return append(queryScript("COPY "+target+" FROM STDIN"), encode(stream, &pgproto3.CopyDone{}))
+}
+
+// execution appends a Bind and Execute of the statement that prepareScript made.
+func execution(to []byte, rowLimit uint32, parameters ...int) []byte {
+	bind := &pgproto3.Bind{PreparedStatement: "s"}
+	for _, value := range parameters {
+		bind.Parameters = append(bind.Parameters, strconv.AppendInt(nil, int64(value), 10))
+	}
+	return encode(to, bind, &pgproto3.Execute{MaxRows: rowLimit})
+}
+
+// A client plays scripts on one connection.
+type client struct {
+	conn    net.Conn
+	replies *pgproto3.Frontend
+	pid     uint32
+}
+
+func (t *trial) connect(ctx context.Context, addr string) (*client, error) {
+	conn, err := pgconn.Connect(ctx, t.server.URLVia(addr, database))
+	if err != nil {
+		return nil, err
+	}
+	raw, err := conn.Hijack()
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = raw.Conn.Close() })
+	t.atEnd(func() {
+		stop()
+		_ = raw.Conn.Close()
+	})
+	return &client{conn: raw.Conn, replies: pgproto3.NewFrontend(raw.Conn, raw.Conn), pid: raw.PID}, nil
+}
+
+func (c *client) play(s script) error {
+	const fitsSocketBuffer = 32 << 10
+	for _, request := range s {
+		if len(request) > fitsSocketBuffer {
+			// Replies must be read meanwhile, or both sides stall. A failed write fails the read too.
+			go func() { _, _ = c.conn.Write(request) }()
+		} else if _, err := c.conn.Write(request); err != nil {
+			return err
+		}
+		if err := c.awaitTurn(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *client) awaitTurn() error {
+	for {
+		reply, err := c.replies.Receive()
+		if err != nil {
+			return fmt.Errorf("read a reply: %w", err)
+		}
+		switch reply := reply.(type) {
+		case *pgproto3.ErrorResponse:
+			return pgconn.ErrorResponseToPgError(reply)
+		case *pgproto3.ReadyForQuery, *pgproto3.CopyInResponse:
+			return nil
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+)
+
+const nearlyAllRouted = 0.9
+
+func upsertSuite() suite {
+	const againstDirect = "Against direct"
+	s := suite{
+		name: "upserts", subject: "Table", note: "Routed",
+		columns: []column{
+			{viaNothing, "tps"}, {offRoute.column, "tps"}, {viaProxy, "tps"},
+			{cpuColumn(viaNothing), "µs"}, {cpuColumn(offRoute.column), "µs"}, {cpuColumn(viaProxy), "µs"},
+		},
+		ratios: []ratio{{againstOff, viaProxy, offRoute.column}, {againstDirect, viaProxy, viaNothing}},
+	}
+	for _, clients := range []int{8, 1} {
+		for _, tr := range []tree{{[]int{64}, 4}, {[]int{64}, 8}, {[]int{64}, 15}, {[]int{8, 8}, 8}, {[]int{4, 4, 4}, 8}, {[]int{4, 4, 2, 2}, 8}} {
+			targets := map[string]float64{againstOff: 0.95}
+			mustRoute := tr.indexes == 15 || len(tr.fanOut) == 4
+			if mustRoute && clients == 8 {
+				targets = map[string]float64{againstOff: 1.3, againstDirect: 1.1}
+			}
+			s.rows = append(s.rows, row{
+				name:   fmt.Sprintf("%d indexes, depth %d, %s", tr.indexes, len(tr.fanOut), clientCount(clients)),
+				rounds: 3, atLeast: targets,
+				measure: func(ctx context.Context, t *trial) error { return measureUpserts(ctx, t, tr, clients, mustRoute) },
+			})
+		}
+	}
+	return s
+}
+
+func cpuColumn(via string) string { return via + " CPU" }
+
+func measureUpserts(ctx context.Context, t *trial, tr tree, clients int, mustRoute bool) error {
+	if err := tr.create(ctx, t.server); err != nil {
+		return err
+	}
+	scriptPath := filepath.Join(t.dir, "upsert.sql")
+	if err := os.WriteFile(scriptPath, fmt.Appendf(nil, "\\set i random(0, %d)\n%s\n", tr.keys()-1, tr.upsert(":i")), 0o600); err != nil {
+		return err
+	}
+	endpoints, err := t.startEndpoints(ctx, viaNothing, offRoute.column, viaProxy)
+	if err != nil {
+		return err
+	}
+	t.result.Seconds = t.Duration.Seconds()
+	return interleave(t, endpoints, func(e endpoint) error {
+		run, err := t.startPgbench(ctx, e.addr, clients, "--protocol=prepared", "--file", scriptPath)
+		if err != nil {
+			return err
+		}
+		routed, err := awaitRouting(ctx, t, tr, run, mustRoute && e.name == viaProxy)
+		if err != nil {
+			return err
+		}
+		w, err := run.finish(ctx, t.Duration)
+		if err != nil {
+			return err
+		}
+		t.record(e.name, w.perSecond())
+		t.record(cpuColumn(e.name), float64(w.serverCPU.Microseconds())/float64(len(w.latencies)))
+		if e.name == viaProxy {
+			t.result.Note = percent(routed)
+		}
+		if (e.name != viaProxy && routed > 0) || (e.name == viaProxy && mustRoute && routed < nearlyAllRouted) {
+			t.flag("%s: %s of statements were routed", e.name, percent(routed))
+		}
+		return t.server.expectRows(ctx, tr.name(), tr.keys())
+	})
+}
+
+// awaitRouting lengthens the warm-up while the proxy is still preparing leaves, and returns
+// the share of statements that were routed at its end.
+func awaitRouting(ctx context.Context, t *trial, tr tree, run *pgbenchRun, expected bool) (float64, error) {
+	const samples, patience = 10, 3 * time.Second
+	for deadline := time.Now().Add(patience); ; {
+		var sum float64
+		for range samples {
+			share, err := tr.routedShare(ctx, t.server, run.backends)
+			if err == nil {
+				err = run.wait(ctx, 2*time.Millisecond)
+			}
+			if err != nil {
+				return 0, err
+			}
+			sum += share
+		}
+		if sum == samples || (sum == 0 && !expected) || time.Now().After(deadline) {
+			return sum / samples, nil
+		}
+	}
+}
+
+const (
+	cyclePhase  = "cycle"
+	beforePhase = "upserts before"
+	afterPhase  = "upserts after"
+)
+
+func attachSuite() suite {
+	s := suite{name: "attach", subject: "Leaves moved", note: "Routed before"}
+	for _, phase := range []string{cyclePhase, beforePhase, afterPhase} {
+		s.columns = append(s.columns, column{viaNothing + " " + phase, "ms"}, column{viaProxy + " " + phase, "ms"})
+	}
+	for _, leaves := range []int{1, 64, 256} {
+		s.rows = append(s.rows, row{name: fmt.Sprint(leaves), rounds: 3, measure: func(ctx context.Context, t *trial) error {
+			return measureAttach(ctx, t, tree{[]int{1, leaves}, 8})
+		}})
+	}
+	return s
+}
+
+// measureAttach detaches and attaches the table that holds all leaves, between two passes of upserts.
+func measureAttach(ctx context.Context, t *trial, tr tree) error {
+	if err := tr.create(ctx, t.server); err != nil {
+		return err
+	}
+	endpoints, err := t.startEndpoints(ctx, viaNothing, viaProxy)
+	if err != nil {
+		return err
+	}
+	var upserts script
+	for _, key := range scattered(1000, tr.keys()) {
+		upserts = append(upserts, encode(execution(nil, 0, key-1), &pgproto3.Sync{}))
+	}
+	cycle := append(queryScript(fmt.Sprintf("ALTER TABLE %[1]s DETACH PARTITION %[1]s_0", tr.name())),
+		queryScript(fmt.Sprintf("ALTER TABLE %[1]s ATTACH PARTITION %[1]s_0 FOR VALUES FROM (0) TO (%d)", tr.name(), tr.keys()))...)
+	return interleave(t, endpoints, func(e endpoint) error {
+		c, err := t.connect(ctx, e.addr)
+		if err != nil {
+			return err
+		}
+		if err := c.play(append(prepareScript(tr.upsert("$1")), upserts...)); err != nil {
+			return err
+		}
+		routed, err := sampleRouting(ctx, t, tr, c, upserts[:20])
+		if err != nil {
+			return err
+		}
+		if e.name == viaProxy {
+			t.result.Note = percent(routed)
+		}
+		for _, phase := range []struct {
+			name    string
+			traffic script
+		}{{beforePhase, upserts}, {cyclePhase, cycle}, {afterPhase, upserts}} {
+			start := time.Now()
+			if err := c.play(phase.traffic); err != nil {
+				return err
+			}
+			t.record(e.name+" "+phase.name, milliseconds(time.Since(start)))
+		}
+		return t.server.expectRows(ctx, tr.name(), tr.keys())
+	})
+}
+
+func sampleRouting(ctx context.Context, t *trial, tr tree, c *client, upserts script) (float64, error) {
+	var sum float64
+	for _, upsert := range upserts {
+		if err := c.play(script{upsert}); err != nil {
+			return 0, err
+		}
+		share, err := tr.routedShare(ctx, t.server, []int{int(c.pid)})
+		if err != nil {
+			return 0, err
+		}
+		sum += share
+	}
+	return sum / float64(len(upserts)), nil
+}
