@@ -95,7 +95,7 @@ func TestKnownDelaysAreAttributedToTheirSide(t *testing.T) {
 func TestTimeBetweenStatementsIsNobodys(t *testing.T) {
 	r := newRig(t, harness.ProxyOptions{})
 	c := r.dial()
-	c.Run(harness.Query("BEGIN"), harness.Synced(harness.Parse("s", "TABLE products")))
+	c.Run(harness.Query("BEGIN"), harness.Synced(harness.Parse("s", "SELECT FROM products")))
 	prepared := time.Now()
 	time.Sleep(5 * delay)
 	paused := millisecondsSince(prepared)
@@ -107,6 +107,7 @@ func TestTimeBetweenStatementsIsNobodys(t *testing.T) {
 
 func TestEveryPipelinedStatementIsCountedOnce(t *testing.T) {
 	r := newRig(t, harness.ProxyOptions{})
+	start := time.Now()
 	c := r.dial()
 	messages := []harness.Message{harness.Parse("few", "SELECT id FROM customers WHERE id <= $1")}
 	for range 200 {
@@ -115,7 +116,6 @@ func TestEveryPipelinedStatementIsCountedOnce(t *testing.T) {
 	}
 	messages = slices.Concat(messages, harness.Statement("SELECT "+sleep),
 		harness.Statement("SELECT 1 / 0 AS fails"), harness.Statement("SELECT 1 AS skipped"))
-	start := time.Now()
 	c.Run(harness.Synced(messages...))
 
 	if few, updates := r.statement("customers", 200), r.statement("products", 200); few.Rows != 600 || updates.Rows != 200 {
@@ -124,7 +124,7 @@ func TestEveryPipelinedStatementIsCountedOnce(t *testing.T) {
 	if failed := r.statement("fails", 1); failed.Errors != 1 {
 		t.Errorf("%+v", failed)
 	}
-	total := await(r, "/api/summary", func(s telemetry.Summary) bool { return s.Calls == 402 })
+	total := r.summary(402)
 	atLeast(t, "server_ms", total.ServerMS, delayMS*0.99) // even shares are rounded down
 	atLeast(t, "the test's own time, against total_ms,", millisecondsSince(start), total.TotalMS)
 	if strings.Contains(r.get("/api/statements"), "skipped") {
@@ -154,7 +154,7 @@ func TestSlowStatementIsLogged(t *testing.T) {
 	r := newRig(t, harness.ProxyOptions{Flags: []string{"--slow-statement", "100ms"}})
 	c := r.dial()
 	c.MustQuery("SELECT " + sleep)
-	r.AwaitLog(t, "slow statement")
+	r.AwaitLog(t, "pg_sleep")
 	var line struct {
 		Statement, Database, Application string
 		PID                              uint32

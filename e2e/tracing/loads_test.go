@@ -60,7 +60,7 @@ func TestLoadIsFollowedThroughItsPhases(t *testing.T) {
 	statement := r.statement("copy", 1)
 	atLeast(t, "client_ms", statement.ClientMS, delayMS)
 	atLeast(t, "server_ms", statement.ServerMS, delayMS)
-	if all := await(r, "/api/summary", func(telemetry.Summary) bool { return true }); all.Calls != 1 || all.Rows != 1000 {
+	if all := r.summary(1); all.Rows != 1000 {
 		t.Errorf("the proxy's own statements must not count: %+v", all)
 	}
 }

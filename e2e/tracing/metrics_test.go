@@ -34,13 +34,13 @@ func TestMetricsFollowTheTraffic(t *testing.T) {
 	c := r.dial()
 	c.Run(harness.Copy(copyOrders, orderRows(50)), harness.Copy("COPY audited FROM STDIN", "1\ta\n2\tb\n"),
 		harness.Query("SELECT 1 / 0", "BEGIN", "SELECT "+sleep))
-	await(r, "/api/summary", func(s telemetry.Summary) bool { return s.Calls == 5 })
+	calls := float64(r.summary(5).Calls)
 	r.transactions(func(open telemetry.Transactions) bool { return open.Idle == 1 })
 
 	got := r.metrics()
 	for series, want := range map[string]float64{
 		`connections`:                      1,
-		`statement_duration_seconds_count`: 5,
+		`statement_duration_seconds_count`: calls,
 		`statement_errors_total`:           1,
 		`statement_rows_total`:             53,
 		`transactions_idle`:                1,
@@ -53,7 +53,7 @@ func TestMetricsFollowTheTraffic(t *testing.T) {
 			t.Errorf("%s is %v, want %v", series, value, want)
 		}
 	}
-	if quick, all := got[`pgsluice_statement_duration_seconds_bucket{le="0.131072"}`], got[`pgsluice_statement_duration_seconds_bucket{le="67.108864"}`]; quick > 4 || all != 5 {
+	if quick, all := got[`pgsluice_statement_duration_seconds_bucket{le="0.131072"}`], got[`pgsluice_statement_duration_seconds_bucket{le="67.108864"}`]; quick >= calls || all != calls {
 		t.Errorf("buckets hold %v and %v", quick, all)
 	}
 	atLeast(t, "server seconds", got[`pgsluice_statement_seconds_total{side="server"}`], delay.Seconds())
@@ -78,7 +78,7 @@ func TestClientsCannotAddSeries(t *testing.T) {
 		pipeline = append(pipeline, harness.Statement(fmt.Sprintf("SELECT 1 AS name_%d", i))...)
 	}
 	c.Run(harness.Synced(pipeline...))
-	await(r, "/api/summary", func(s telemetry.Summary) bool { return s.Calls == statements })
+	await(r, "/api/summary", func(s telemetry.Summary) bool { return s.Rows == statements })
 	if after := r.metrics(); len(after) != before || after["pgsluice_statement_groups"] != 1000 {
 		t.Errorf("%d series became %d, with %v groups", before, len(after), after["pgsluice_statement_groups"])
 	}

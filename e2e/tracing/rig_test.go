@@ -109,6 +109,20 @@ func (r *rig) statement(word string, calls uint64) telemetry.Statement {
 	return all[slices.IndexFunc(all, wanted)]
 }
 
+// summary waits until the proxy has counted that many statements. A slow login
+// makes the driver send an empty one of its own, which is left out.
+func (r *rig) summary(calls uint64) telemetry.Summary {
+	r.t.Helper()
+	return await(r, "/api/summary", func(total telemetry.Summary) bool {
+		for _, s := range await(r, "/api/statements", func([]telemetry.Statement) bool { return true }) {
+			if s.Statement == "" {
+				total.Calls -= s.Calls
+			}
+		}
+		return total.Calls == calls
+	})
+}
+
 func (r *rig) loads(accept func(telemetry.Loads) bool) telemetry.Loads {
 	r.t.Helper()
 	return await(r, "/api/loads", accept)

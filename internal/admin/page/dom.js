@@ -31,7 +31,7 @@ export function show(id, ...children) {
 
 export const empty = (text) => h("p", "empty", text);
 export const badge = (tone, text) => h("span", `badge ${tone}`, text);
-export const sql = (text) => h("code", { className: "sql", title: text }, text || "(unknown statement)");
+export const sql = (text) => h("code", { className: "sql", title: text }, text || "(no text)");
 
 export function table(headings, rows) {
   return h("div", "scroll", h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows)));
