@@ -28,3 +28,12 @@ lint:
 
 bench:
 	go run ./e2e/bench
+
+.PHONY: test-clients test-pgx
+
+test-clients:
+	@sh e2e/clients/install.sh
+	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -tags clients -count=1 ./e2e/clients $(TESTFLAGS)
+
+test-pgx:
+	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -tags pgxsuite -count=1 -v -timeout 30m ./e2e/pgxsuite $(TESTFLAGS)

@@ -1,0 +1,30 @@
+#!/bin/sh
+# Installs the clients under test: Debian's packages, and the rest in bin/clients.
+set -eu
+cd "$(dirname "$0")/../.."
+
+missing=
+for package in python3-psycopg2 python3-psycopg python3-asyncpg python3-sqlalchemy python3-django libpostgresql-jdbc-java; do
+	dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+done
+command -v javac >/dev/null || missing="$missing default-jdk-headless"
+command -v npm >/dev/null || missing="$missing npm"
+
+if [ -n "$missing" ]; then
+	if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+		echo "The client tests need Debian's packages. Run: sudo apt-get install$missing" >&2
+		exit 1
+	fi
+	apt-get update -qq
+	# shellcheck disable=SC2086 # one word per package
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null
+fi
+
+mkdir -p bin/clients
+modules="pg@8.23.1 pg-copy-streams@7.0.0"
+if [ "$(cat bin/clients/modules 2>/dev/null)" != "$modules" ]; then
+	# shellcheck disable=SC2086 # one word per module
+	npm install --prefix bin/clients --no-save --no-audit --no-fund --ignore-scripts $modules
+	echo "$modules" >bin/clients/modules
+fi
+javac -cp /usr/share/java/postgresql.jar -d bin/clients/classes e2e/clients/testdata/Load.java
