@@ -107,12 +107,16 @@ func (p *Proxy) turnAway(client *login.Client, err error) {
 			Hint:    "The limit is --login-timeout.",
 		}
 	}
-	p.log.Warn("login failed", "client", client.Conn.RemoteAddr().String(), "user", client.User, "database", client.Database, "error", err)
+	p.log.Warn("login failed", "client", client.Conn.RemoteAddr().String(),
+		"user", clipName(client.User), "database", clipName(client.Database), "error", err)
 	p.recorder.Refused(refusalLabel(err))
 	if refusal, ok := errors.AsType[*login.Refusal](err); ok {
 		refusal.Send(client.Conn)
 	}
 }
+
+// clipName keeps a stranger from writing a whole start-up packet to the log.
+func clipName(name string) string { return fmt.Sprintf("%.63s", name) }
 
 var refusalLabels = map[string]string{
 	login.CodeProtocolViolation:  "protocol",

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgsluice/internal/login"
+)
+
+func TestManualListsEveryFlagWithItsDefault(t *testing.T) {
+	page, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	documented := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `--([a-z-]+)[^`]*` \\| (?:`([^`]*)` )?").FindAllStringSubmatch(string(page), -1) {
+		documented[row[1]] = row[2]
+	}
+	for _, command := range newParser(&commandLine{}).Model.Children {
+		if command.Name != "serve" {
+			continue
+		}
+		for _, flag := range command.Flags {
+			if got, ok := documented[flag.Name]; !ok || got != flag.Default {
+				t.Errorf("--%s: the manual has the default %q (listed: %v), want %q", flag.Name, got, ok, flag.Default)
+			}
+			delete(documented, flag.Name)
+			if want := "PGSLUICE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); !slices.Equal(flag.Envs, []string{want}) {
+				t.Errorf("--%s reads %q, want %s", flag.Name, flag.Envs, want)
+			}
+		}
+	}
+	if len(documented) > 0 {
+		t.Errorf("the manual lists flags that do not exist: %q", documented)
+	}
+	for _, limit := range []string{
+		fmt.Sprintf("| %d bytes |", login.MaxStartupSize),
+		fmt.Sprintf("| %d bytes |", login.MaxAnswerSize),
+		fmt.Sprintf("| %v |", login.ConnectTimeout),
+	} {
+		if !strings.Contains(strings.ReplaceAll(string(page), ",", ""), limit) {
+			t.Errorf("the table of limits lacks %q", limit)
+		}
+	}
+}
+
+func TestByteSize(t *testing.T) {
+	const invalid = -1
+	for text, want := range map[string]byteSize{
+		"512": 512, "4kB": 4 << 10, "64MiB": 64 << 20, "64 MB": 64 << 20, "2g": 2 << 30,
+		"": invalid, "MiB": invalid, "-1": invalid, "1.5GiB": invalid, "1TiB": invalid, "9000000000GiB": invalid,
+	} {
+		var got byteSize
+		if got.UnmarshalText([]byte(text)) != nil {
+			got = invalid
+		}
+		if got != want {
+			t.Errorf("%q: got %d, want %d", text, got, want)
+		}
+	}
+}

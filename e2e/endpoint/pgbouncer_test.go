@@ -1,0 +1,145 @@
+package endpoint
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"pgsluice/e2e/harness"
+	"pgsluice/internal/pgtest/testdb"
+)
+
+// startPgBouncer has one server connection, so each client gets the last one's.
+// Its reset query is empty, so that it hides nothing that was left behind.
+func startPgBouncer(t *testing.T, db *testdb.DB, upstream, mode string) string {
+	t.Helper()
+	addr := harness.FreeAddr(t)
+	host, port, _ := net.SplitHostPort(addr)
+	upstreamHost, upstreamPort, _ := net.SplitHostPort(upstream)
+	dir := daemonDir(t, map[string]string{
+		"users.txt": fmt.Sprintf("%q %q\n", db.Server.User, db.Server.Password),
+		"pgbouncer.ini": fmt.Sprintf(`
+[databases]
+* = host=%s port=%s
+[pgbouncer]
+listen_addr = %s
+listen_port = %s
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = users.txt
+pool_mode = %s
+default_pool_size = 1
+server_reset_query =
+`, upstreamHost, upstreamPort, host, port, mode),
+	})
+	startDaemon(t, dir, addr, "pgbouncer", "pgbouncer.ini")
+	return addr
+}
+
+// pooled is a chain of PgBouncer and the proxy, in either order.
+type pooled struct {
+	db    *testdb.DB
+	proxy *harness.Proxy
+	entry string // the URL of the whole chain
+	pool  string // PgBouncer's URL
+}
+
+func eachPoolerChain(t *testing.T, test func(*testing.T, pooled)) {
+	for _, mode := range []string{"session", "transaction"} {
+		for _, place := range []string{"in front", "behind"} {
+			t.Run(mode+" mode "+place, func(t *testing.T) {
+				t.Parallel()
+				chain := pooled{db: testdb.New(t, schema)}
+				if server := chain.db.Server.Addr(); place == "behind" {
+					pool := startPgBouncer(t, chain.db, server, mode)
+					chain.proxy = harness.StartProxy(t, pool, "--min-rows", "1")
+					chain.entry, chain.pool = chain.db.URLVia(chain.proxy.Addr), chain.db.URLVia(pool)
+				} else {
+					chain.proxy = harness.StartProxy(t, server, "--min-rows", "1")
+					chain.pool = chain.db.URLVia(startPgBouncer(t, chain.db, chain.proxy.Addr, mode))
+					chain.entry = chain.pool
+				}
+				test(t, chain)
+			})
+		}
+	}
+}
+
+const insertSelect = "INSERT INTO c SELECT g, 1 + g % 3 FROM generate_series(1, 100) g"
+
+func TestPgBouncerLoadsAreAccelerated(t *testing.T) {
+	t.Parallel()
+	eachPoolerChain(t, func(t *testing.T, chain pooled) {
+		copyRows := harness.Copy("COPY c FROM STDIN", strings.Repeat("1\t2\n", 100))
+		for range 2 { // The second client finds whatever the first has left on the server connection.
+			c := harness.Dial(t, chain.entry)
+			replies := c.Run(copyRows, harness.Query(insertSelect), harness.Extended(insertSelect),
+				harness.Query("BEGIN"), copyRows, harness.Query("COMMIT"))
+			wantList(t, replies.Tags(), "COPY 100", "INSERT 0 100", "INSERT 0 100", "BEGIN", "COPY 100", "COMMIT")
+			c.Close()
+		}
+		if checks := harness.TakeChecks(t, chain.db); checks.Native != 0 || checks.Lookups == 0 {
+			t.Errorf("not all accelerated: %+v\n%+v", checks, chain.proxy.VerdictsIn(t, chain.db.Name, 0))
+		}
+
+		application := "pooled_" + chain.db.Name
+		c := harness.Dial(t, chain.entry+"&application_name="+application)
+		wantList(t, c.MustQuery("SELECT count(*) FROM c").Rows(), "800")
+		c.Send(harness.Q(sleep))
+		awaitSleeper(t, chain.db.Server, application)
+		c.Cancel()
+		wantList(t, c.Await(harness.Ready).Errors(), "57014")
+	})
+}
+
+// A second client queues for the only server connection while a bracket is open on it.
+func TestPgBouncerNeverHandsOnAnOpenBracket(t *testing.T) {
+	t.Parallel()
+	eachPoolerChain(t, func(t *testing.T, chain pooled) {
+		const probe = "SELECT current_setting('session_replication_role'); INSERT INTO c VALUES (0, 9)"
+		finish := func(data string, last harness.Message, codes ...string) harness.Step {
+			return func(r *harness.Run) {
+				r.Send(append(harness.CopyData(data), last)...)
+				wantList(t, r.Await(harness.Ready).Errors(), codes...)
+			}
+		}
+		begin := harness.Steps(harness.Send(harness.Q("COPY c FROM STDIN")), harness.Await(harness.CopyIn))
+		// Here an earlier ReadyForQuery is still due when the load arrives.
+		beginPipelined := harness.Steps(
+			harness.Send(harness.Q("SELECT pg_sleep(0.05)"), harness.Q("COPY c FROM STDIN")), harness.Await(harness.CopyIn))
+		for _, c := range []struct {
+			name       string
+			begin, end harness.Step
+		}{
+			{"success", begin, finish("1\t1\n", &pgproto3.CopyDone{})},
+			{"bad key", begin, finish("2\t9\n", &pgproto3.CopyDone{}, "23503")},
+			{"bad row", begin, finish("x\n", &pgproto3.CopyDone{}, "22P02")},
+			{"CopyFail", begin, finish("2\t9\n", &pgproto3.CopyFail{Message: "no"}, "57014")},
+			{"behind a query", beginPipelined, finish("2\t9\n", &pgproto3.CopyDone{}, "23503")},
+			{"client vanishes", begin, func(r *harness.Run) { r.Send(harness.CopyData("2\t9\n")...); r.AwaitSent() }},
+			{"proxy killed", begin, func(r *harness.Run) { r.Send(harness.CopyData("2\t9\n")...); r.AwaitSent(); chain.proxy.Kill() }},
+		} {
+			if c.name == "proxy killed" && chain.entry == chain.pool {
+				continue // The pool's server connection dies with it.
+			}
+			loader, other := harness.Dial(t, chain.entry), harness.Dial(t, chain.pool)
+			loader.Run(c.begin)
+			other.Send(harness.Q(probe))
+			other.AwaitSent()
+			loader.Run(c.end)
+			loader.Close()
+			replies := other.Await(harness.Ready)
+			if got := fmt.Sprint(replies.Rows(), replies.Errors()); got != "[origin] [23503]" {
+				t.Errorf("%s: the next client got:\n%s", c.name, replies)
+			}
+			other.Close()
+		}
+		if v := chain.proxy.VerdictsIn(t, chain.db.Name, 1)[0]; !v.Accelerated {
+			t.Errorf("no bracket was opened: %+v", v)
+		}
+		wantList(t, harness.Dial(t, chain.db.URL()).MustQuery("TABLE c").Rows(), "1|1")
+	})
+}
