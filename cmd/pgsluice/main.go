@@ -18,6 +18,7 @@ const (
 
 type commandLine struct {
 	Serve   serveCommand   `cmd:"" help:"Run the proxy."`
+	Demo    demoCommand    `cmd:"" help:"Time a load directly and through the proxy, on a throw-away server."`
 	Verify  verifyCommand  `cmd:"" help:"Scan a database for rows that break a foreign key."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
