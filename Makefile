@@ -37,3 +37,7 @@ test-clients:
 
 test-pgx:
 	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -tags pgxsuite -count=1 -v -timeout 30m ./e2e/pgxsuite $(TESTFLAGS)
+
+.PHONY: dist
+dist:
+	sh packaging/dist.sh
