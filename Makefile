@@ -41,3 +41,9 @@ test-pgx:
 .PHONY: dist
 dist:
 	sh packaging/dist.sh
+
+# Random schemas and loads, directly and proxied, with fresh seeds: make soak DURATION=2m MAJOR=13
+DURATION ?= 20m
+.PHONY: soak
+soak:
+	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -count=1 -timeout 0 -v $(TESTFLAGS) ./e2e/generative -soak $(DURATION)

@@ -1,0 +1,46 @@
+package generative
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"pgsluice/e2e/harness"
+)
+
+const foreignKeyViolation = "23503"
+
+// difference returns how the replies to a step differ beyond what is allowed, or "".
+func difference(s step, direct, proxied harness.Replies) string {
+	if s.pipeline && reportsALaterFault(direct, proxied) {
+		return harness.Diff(direct.OfType(harness.Ready).Lines(), proxied.OfType(harness.Ready).Lines())
+	}
+	composed := slices.ContainsFunc(proxied, func(r harness.Reply) bool {
+		return r.Type == harness.Error && r.Fields.Code == foreignKeyViolation && r.Fields.Line == 0
+	})
+	return harness.Diff(transcript(s, direct, composed), transcript(s, proxied, composed))
+}
+
+// reportsALaterFault: of two faulty rows in a pipeline, the bad key can go unreported if the later
+// row fails for another reason before the keys are checked.
+func reportsALaterFault(direct, proxied harness.Replies) bool {
+	return slices.Equal(direct.Errors(), []string{foreignKeyViolation}) && len(proxied.Errors()) == 1 &&
+		proxied.Errors()[0] != foreignKeyViolation && len(proxied.Tags()) > len(direct.Tags())
+}
+
+// transcript leaves out the place in Postgres's source if the proxy composed the error.
+func transcript(s step, replies harness.Replies, composed bool) []string {
+	lines := replies.Lines()
+	for i, reply := range replies {
+		if reply.Type == harness.Error && composed {
+			fields := *reply.Fields
+			fields.File, fields.Line, fields.Routine = "", 0, ""
+			lines[i] = fmt.Sprintf("%+v", fields)
+		}
+	}
+	isRow := func(line string) bool { return strings.HasPrefix(line, "DataRow") }
+	if first := slices.IndexFunc(lines, isRow); s.anyOrder && first >= 0 {
+		slices.Sort(lines[first : first+len(replies.OfType(harness.DataRow))])
+	}
+	return lines
+}

@@ -1,0 +1,106 @@
+package generative
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// keyType pairs a parent column's type with a child's. Keys are numbered from 1 to 9.
+type keyType struct {
+	parent, child string
+	oid           uint32   // of the type whose binary form the child takes
+	spellings     []string // formats that turn a number into a key; the parent holds the first
+	nearMiss      string   // a format whose key resembles the first, but need not equal it
+	setup         string
+}
+
+var (
+	intSpellings = []string{"%d", " +%d ", "0%d"}
+	intType      = keyType{"int", "int", pgtype.Int4OID, intSpellings, "-%d", ""}
+	textType     = keyType{"text", "text", pgtype.TextOID, []string{"k\\%d\t\"é',{\n"}, "K\\%d\t\"é',{\n", ""}
+)
+
+var keyTypes = []keyType{
+	intType,
+	textType,
+	{"bigint", "bigint", pgtype.Int8OID, []string{"-%d000000000000"}, "%d000000000000", ""},
+	{"bigint", "smallint", pgtype.Int2OID, intSpellings, "-%d", ""},
+	{"int", "bigint", pgtype.Int8OID, intSpellings, "429496729%d", ""},
+	{"uuid", "uuid", pgtype.UUIDOID, []string{
+		"a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a1%d", "A0EEBC999C0B4EF8BB6D6BB9BD380A1%d",
+	}, "b0eebc99-9c0b-4ef8-bb6d-6bb9bd380a1%d", ""},
+	{"text", "varchar(2)", pgtype.TextOID, []string{"k%d", "k%d  "}, "%d ", ""},
+	{"varchar", `text COLLATE "C"`, pgtype.TextOID, []string{"k%d"}, "k%d ", ""},
+	{"char(4)", "char(3)", pgtype.TextOID, []string{"k%d", "k%d "}, " k%d", ""},
+	{"text", "char(4)", pgtype.TextOID, []string{"k%d", "k%d "}, "K%d", ""},
+	{"char(4)", "varchar", pgtype.TextOID, []string{"k%d", "k%d   "}, "K%d", ""},
+	{"numeric", "numeric", pgtype.NumericOID, []string{"%d.5", "%d.500"}, "%d.51", ""},
+	{"numeric", "numeric(5,0)", pgtype.NumericOID, []string{"%d", "%d.4"}, "%d0.5", ""},
+	{"numeric", "bigint", pgtype.Int8OID, intSpellings, "-%d", ""},
+	{"date", "date", pgtype.DateOID, []string{"2024-01-0%d"}, "2024-02-0%d", ""},
+	{"timestamp", "timestamp(0)", pgtype.TimestampOID, []string{
+		"2024-01-0%d 10:00:00", "2024-01-0%d 10:00:00.4",
+	}, "2024-01-0%d 10:00:00.6", ""},
+	{"timestamptz", "timestamptz", pgtype.TimestamptzOID, []string{
+		"2024-01-0%d 10:00:00+00", "2024-01-0%d 12:00:00+02",
+	}, "2024-01-0%d 10:00:00+02", ""},
+	{"timestamptz", "date", pgtype.DateOID, []string{"2024-01-0%d"}, "2024-02-0%d", ""},
+	{"float8", "float8", pgtype.Float8OID, []string{"%d.25"}, "%d.26", ""},
+	{"citext", "citext", pgtype.TextOID, []string{"Key%d", "kEY%d"}, "Key%d ", "CREATE EXTENSION IF NOT EXISTS citext"},
+	{"label", "label", pgtype.TextOID, []string{"v%d"}, "w%d",
+		"CREATE TYPE label AS ENUM ('v9', 'v8', 'v7', 'v6', 'v5', 'v4', 'v3', 'v2', 'v1', 'w1', 'w2', 'w3')"},
+	{"int", "positive", pgtype.Int4OID, intSpellings, "-%d", "CREATE DOMAIN positive AS int CHECK (VALUE > 0)"},
+}
+
+// cast is the child's type as a cast spells it.
+func (k keyType) cast() string { return strings.Fields(k.child)[0] }
+
+func (k keyType) key(n int) cell { return cell{text: fmt.Sprintf(k.spellings[0], n), oid: k.oid} }
+
+// cell is one value of a row.
+type cell struct {
+	text string
+	oid  uint32
+	null bool
+}
+
+func intCell(n int) cell { return cell{text: strconv.Itoa(n), oid: pgtype.Int4OID} }
+
+func (c cell) literal() string {
+	if c.null {
+		return "NULL"
+	}
+	return "E'" + strings.NewReplacer(`\`, `\\`, "'", "''").Replace(c.text) + "'"
+}
+
+// binary returns the value's binary form, or its text if pgx cannot read that.
+func (c cell) binary() []byte {
+	if c.null {
+		return nil
+	}
+	if c.oid != pgtype.TextOID {
+		var value any
+		if codecs.Scan(c.oid, pgtype.TextFormatCode, []byte(strings.TrimSpace(c.text)), &value) == nil {
+			if encoded, err := codecs.Encode(c.oid, pgtype.BinaryFormatCode, value, nil); err == nil {
+				return encoded
+			}
+		}
+	}
+	return append([]byte{}, c.text...)
+}
+
+var codecs = pgtype.NewMap()
+
+// param returns the value as harness.Bind takes it.
+func (c cell) param(binary bool) any {
+	switch {
+	case c.null:
+		return nil
+	case binary:
+		return c.binary()
+	}
+	return c.text
+}
