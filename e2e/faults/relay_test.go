@@ -1,0 +1,119 @@
+package faults
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+// relay sits between the proxy and the server, where it can stop a load at any step.
+type relay struct {
+	addr string
+	trap atomic.Pointer[trap]
+}
+
+// trap holds back one message. A step is a message that makes the server act, or a ReadyForQuery
+// on its way back.
+type trap struct {
+	stepsLeft atomic.Int64
+	sprung    chan struct{} // closed when the message is held
+	released  chan struct{} // closed to let it go
+	cut       func()        // closes both of the held connection's sockets; set before sprung closes
+}
+
+const (
+	stepsToServer = "QESdc" // Query, Execute, Sync, CopyData, CopyDone
+	stepsToProxy  = "Z"
+)
+
+func startRelay(t *testing.T, upstream string) *relay {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	r := &relay{addr: listener.Addr().String()}
+	go func() {
+		for {
+			proxy, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go r.serve(proxy, upstream)
+		}
+	}()
+	return r
+}
+
+// holdAt sets a trap for the given step, counting from 1.
+func (r *relay) holdAt(step int) *trap {
+	t := &trap{sprung: make(chan struct{}), released: make(chan struct{})}
+	t.stepsLeft.Store(int64(step))
+	r.trap.Store(t)
+	return t
+}
+
+func (r *relay) release() { close(r.trap.Swap(nil).released) }
+
+func (r *relay) serve(proxy net.Conn, upstream string) {
+	defer proxy.Close()
+	server, err := net.Dial("tcp", upstream)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	cut := func() { _, _ = proxy.Close(), server.Close() }
+	if forwardStartup(server, proxy) != nil {
+		return
+	}
+	go func() {
+		// The server gets everything that a dying proxy sent, which is the worst case.
+		r.forward(server, proxy, stepsToServer, cut)
+		_ = server.(*net.TCPConn).CloseWrite()
+	}()
+	r.forward(proxy, server, stepsToProxy, cut)
+}
+
+// forwardStartup passes on the first message, which has no type. It refuses TLS, to see the rest.
+func forwardStartup(server, proxy net.Conn) error {
+	const sslRequestCode = 80877103
+	for {
+		var header [8]byte
+		if _, err := io.ReadFull(proxy, header[:]); err != nil {
+			return err
+		}
+		if binary.BigEndian.Uint32(header[4:]) != sslRequestCode {
+			_, _ = server.Write(header[:])
+			_, err := io.CopyN(server, proxy, int64(binary.BigEndian.Uint32(header[:]))-int64(len(header)))
+			return err
+		}
+		if _, err := proxy.Write([]byte("N")); err != nil {
+			return err
+		}
+	}
+}
+
+// forward copies messages until the source ends. What the destination no longer takes is dropped.
+func (r *relay) forward(destination, source net.Conn, steps string, cut func()) {
+	in := bufio.NewReader(source)
+	for {
+		header, err := in.Peek(5)
+		if err != nil {
+			return
+		}
+		message := make([]byte, 1+binary.BigEndian.Uint32(header[1:]))
+		if _, err := io.ReadFull(in, message); err != nil {
+			return
+		}
+		if t := r.trap.Load(); t != nil && strings.IndexByte(steps, message[0]) >= 0 && t.stepsLeft.Add(-1) == 0 {
+			t.cut = cut
+			close(t.sprung)
+			<-t.released
+		}
+		_, _ = destination.Write(message)
+	}
+}
