@@ -1,16 +1,22 @@
 package copyscan
 
-func (p *lineParser) readQuoted(data []byte) []byte {
+// quotedSpan returns how many bytes come before the next quote or escape character.
+func (p *lineParser) quotedSpan(data []byte) int {
 	quote, escape := p.options.Quote, p.options.Escape
 	end := 0
 	for end < len(data) && data[end] != quote && data[end] != escape {
 		end++
 	}
+	return end
+}
+
+func (p *lineParser) readQuoted(data []byte) []byte {
+	end := p.quotedSpan(data)
 	p.keepData(data[:end])
 	switch {
 	case end == len(data):
 		return nil
-	case data[end] == escape:
+	case data[end] == p.options.Escape:
 		p.state = afterEscape
 	default:
 		p.state = inField

@@ -114,7 +114,7 @@ func (p *lineParser) close() {
 }
 
 func (p *lineParser) startLine(data []byte) []byte {
-	if p.ending == endsLF {
+	if p.ending == endsLF || p.ending == endsCRLF {
 		data = p.readPlainRows(data)
 	}
 	switch {
@@ -124,39 +124,6 @@ func (p *lineParser) startLine(data []byte) []byte {
 		return data[1:]
 	default:
 		p.state = inField
-	}
-	return data
-}
-
-// readPlainRows is the fast path: it reports, without copying, the whole rows at the start of data
-// that have no quote or escape, and returns the rest.
-func (p *lineParser) readPlainRows(data []byte) []byte {
-	special, last := &p.special, len(p.slots)-1
-	for len(data) > 0 && data[0] != '\\' {
-		end := 0
-		for column, slot := range p.slots {
-			start := end
-			for end < len(data) && !special[data[end]] {
-				end++
-			}
-			terminator := p.options.Delimiter
-			if column == last {
-				terminator = '\n'
-			}
-			if end == len(data) || data[end] != terminator {
-				return data
-			}
-			if slot != unwanted {
-				field := data[start:end]
-				if len(field) > maxFieldBytes || string(field) == p.options.Null {
-					return data
-				}
-				p.fields[slot] = field
-			}
-			end++
-		}
-		p.endRow()
-		data = data[end:]
 	}
 	return data
 }
