@@ -28,7 +28,11 @@ func (g *generator) drawBatch(reuseIDs bool, mostFlaws int) batch {
 			rows = append(rows, g.drawRow(g.lastID))
 		}
 	}
-	for range min(mostFlaws, pick(g, "flaws", 0, 0, 0, 0, 0, 1, 1, 2)) {
+	flaws := pick(g, "flaws", 0, 0, 0, 0, 0, 1, 1, 2)
+	if g.childrenFirst {
+		flaws++
+	}
+	for range min(flaws, mostFlaws) {
 		g.spoil(pick(g, "spoiled row", rows...))
 	}
 	b := batch{columns: g.columns}
@@ -74,7 +78,12 @@ func (g *generator) drawRow(id int) row {
 func (g *generator) spoil(r row) {
 	key := pick(g, "spoiled key", g.keys...)
 	c := pick(g, "spoiled column", key.columns...)
-	switch pick(g, "flaw", "late", "late", "absent", "near miss", "mismatch", "null", "neighbour", "duplicate", "check", "syntax", "empty") {
+	flaw := "late"
+	if !g.childrenFirst {
+		flaw = pick(g, "flaw", "late", "absent", "absent", "near miss", "near miss", "mismatch", "null", "neighbour",
+			"duplicate", "check", "syntax", "empty")
+	}
+	switch flaw {
 	case "late":
 		for _, c := range key.columns {
 			r[c.name] = c.key(lateKey)

@@ -43,6 +43,7 @@ type generator struct {
 	lastID        int
 	prepared      map[string]string // statement names by SQL
 	inTransaction bool
+	childrenFirst bool   // rows refer to late parents, and have no other flaw
 	undo          string // reverses the latest hazard
 }
 
@@ -72,7 +73,7 @@ func (s *scenario) GoString() string { return "\n" + s.String() }
 
 // drawEpisode starts and ends outside a transaction.
 func (g *generator) drawEpisode() {
-	switch pick(g, "episode", "load", "transaction", "load", "transaction", "ddl", "session") {
+	switch pick(g, "episode", "load", "transaction", "load", "transaction", "children first", "ddl", "session") {
 	case "load":
 		g.add(g.drawLoad())
 		if strings.Contains(g.steps[len(g.steps)-1].text, "BEGIN") {
@@ -80,6 +81,8 @@ func (g *generator) drawEpisode() {
 		}
 	case "transaction":
 		g.drawTransaction()
+	case "children first":
+		g.drawChildrenFirst()
 	case "ddl":
 		sql := g.drawDDL()
 		g.add(step{text: "on another connection: " + sql, run: func(r *harness.Run) { r.Aside().Query(sql) }})
@@ -99,24 +102,46 @@ func (g *generator) drawTransaction() {
 	g.add(query(pick(g, "begin", "BEGIN", "BEGIN", "BEGIN", "BEGIN; SET CONSTRAINTS ALL DEFERRED", "BEGIN; SAVEPOINT s",
 		"BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ")))
 	for range g.between("actions", 1, 5) {
-		switch pick(g, "action", "load", "load", "guarded load", "bystander", "constraints", "savepoint", "ddl") {
+		switch pick(g, "action", "load", "guarded load", "guarded load", "guarded load", "bystander", "constraints", "savepoint", "ddl") {
 		case "load":
 			g.add(g.drawLoad())
 		case "guarded load":
-			g.add(query("SAVEPOINT s"), g.drawLoad(), query(pick(g, "then", "RELEASE s", "ROLLBACK TO s")))
+			g.add(query("SAVEPOINT s"), g.drawLoad(), pick(g, "then", leaveSavepoint, leaveSavepoint, query("ROLLBACK TO s")))
 		case "bystander":
 			g.add(query(g.drawBystander()))
 		case "constraints":
 			g.add(query(fmt.Sprintf("SET CONSTRAINTS %s %s", pick(g, "which", "ALL", "ALL", g.keys[0].name),
 				pick(g, "when", "DEFERRED", "IMMEDIATE"))))
 		case "savepoint":
-			g.add(query(pick(g, "savepoint", "SAVEPOINT s", "SAVEPOINT s", "ROLLBACK TO s")))
+			g.add(query(pick(g, "savepoint", "SAVEPOINT s", "SAVEPOINT s; RELEASE s", "SAVEPOINT s", "ROLLBACK TO s")))
 		case "ddl":
 			g.add(query(g.drawDDL()))
 		}
 	}
 	g.add(query(pick(g, "end", "COMMIT", "COMMIT", "COMMIT", "ROLLBACK")))
 	g.inTransaction = false
+}
+
+var leaveSavepoint = step{text: "RELEASE s, or ROLLBACK TO s if that fails", run: func(r *harness.Run) {
+	if r.Query("RELEASE s").Errors() != nil {
+		r.Query("ROLLBACK TO s")
+	}
+}}
+
+// drawChildrenFirst loads rows whose parents come later, if at all, as deferred keys allow.
+func (g *generator) drawChildrenFirst() {
+	g.inTransaction, g.childrenFirst = true, true
+	g.add(query("BEGIN; SET CONSTRAINTS ALL DEFERRED"))
+	for range g.between("loads", 1, 2) {
+		g.add(g.drawLoad())
+	}
+	for _, key := range g.keys {
+		if !g.chance("parent never comes", 5) {
+			g.add(query(key.insertParents(lateKey, lateKey)))
+		}
+	}
+	g.add(query(pick(g, "end", "COMMIT", "SET CONSTRAINTS ALL IMMEDIATE; COMMIT")), query("ROLLBACK"))
+	g.inTransaction, g.childrenFirst = false, false
 }
 
 func (g *generator) drawLoad() step {

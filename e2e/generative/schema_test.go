@@ -71,7 +71,7 @@ func (g *generator) declare(format string, args ...any) {
 }
 
 func (g *generator) drawTiming() string {
-	return pick(g, "timing", "", "", "", "DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED")
+	return pick(g, "timing", "", "", "DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED")
 }
 
 func (g *generator) drawForeignKey(name string) {
