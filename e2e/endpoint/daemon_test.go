@@ -17,7 +17,7 @@ const nobody = 65534
 // daemonDir has a path short enough for a socket, and belongs to the daemon's user.
 func daemonDir(t *testing.T, files map[string]string) string {
 	t.Helper()
-	dir := must(os.MkdirTemp("/tmp", "pgsluice-"))(t) //nolint:usetesting // Another user cannot enter t.TempDir.
+	dir := must(os.MkdirTemp("/tmp", "pgsluice-"))(t) // Another user cannot enter t.TempDir.
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	paths := []string{dir}
 	for name, content := range files {

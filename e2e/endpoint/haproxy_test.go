@@ -112,7 +112,7 @@ func TestHAProxyRollingRestartUnderLoad(t *testing.T) {
 		for range 5 {
 			id := batches.Add(1)
 			if err := conn.Exec(t.Context(), "BEGIN").Close(); err != nil {
-				return nil //nolint:nilerr // Between transactions is where a drain ends a connection.
+				return nil // Between transactions is where a drain ends a connection.
 			}
 			rows := strings.NewReader(strings.Repeat(fmt.Sprintf("%d\t%d\n", id, 1+id%3), 200))
 			if _, err := conn.CopyFrom(t.Context(), rows, "COPY c FROM STDIN"); err != nil {

@@ -55,7 +55,7 @@ func upstreamTLS(address Address, mode SSLMode, caFile string) (*tls.Config, err
 		RootCAs:            roots,
 		MinVersion:         tls.VersionTLS12,
 		NextProtos:         []string{alpnProtocol},
-		InsecureSkipVerify: mode != SSLVerifyFull, //nolint:gosec // That is what the weaker modes mean.
+		InsecureSkipVerify: mode != SSLVerifyFull, // The weaker modes mean just that.
 	}
 	if roots != nil && mode != SSLVerifyFull {
 		config.VerifyConnection = func(state tls.ConnectionState) error {
@@ -76,7 +76,7 @@ func loadRoots(mode SSLMode, caFile string) (*x509.CertPool, error) {
 	case caFile == systemRoots:
 		return x509.SystemCertPool()
 	}
-	pem, err := os.ReadFile(caFile) //nolint:gosec // The operator names the file.
+	pem, err := os.ReadFile(caFile)
 	if err != nil {
 		return nil, fmt.Errorf("--upstream-ca: %w", err)
 	}
