@@ -94,7 +94,7 @@ func (c Config) check() error {
 	return nil
 }
 
-// checkTempDir fails now, and not in the middle of the first load that spills.
+// checkTempDir finds out now, and not in the middle of the first load that spills.
 func checkTempDir(dir string) error {
 	file, err := os.CreateTemp(dir, "pgsluice-")
 	if err != nil {

@@ -162,6 +162,9 @@ func (p *Proxy) Serve() {
 	}
 	p.log.Info("listening", "listen", p.Addr(), "admin", p.AdminAddr(), "upstream", p.upstream.Target,
 		"mode", string(p.config.Mode), "tls", p.config.TLSCert != "", "version", p.config.Version)
+	if err := checkTempDir(p.config.TempDir); err != nil && p.config.Mode == ModeOn {
+		p.log.Warn("loads that outgrow --memory-budget will fail", "error", err)
+	}
 	for {
 		conn, err := p.listener.Accept()
 		switch {

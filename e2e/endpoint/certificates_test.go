@@ -36,6 +36,7 @@ func issue(name string, signer *identity) *identity {
 		Subject:   pkix.Name{CommonName: name},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		DNSNames:    []string{"127.0.0.1"}, // Before 15, libpq ignores IPAddresses.
 		IsCA:        signer == nil, BasicConstraintsValid: true,
 	}
 	if signer == nil {

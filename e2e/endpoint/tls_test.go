@@ -50,6 +50,7 @@ func TestSCRAMInEveryTLSCombination(t *testing.T) {
 		}},
 		"different certificates": {proxyIdentity.flags(t), map[string]string{
 			plain: seesTLS, unbound: seesTLS, secured: cannotBind, bound: "--terminate-scram",
+			"sslmode=prefer":         seesTLS, // libpq tries again in plaintext
 			secured + " user=by_md5": seesTLS, secured + " user=by_password": seesTLS,
 		}},
 		"different certificates, terminated": {proxyIdentity.flags(t, "--terminate-scram"), map[string]string{
@@ -57,6 +58,7 @@ func TestSCRAMInEveryTLSCombination(t *testing.T) {
 			secured + " password=mistaken":                                   "password authentication failed",
 			secured + " user=prepped password='" + preppedPassword + "'":     seesTLS,
 			secured + " user=unprepped password='" + unpreppedPassword + "'": seesTLS,
+			secured + " require_auth=scram-sha-256":                          "requested a cleartext password",
 			// A plaintext client is never asked for its password.
 			plain + " require_auth=scram-sha-256": seesTLS,
 		}},
