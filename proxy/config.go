@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"pgsluice/internal/login"
+	"pgsluice/internal/upsert"
 )
 
 // Mode says how much the proxy does beyond relaying.
@@ -25,6 +26,7 @@ const (
 const (
 	DefaultListen         = "127.0.0.1:6543"
 	DefaultMinRows        = 1000
+	DefaultMinUpserts     = upsert.DefaultMinUses
 	DefaultMemoryBudget   = 64 << 20
 	DefaultInspectLimit   = 16 << 20
 	DefaultMaxConnections = 5000
@@ -40,6 +42,7 @@ type Config struct {
 
 	Mode             Mode
 	MinRows          int
+	MinUpserts       int
 	Include, Exclude []string
 	Notices          bool
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/session"
+	"pgsluice/internal/upsert"
 	"pgsluice/rewrite"
 )
 
@@ -24,6 +25,9 @@ func newFeatures(c Config) (*features, error) {
 		return f, nil
 	}
 	// The upsert router goes first, then the accelerator.
+	f.attachers = append(f.attachers, upsert.NewRouter(upsert.Config{
+		Observe: c.Mode == ModeObserve, MinUses: c.MinUpserts, Tables: tables, Notices: c.Notices,
+	}).Attach)
 	return f, nil
 }
 

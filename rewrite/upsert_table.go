@@ -17,6 +17,14 @@ const (
 	lookupsPerSavepoint = 4
 )
 
+// JudgeUpsertServer declines the majors whose catalogs and locking are untested.
+func JudgeUpsertServer(major int) *Decline {
+	if major < 12 || major > 18 {
+		return serverVersion.Because(fmt.Sprint("major ", major))
+	}
+	return nil
+}
+
 // JudgeUpsertTable says why no upsert into a table would be routed, or returns
 // nil if those into at least one leaf would. It takes what catalog.PartitionTree returns.
 func JudgeUpsertTable(tree []catalog.Partition) *Decline {

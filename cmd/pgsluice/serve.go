@@ -24,11 +24,12 @@ type serveCommand struct {
 	Upstream string `env:"PGSLUICE_UPSTREAM" required:"" placeholder:"HOST:PORT|SOCKET_DIR" help:"The PostgreSQL server. A socket directory may end in :PORT."`
 	Admin    string `env:"PGSLUICE_ADMIN" placeholder:"HOST:PORT" help:"Address for the status page, metrics and health checks. Off unless given."`
 
-	Mode    string   `group:"Acceleration" env:"PGSLUICE_MODE" enum:"on,observe,off" default:"on" help:"on accelerates, observe only gives verdicts, off only relays and traces."`
-	MinRows int      `group:"Acceleration" env:"PGSLUICE_MIN_ROWS" default:"${min_rows}" help:"Leave smaller statements alone."`
-	Include []string `group:"Acceleration" env:"PGSLUICE_INCLUDE" placeholder:"PATTERN" help:"Accelerate only tables that match, such as sales.*."`
-	Exclude []string `group:"Acceleration" env:"PGSLUICE_EXCLUDE" placeholder:"PATTERN" help:"Never accelerate tables that match."`
-	Notices bool     `group:"Acceleration" env:"PGSLUICE_NOTICES" help:"Send each verdict to the client as a NOTICE."`
+	Mode       string   `group:"Acceleration" env:"PGSLUICE_MODE" enum:"on,observe,off" default:"on" help:"on accelerates, observe only gives verdicts, off only relays and traces."`
+	MinRows    int      `group:"Acceleration" env:"PGSLUICE_MIN_ROWS" default:"${min_rows}" help:"Leave smaller statements alone."`
+	MinUpserts int      `group:"Acceleration" env:"PGSLUICE_MIN_UPSERTS" default:"${min_upserts}" help:"Leave a prepared upsert alone until it has run this often on its connection."`
+	Include    []string `group:"Acceleration" env:"PGSLUICE_INCLUDE" placeholder:"PATTERN" help:"Accelerate only tables that match, such as sales.*."`
+	Exclude    []string `group:"Acceleration" env:"PGSLUICE_EXCLUDE" placeholder:"PATTERN" help:"Never accelerate tables that match."`
+	Notices    bool     `group:"Acceleration" env:"PGSLUICE_NOTICES" help:"Send each verdict to the client as a NOTICE."`
 
 	TLSCert          string `group:"Security" env:"PGSLUICE_TLS_CERT" placeholder:"FILE" help:"PEM certificate chain shown to clients. SIGHUP reloads it."`
 	TLSKey           string `group:"Security" env:"PGSLUICE_TLS_KEY" placeholder:"FILE" help:"Its private key."`
@@ -55,6 +56,7 @@ type serveCommand struct {
 var serveDefaults = kong.Vars{
 	"listen":          proxy.DefaultListen,
 	"min_rows":        strconv.Itoa(proxy.DefaultMinRows),
+	"min_upserts":     strconv.Itoa(proxy.DefaultMinUpserts),
 	"memory_budget":   fmt.Sprintf("%dMiB", proxy.DefaultMemoryBudget>>20),
 	"inspect_limit":   fmt.Sprintf("%dMiB", proxy.DefaultInspectLimit>>20),
 	"max_connections": strconv.Itoa(proxy.DefaultMaxConnections),
@@ -66,6 +68,8 @@ func (c *serveCommand) Validate() error {
 	switch {
 	case c.MinRows < 1:
 		return errors.New("--min-rows must be at least 1")
+	case c.MinUpserts < 1 || c.MinUpserts > 1e6:
+		return errors.New("--min-upserts must be from 1 to 1000000")
 	case c.MaxConnections < 1:
 		return errors.New("--max-connections must be at least 1")
 	case c.MemoryBudget < 1:
@@ -142,7 +146,8 @@ func (c *serveCommand) config(log *slog.Logger) proxy.Config {
 	return proxy.Config{
 		Listen: c.Listen, Upstream: c.Upstream, Admin: c.Admin,
 
-		Mode: proxy.Mode(c.Mode), MinRows: c.MinRows, Include: c.Include, Exclude: c.Exclude, Notices: c.Notices,
+		Mode: proxy.Mode(c.Mode), MinRows: c.MinRows, MinUpserts: c.MinUpserts,
+		Include: c.Include, Exclude: c.Exclude, Notices: c.Notices,
 
 		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSRequired: c.TLSRequired,
 		UpstreamSSLMode: c.UpstreamSSLMode, UpstreamCA: c.UpstreamCA,

@@ -37,7 +37,7 @@ func (l *Link) relayReply(x *exchange, h wire.Header) error {
 		x.open, x.outcome = l.queue.take(&x.request), Outcome{}
 	}
 	handled := x.open && x.Handler != nil
-	if !handled && isBulky(h.Type) {
+	if (!handled || x.RelayRows) && isBulky(h.Type) {
 		l.clientMu.Lock()
 		defer l.clientMu.Unlock()
 		l.tally.streaming = true

@@ -37,7 +37,9 @@ type Outcome struct {
 // Route says what happens to a request's replies. The zero Route forwards them.
 type Route struct {
 	Handler Handler
-	Watcher Watcher
+	// RelayRows streams rows and notices to the client, past the Handler.
+	RelayRows bool
+	Watcher   Watcher
 	// Traced counts the request's time towards Query. A traced Query or
 	// Execute, or a traced request that fails, completes one execution.
 	Traced bool

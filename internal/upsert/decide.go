@@ -1,0 +1,237 @@
+package upsert
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/internal/link"
+	"pgsluice/internal/session"
+	"pgsluice/internal/telemetry"
+	"pgsluice/internal/wire"
+	"pgsluice/partcache"
+	"pgsluice/rewrite"
+)
+
+// decideBefore takes one due decision while the client's next message, h,
+// waits. It handles that message only if the client cancels it meanwhile.
+func (c *conn) decideBefore(h wire.Header) (handled bool, err error) {
+	if len(c.due) == 0 {
+		return false, nil
+	}
+	st := c.due[0]
+	c.due = append(c.due[:0], c.due[1:]...)
+	c.TakeCancel()
+	if err := c.decide(st); err != nil || !c.TakeCancel() {
+		return false, err
+	}
+	c.fail(cancelled)
+	if h.Type != wire.Query {
+		return false, nil // the server skips it
+	}
+	c.Send(wire.Sync, link.Route{})
+	return true, c.Skip(h)
+}
+
+// decide looks at a hot statement in a transaction of the proxy's own. The
+// first decision finds its tree; later ones prepare the leaves it was seen to need.
+func (c *conn) decide(st *statement) error {
+	st.misses = 0
+	c.sweep(2 * len(st.wanted))
+	if !c.current(st) {
+		return nil
+	}
+	c.charge(st, 10)
+
+	var quiet session.Result
+	for _, name := range c.garbage {
+		c.SendClose(link.Route{Handler: &quiet}, 'S', name)
+	}
+	c.garbage = c.garbage[:0]
+	c.SendQuery(&quiet, "BEGIN ISOLATION LEVEL READ COMMITTED")
+	target, decline, err := c.consider(st, &quiet)
+	var refusal wire.Report
+	if errors.As(err, &refusal) {
+		st.obstacle, err = rewrite.UpsertUnstable.Because("SQLSTATE "+refusal.Code()), nil
+	}
+	if err == nil {
+		err = c.endTransaction()
+	}
+	if err != nil {
+		return err
+	}
+
+	switch {
+	case decline != nil:
+		c.forget(st)
+		c.charge(st, 10*max(debtOfDecline, st.debt/c.router.config.MinUses))
+		st.doubted = time.Now()
+		c.report(st, target, decline)
+	case !target.Partitioned && refusal == nil:
+		c.forget(st)
+		c.charge(st, 10*debtLimit)
+	case len(st.routes) > 0:
+		c.report(st, target, nil)
+	case st.obstacle != nil && target.Partitioned:
+		c.report(st, target, st.obstacle)
+	}
+	st.wanted, st.obstacle = st.wanted[:0], nil
+	return nil
+}
+
+// consider does the work of decide. A Decline rules the whole statement out.
+func (c *conn) consider(st *statement, begun *session.Result) (target catalog.UpsertTarget, _ *rewrite.Decline, err error) {
+	if err := c.await(begun); err != nil {
+		return target, nil, err
+	}
+	if target, err = catalog.ReadUpsertTarget(c, st.upsert.Target()); err != nil || !target.Partitioned {
+		return target, nil, err
+	}
+	if decline := c.judgeConnection(st, target); decline != nil {
+		return target, decline, nil
+	}
+
+	key := partcache.Key{Database: c.Config.Database, Root: target.OID}
+	tree, err := c.router.trees.Get(c, key, st.doubted)
+	switch {
+	case errors.Is(err, catalog.ErrTooManyPartitions):
+		c.charge(st, 10*debtLimit)
+		return target, rewrite.UpsertTreeSize.Because(""), nil
+	case errors.Is(err, catalog.ErrPartitionNames):
+		return target, rewrite.UpsertEncoding.Because(err.Error()), nil
+	case errors.Is(err, partcache.ErrGone):
+		return catalog.UpsertTarget{}, nil, nil
+	case err != nil:
+		return target, nil, err
+	}
+	if tree != st.tree || !st.doubted.IsZero() {
+		c.charge(st, len(tree.Facts())/2)
+	}
+	st.doubted = time.Time{}
+
+	var decline *rewrite.Decline
+	switch {
+	case tree != st.tree:
+		decline, err = c.examine(st, tree)
+	case len(st.wanted) > 0 && c.router.config.Observe:
+		decline = rewrite.ObserveMode.Because("")
+	case len(st.wanted) > 0:
+		c.charge(st, len(st.wanted))
+		err = c.prepare(st, key, target.Began)
+	}
+	return target, decline, err
+}
+
+func (c *conn) judgeConnection(st *statement, target catalog.UpsertTarget) *rewrite.Decline {
+	settings := c.Settings()
+	switch {
+	case strings.EqualFold(target.Mode, "off"):
+		if len(c.optedOut) < maxDue && !slices.Contains(c.optedOut, st) {
+			c.optedOut = append(c.optedOut, st)
+		}
+		return rewrite.ClientOptOut.Because("")
+	case !c.router.config.Tables.Allows(target.Schema, target.Name):
+		return rewrite.TableExcluded.Because("")
+	case target.BackendPID != c.Config.PID:
+		return rewrite.UpsertPooled.Because("")
+	case settings.ClientEncoding != settings.ServerEncoding || *settings != *st.client.Settings:
+		return rewrite.UpsertEncoding.Because("")
+	case st.upsert.Schema == "" && target.Namesakes > 1:
+		// The client's statement keeps the meaning that the name had when it was parsed.
+		return rewrite.UpsertAmbiguousName.Because("")
+	}
+	return rewrite.JudgeUpsertServer(settings.Major)
+}
+
+// examine works out where the statement's keys come from, on a tree that is new to it.
+func (c *conn) examine(st *statement, tree *partcache.Tree) (*rewrite.Decline, error) {
+	c.forget(st)
+	st.obstacle = nil
+	if decline := cmp.Or(rewrite.JudgeUpsertTable(tree.Facts()), st.upsert.Judge(tree.Root.Partition)); decline != nil {
+		return decline, nil
+	}
+	if err := c.describeParameters(st); err != nil {
+		return nil, err
+	}
+	parameters := make([]uint32, len(st.types)/4)
+	for i := range parameters {
+		parameters[i] = binary.BigEndian.Uint32(st.types[4*i:])
+	}
+	sources := make([]rewrite.KeySource, len(tree.Keys))
+	for i, column := range tree.Keys {
+		var decline *rewrite.Decline
+		if sources[i], decline = st.upsert.KeySource(tree.Root.Partition, column.Name, column.Type, parameters); decline != nil {
+			return decline, nil
+		}
+	}
+	st.tree, st.sources, st.row = tree, sources, make([]catalog.Datum, len(sources))
+	st.routes = map[*partcache.Node]*route{}
+	return nil, nil
+}
+
+// describeParameters asks which types the server gave the client's parameters. They never change.
+func (c *conn) describeParameters(st *statement) error {
+	if st.types != nil {
+		return nil
+	}
+	var result session.Result
+	c.SendDescribe(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
+		if kind == wire.ParameterDescription {
+			st.types = append([]byte{}, body[2:]...)
+		}
+		result.Reply(kind, body)
+	})}, 'S', st.client.Name)
+	return c.await(&result)
+}
+
+// await returns the server's error, if any, among the replies that went to result.
+func (c *conn) await(result *session.Result) error {
+	if _, err := c.Wait(); err != nil {
+		return err
+	}
+	if result.Failure != nil {
+		return result.Failure
+	}
+	return nil
+}
+
+// endTransaction returns the connection to idle, whatever failed. A cancel
+// request can fail the COMMIT itself, hence the further tries.
+func (c *conn) endTransaction() error {
+	var quiet session.Result
+	for range 5 {
+		c.Send(wire.Sync, link.Route{Handler: &quiet})
+		c.SendQuery(&quiet, "COMMIT")
+		c.Send(wire.Sync, link.Route{Handler: &quiet})
+		if state, err := c.Wait(); err != nil || state.Status == 'I' {
+			return err
+		}
+	}
+	return errors.New("cannot end the transaction that prepared an upsert")
+}
+
+const routed = "routed"
+
+// report gives a verdict, unless it repeats the last. A nil Decline means routed.
+func (c *conn) report(st *statement, target catalog.UpsertTarget, decline *rewrite.Decline) {
+	verdict := telemetry.Verdict{Table: target.Schema + "." + target.Name, Accelerated: decline == nil}
+	if decline != nil {
+		verdict.Reason, verdict.Detail, verdict.Fix = decline.Code, cmp.Or(decline.Detail, decline.Explanation), decline.Fix
+	} else {
+		verdict.Rows, verdict.Detail = 1, fmt.Sprintf("upserts go straight to the partitions of %s", target.Name)
+	}
+	code := cmp.Or(verdict.Reason, routed)
+	if code == st.verdict {
+		return
+	}
+	st.verdict = code
+	c.Config.Trace.StartLoad(st.client.Query, "upsert", verdict.Table).Finish(verdict)
+	if c.router.config.Notices || strings.EqualFold(target.Notice, "on") {
+		c.Emit(wire.NoticeResponse, wire.NewReport("NOTICE", "00000", verdict.Notice()))
+	}
+}

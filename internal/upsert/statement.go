@@ -1,0 +1,173 @@
+package upsert
+
+import (
+	"slices"
+	"time"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/internal/session"
+	"pgsluice/partcache"
+	"pgsluice/rewrite"
+)
+
+const (
+	maxPrepared = 512 // statements of ours on one connection, for leaves and the levels between
+	maxBatch    = 64  // leaves prepared, and so locked, by one transaction
+	maxDue      = 16
+)
+
+// Decisions cost server time, which routed executions earn back. A statement's
+// debt is what is unearned, in executions; a decision costs MinUses of them, or
+// more. Beyond an allowance, the next decision waits for as many unrouted
+// executions as the debt. So routes that keep failing are rebuilt ever more rarely.
+// These count in units of MinUses.
+const (
+	debtAllowance = 10
+	debtOfDecline = 20
+	debtLimit     = 1000
+)
+
+// Besides a *statement, session.Statement.Upsert may hold one of these marks.
+type (
+	notUpsert struct{}
+	setsMode  struct{}
+)
+
+// statement is one of the client's named statements that may be an upsert.
+type statement struct {
+	client *session.Statement
+	upsert *rewrite.Upsert // nil until it is hot
+	types  []byte          // of its parameters, four bytes each; nil until the server is asked
+
+	// Set together by examine, and cleared by forget.
+	tree    *partcache.Tree
+	sources []rewrite.KeySource // one for each of tree.Keys
+	row     []catalog.Datum     // likewise; scratch
+	routes  map[*partcache.Node]*route
+	wanted  []*partcache.Node // leaves that lacked a route since the last decision
+
+	misses   int // unrouted executions since the last decision
+	debt     int
+	trips    int              // guard failures in a row
+	obstacle *rewrite.Decline // the latest cause of a miss that preparing cannot remove
+	doubted  time.Time        // when the tree was first suspected of being old, or zero
+	verdict  string           // the code last reported
+}
+
+// route is a guarded statement on the server: the upsert for a leaf, or the lock for a level above.
+type route struct {
+	name    string
+	node    *partcache.Node
+	up      *route // nil just below the root
+	inBlock bool   // routing to this leaf pays inside BEGIN too
+	used    bool   // since the last sweep
+}
+
+var (
+	pipelined = rewrite.UpsertPipelined.Because("")
+	oddKey    = rewrite.UpsertKeyValue.Because("")
+)
+
+// choose returns the route for an execution. Without one, it notes what was lacking.
+func (st *statement) choose(x *execution) *route {
+	for i, source := range st.sources {
+		value, binary, ok := source.Constant, false, true
+		if source.Parameter >= 0 {
+			value, binary, ok = x.parameter(source.Parameter)
+		}
+		if !ok || !st.tree.Keys[i].Decode(&st.row[i], value, source.Type, binary) {
+			st.obstacle = oddKey
+			return nil
+		}
+	}
+	leaf := st.tree.Leaf(st.row)
+	if r := st.routes[leaf]; r != nil && (r.inBlock || !x.inBlock) {
+		return r
+	}
+	if leaf == nil {
+		st.doubt(oddKey)
+	} else if len(st.wanted) < maxBatch && !slices.Contains(st.wanted, leaf) {
+		if decline := rewrite.JudgeUpsertLeaf(leaf.Path(), x.inBlock); decline != nil {
+			st.doubt(decline)
+		} else {
+			st.wanted = append(st.wanted, leaf)
+		}
+	}
+	return nil
+}
+
+// doubt notes an obstacle that DDL unknown to the cache may have removed.
+func (st *statement) doubt(obstacle *rewrite.Decline) {
+	st.obstacle = obstacle
+	if st.doubted.IsZero() {
+		st.doubted = time.Now()
+	}
+}
+
+// miss counts an unrouted execution, and asks for a decision when one is due.
+func (c *conn) miss(st *statement) {
+	unit := c.router.config.MinUses
+	st.misses++
+	if st.misses < max(unit, st.debt-debtAllowance*unit) || len(c.due) == maxDue || slices.Contains(c.due, st) {
+		return
+	}
+	if st.upsert == nil {
+		if st.upsert = rewrite.ParseUpsert(st.client.SQL, st.client.Settings.StandardStrings); st.upsert == nil {
+			st.client.Upsert = notUpsert{}
+			return
+		}
+	}
+	c.due = append(c.due, st)
+}
+
+// charge adds to a statement's debt, in tenths of MinUses.
+func (c *conn) charge(st *statement, tenths int) {
+	unit := c.router.config.MinUses
+	st.debt = min(st.debt+tenths*unit/10, debtLimit*unit)
+}
+
+// current reports whether the client's name still stands for the statement.
+func (c *conn) current(st *statement) bool {
+	return c.Statement([]byte(st.client.Name)) == st.client && st.client.Confirmed()
+}
+
+// forget drops all that was worked out from a statement's tree.
+func (c *conn) forget(st *statement) {
+	c.dropRoutes(st)
+	st.tree, st.sources, st.row, st.wanted = nil, nil, nil, nil
+}
+
+func (c *conn) dropRoutes(st *statement) {
+	for _, r := range st.routes {
+		c.dropRoute(st, r)
+	}
+	c.holders = slices.DeleteFunc(c.holders, func(other *statement) bool { return other == st })
+}
+
+func (c *conn) dropRoute(st *statement, r *route) {
+	delete(st.routes, r.node)
+	c.garbage = append(c.garbage, r.name)
+	c.prepared--
+}
+
+// sweep drops the routes of statements that are gone and, if room is short,
+// those unused since it last was. A level is used whenever a leaf below it is.
+func (c *conn) sweep(roomWanted int) {
+	for _, st := range slices.Clone(c.holders) {
+		if !c.current(st) || st.tree.Stale() {
+			c.forget(st)
+		}
+	}
+	if c.prepared+roomWanted <= maxPrepared {
+		return
+	}
+	for _, st := range c.holders {
+		for _, r := range st.routes {
+			if !r.used {
+				c.dropRoute(st, r)
+			}
+			r.used = false
+		}
+	}
+	c.holders = slices.DeleteFunc(c.holders, func(st *statement) bool { return len(st.routes) == 0 })
+}

@@ -1,0 +1,96 @@
+package upsert
+
+import (
+	"bytes"
+	"slices"
+
+	"pgsluice/internal/session"
+	"pgsluice/internal/wire"
+	"pgsluice/rewrite"
+)
+
+// maxRepartitioned bounds the names kept for one transaction. The guard catches the rest.
+const maxRepartitioned = 256
+
+// watch looks at the start of a Query or a Parse for the two things that should
+// stop routing at once: ATTACH or DETACH, and a change of pgsluice.mode.
+func (c *conn) watch(h wire.Header, body []byte) (handled bool, err error) {
+	var name []byte
+	if h.Type == wire.Parse {
+		name, body, _ = wire.CutString(body)
+	}
+	sql, _, _ := wire.CutString(body)
+	if containsFold(sql, "tach") {
+		c.noteRepartitioned(rewrite.RepartitionedTables(sql, c.Settings().StandardStrings))
+	}
+	if !containsFold(sql, "pgsluice") || !containsFold(sql, "mode") {
+		return false, nil
+	}
+	c.modeMentioned.Store(true)
+	c.modeInDoubt.Store(true)
+	if len(name) == 0 || session.MayWrite(sql) {
+		return false, nil
+	}
+	name = bytes.Clone(name)
+	if err := c.Pass(h, nil); err != nil {
+		return false, err
+	}
+	if st := c.Statement(name); st != nil {
+		st.Upsert = setsMode{}
+	}
+	return true, nil
+}
+
+// containsFold reports whether text holds a lower-case ASCII word in any case.
+// It runs on every statement, so it lets bytes.IndexByte skip to the word's last letter.
+func containsFold(text []byte, word string) bool {
+	last := word[len(word)-1]
+	for _, letter := range [...]byte{last, last - 'a' + 'A'} {
+		for end := len(word) - 1; end < len(text); {
+			skip := bytes.IndexByte(text[end:], letter)
+			if skip < 0 {
+				break
+			}
+			end += skip + 1
+			if text[end-len(word)]|0x20 == word[0] && bytes.EqualFold(text[end-len(word):end], []byte(word)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (c *conn) noteRepartitioned(tables []string) {
+	if earlier := c.repartitioned.Load(); earlier != nil {
+		tables = slices.Concat(tables, *earlier)
+	}
+	if tables = tables[:min(len(tables), maxRepartitioned)]; len(tables) > 0 {
+		c.repartitioned.Store(&tables)
+	}
+}
+
+// commandDone runs on the server goroutine, before the client learns of the command.
+func (c *conn) commandDone(tag []byte) {
+	switch string(tag) {
+	case "ALTER TABLE", "COMMIT": // a tree loaded between the two still shows the old state
+		if tables := c.repartitioned.Load(); tables != nil {
+			c.router.trees.Invalidate(c.Config.Database, *tables)
+		}
+	case "RESET":
+		if c.modeMentioned.Load() {
+			c.modeInDoubt.Store(true)
+		}
+	}
+}
+
+// reconsiderMode stops all routing until a decision has read pgsluice.mode again.
+func (c *conn) reconsiderMode() {
+	c.modeInDoubt.Store(false)
+	for _, st := range slices.Clone(c.holders) {
+		c.dropRoutes(st)
+	}
+	for _, st := range c.optedOut {
+		st.debt = 0
+	}
+	c.optedOut = nil
+}
