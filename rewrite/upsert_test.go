@@ -1,0 +1,92 @@
+package rewrite
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgsluice/internal/catalog"
+)
+
+var upsertRoot = &catalog.Partition{OID: 7, Schema: "s", Name: "r", Kind: "p", Columns: []string{"i", "n", "old"}}
+
+func TestParseUpsertTakesOnlyOneRowUpserts(t *testing.T) {
+	for _, sql := range []string{
+		"", "INSERT INTO r VALUES ($1)", "INSERT INTO r VALUES ($1), ($2) ON CONFLICT DO NOTHING",
+		"INSERT INTO r SELECT $1 ON CONFLICT DO NOTHING", "INSERT INTO r (VALUES ($1)) ON CONFLICT DO NOTHING",
+		"INSERT INTO r DEFAULT VALUES ON CONFLICT DO NOTHING", "INSERT INTO r (a[1]) VALUES ($1) ON CONFLICT DO NOTHING",
+		"WITH x AS (SELECT) INSERT INTO r VALUES ($1) ON CONFLICT DO NOTHING", "INSERT INTO db.s.r VALUES ($1) ON CONFLICT DO NOTHING",
+		"INSERT INTO r VALUES ($1) LIMIT 0 ON CONFLICT DO NOTHING", "INSERT INTO r VALUES ('on conflict",
+	} {
+		if ParseUpsert([]byte(sql), true) != nil {
+			t.Errorf("took %q", sql)
+		}
+	}
+}
+
+func TestUpsertSurvivesEveryTruncation(t *testing.T) {
+	const sql = `INSERT INTO s."r" AS x (i, n) OVERRIDING SYSTEM VALUE VALUES ($1::int, f(a[1], 2)) ON CONFLICT ON CONSTRAINT c DO UPDATE SET n = x.n RETURNING x.*`
+	for end := range len(sql) + 1 {
+		u := ParseUpsert([]byte(sql[:end]), true)
+		if u == nil {
+			continue
+		}
+		decline := u.Judge(upsertRoot)
+		if !strings.Contains(u.LeafSQL([]*catalog.Partition{upsertRoot}, "c", time.Time{}), "VALUES ($1::int") || end == len(sql) && decline != nil {
+			t.Errorf("%q: %v", sql[:end], decline)
+		}
+	}
+}
+
+func TestUpsertRowReferences(t *testing.T) {
+	for clause, routed := range map[string]bool{
+		"SET n = r.n + excluded.n, old = old RETURNING r.*, r.tableoid, *": true,
+		`SET n = "r"."n" WHERE r.old IS NULL RETURNING n, r.*;`:            true,
+		"SET n = 1 RETURNING old.n, new.n":                                 true,
+		"SET n = 1 RETURNING new":                                          false,
+		"SET n = 1 RETURNING f(1, r.*)":                                    false,
+		"SET n = 1 RETURNING r.*::text":                                    false,
+		"SET n = 1 RETURNING (r).n":                                        false,
+		"SET n = 1 RETURNING WITH (OLD AS o) o":                            false,
+		"SET n = 1 WHERE r.* IS DISTINCT FROM excluded.*":                  false,
+		"SET n = s.r.n":              false,
+		`SET n = 1 RETURNING "xmax"`: false,
+	} {
+		u := ParseUpsert([]byte("INSERT INTO s.r VALUES ($1) ON CONFLICT (i) DO UPDATE "+clause), true)
+		if decline := u.Judge(upsertRoot); (decline == nil) != routed {
+			t.Errorf("%s: %+v", clause, decline)
+		}
+	}
+}
+
+func TestUpsertKeySources(t *testing.T) {
+	const int4, int8, numeric, date, timestamp, text = 23, 20, 1700, 1082, 1114, 25
+	for _, test := range []struct {
+		value             string
+		column, parameter uint32
+		found             bool
+	}{
+		{"$1", int4, int8, true}, {"$1::INTEGER", int8, int4, true}, {"5", int4, 0, true}, {"NULL", date, 0, true}, {"''::text", text, 0, true},
+		{"$1", int4, numeric, false}, {"$1", timestamp, date, false}, {"$1::date", timestamp, timestamp, false},
+		{"$1::timestamp(0)", timestamp, timestamp, false}, {"$1::varchar(2)", text, text, false}, {"$1::int + 1", int4, int4, false},
+		{"$2", int4, int4, false}, {"DEFAULT", int4, 0, false}, {"5", text, 0, false}, {"B'1'", text, 0, false},
+	} {
+		u := ParseUpsert([]byte("INSERT INTO r (n, i) VALUES (f(1, 2), "+test.value+") ON CONFLICT (i) DO NOTHING"), true)
+		if _, decline := u.KeySource(upsertRoot, "i", catalog.KeyTypeOf(test.column), []uint32{test.parameter}); (decline == nil) != test.found {
+			t.Errorf("%+v: %+v", test, decline)
+		}
+	}
+}
+
+func TestRepartitionedTables(t *testing.T) {
+	for sql, want := range map[string][]string{
+		`ALTER TABLE IF EXISTS ONLY s."R" DETACH PARTITION db.s.L CONCURRENTLY`:                          {"R", "l"},
+		"alter table a attach partition b default; alter table detach detach partition attach":           {"a", "b", "detach", "attach"},
+		"SELECT 'ALTER TABLE a DETACH PARTITION b' FROM attachments -- alter table a detach partition b": nil,
+	} {
+		if got := RepartitionedTables([]byte(sql), true); !slices.Equal(got, want) {
+			t.Errorf("%s: got %q", sql, got)
+		}
+	}
+}
