@@ -1,0 +1,143 @@
+package catalog
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// SwitchBody is the whole body of the function through which a role that may not
+// set session_replication_role can do so. One with any other body is not used.
+const SwitchBody = `SELECT pg_catalog.set_config('session_replication_role', $1, true)`
+
+// Environment is the role and settings of a connection at one moment.
+type Environment struct {
+	Major             int
+	ReadCommitted     bool
+	ReadOnly          bool
+	ReplicationRole   string
+	MaySetRole        bool // directly
+	HasSwitch         bool // through pgsluice.set_replication_role
+	OptOut, Notice    bool
+	UnreadableCatalog string
+	SearchPath        string // a hash of the schemas in effect
+	ClientEncoding    string
+	ServerEncoding    string
+	StandardStrings   bool
+	StatementTimeout  time.Duration
+	Planner           []string // the values of PlannerSettings
+}
+
+// PlannerSettings are turned off while keys are checked, so that the lookup
+// walks the index in key order whatever the statistics say.
+var PlannerSettings = []string{"jit", "enable_seqscan", "enable_bitmapscan"}
+
+// Depth says how much an environment query asks.
+type Depth int
+
+const (
+	// Usual calls functions only.
+	Usual Depth = iota
+	// WithCatalogs also asks whether the role may read the catalogs. Unlike the rest of this package it cannot be refused.
+	WithCatalogs
+	// WithSwitch also looks for the switch function.
+	WithSwitch
+)
+
+var (
+	environmentSQL = Qualified(`@current_setting('transaction_isolation'), @current_setting('transaction_read_only'),
+		@current_setting('session_replication_role'), @current_setting('pgsluice.mode', true), @current_setting('pgsluice.notice', true),
+		@hashtextextended(@current_schemas(true)::@text COLLATE @"C", 0), @current_setting('client_encoding'), @getdatabaseencoding(),
+		@current_setting('standard_conforming_strings'), @current_setting('statement_timeout'),
+		@current_setting('` + strings.Join(PlannerSettings, `'), @current_setting('`) + `'),
+		@has_function_privilege('@set_config(@text, @text, @bool)', 'EXECUTE') AND `)
+
+	// No grant lets anyone but a superuser truncate a system catalog.
+	superuserSQL = Qualified(`@has_table_privilege('@pg_authid', 'TRUNCATE')`)
+	mayAlterSQL  = Qualified(`@has_parameter_privilege('session_replication_role', 'SET')`)
+
+	unreadableSQL = Qualified(`(SELECT name FROM @unnest('{@` + strings.Join(consultedCatalogs, ",@") + `}'::@text[]) name
+		WHERE NOT @has_table_privilege(name, 'SELECT') LIMIT 1)`)
+
+	hasSwitchSQL = Qualified(`EXISTS (SELECT FROM @pg_proc WHERE proname = 'set_replication_role'
+		AND pronamespace = (SELECT oid FROM @pg_namespace WHERE nspname = 'pgsluice') AND proargtypes = '25'::@oidvector
+		AND prosecdef AND proconfig IS NULL AND prolang = 14::@oid AND provolatile = 'v'
+		AND @has_table_privilege(proowner, '@pg_authid', 'TRUNCATE')
+		AND @has_schema_privilege(pronamespace, 'USAGE') AND @has_function_privilege(oid, 'EXECUTE')
+		AND prosrc = `) + Literal(SwitchBody) + `)`
+)
+
+// EnvironmentColumns returns the select list that ParseEnvironment reads.
+func EnvironmentColumns(major int, depth Depth) string {
+	maySet, unreadable, hasSwitch := superuserSQL, "NULL", "false"
+	if major >= 15 {
+		maySet = mayAlterSQL
+	}
+	switch depth {
+	case WithCatalogs:
+		unreadable = unreadableSQL
+	case WithSwitch:
+		hasSwitch = hasSwitchSQL
+	case Usual:
+	}
+	return environmentSQL + maySet + ", " + unreadable + ", " + hasSwitch
+}
+
+// ParseEnvironment reads the start of a row, and returns the columns after it.
+func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
+	next := func() string {
+		value := string(row[0])
+		row = row[1:]
+		return value
+	}
+	e := Environment{Major: major}
+	e.ReadCommitted = strings.HasPrefix(next(), "read ") // READ UNCOMMITTED behaves the same
+	e.ReadOnly = next() == "on"
+	e.ReplicationRole = next()
+	e.OptOut = isOneOf(next(), "off", "false", "no", "0")
+	e.Notice = isOneOf(next(), "on", "true", "yes", "1")
+	e.SearchPath, e.ClientEncoding, e.ServerEncoding = next(), next(), next()
+	e.StandardStrings = next() == "on"
+	e.StatementTimeout = parseInterval(next())
+	for range PlannerSettings {
+		e.Planner = append(e.Planner, next())
+	}
+	e.MaySetRole, e.UnreadableCatalog, e.HasSwitch = next() == "t", next(), next() == "t"
+	return e, row
+}
+
+// ReadEnvironment asks everything, without touching a catalog that the role may not read.
+func ReadEnvironment(q Querier, major int) (Environment, error) {
+	var e Environment
+	for _, depth := range []Depth{WithCatalogs, WithSwitch} {
+		rows, err := q.Query("SELECT " + EnvironmentColumns(major, depth))
+		if err != nil {
+			return e, err
+		}
+		if len(rows) != 1 {
+			return e, fmt.Errorf("reading the connection's settings gave %d rows", len(rows))
+		}
+		if e, _ = ParseEnvironment(major, rows[0]); e.MaySetRole || e.UnreadableCatalog != "" {
+			break
+		}
+	}
+	return e, nil
+}
+
+func isOneOf(value string, words ...string) bool {
+	for _, word := range words {
+		if strings.EqualFold(value, word) {
+			return true
+		}
+	}
+	return false
+}
+
+// parseInterval reads a time setting as the server shows it: a whole number and its largest exact unit.
+func parseInterval(text string) time.Duration {
+	unit := strings.TrimLeft(text, "0123456789")
+	n, _ := strconv.Atoi(strings.TrimSuffix(text, unit))
+	units := map[string]time.Duration{"ms": time.Millisecond, "s": time.Second, "min": time.Minute, "h": time.Hour, "d": 24 * time.Hour}
+	return time.Duration(n) * units[unit]
+}

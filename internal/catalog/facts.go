@@ -1,0 +1,198 @@
+package catalog
+
+// FirstUserOID is the lowest OID that initdb does not assign.
+const FirstUserOID = 16384
+
+// Lookup names what a load touches.
+type Lookup struct {
+	Major         int
+	Schema, Table string   // of the target; Schema is "" if search_path decides
+	Names         []string // every identifier in the statement, sorted
+	Calls         []string // those that could name a function
+	Types         []uint32 // user-defined types declared for its parameters
+}
+
+// Facts is all that the catalogs say about a Lookup, read in one snapshot. It
+// is shared between connections and never changed.
+type Facts struct {
+	// Fingerprint is what FingerprintSQL, a scalar subquery, gives while the rest holds.
+	Fingerprint    string
+	FingerprintSQL string `json:"-"`
+
+	Target    *Relation `json:"-"` // nil if there is none
+	Tree      []uint32  `json:"-"` // the target and its partitions
+	Sources   []uint32  `json:"-"` // what the statement might read
+	Ancestors []uint32  `json:"-"` // the tables that the target is a partition of
+
+	Relations   []Relation
+	Columns     []Column
+	Inheritance []Inheritance
+	Triggers    []Trigger
+	ForeignKeys []ForeignKey
+	Expressions []Expression
+	Types       []Type
+	Functions   []Function
+	Hooks       []Hook
+
+	Publishes        bool // some publication sends updates
+	PublishesPartial bool // one has a row filter or a column list on these tables
+
+	relations map[uint32]*Relation
+	types     map[uint32]*Type
+	functions map[uint32]*Function
+}
+
+// Relation returns a relation by OID, or nil.
+func (f *Facts) Relation(oid uint32) *Relation { return f.relations[oid] }
+
+// Type returns a user-defined type by OID, or nil.
+func (f *Facts) Type(oid uint32) *Type { return f.types[oid] }
+
+// Function returns a function by OID, or nil.
+func (f *Facts) Function(oid uint32) *Function { return f.functions[oid] }
+
+// Column returns a column of a relation that is not one of the target's partitions, or nil.
+func (f *Facts) Column(relation uint32, name string) *Column {
+	for i := range f.Columns {
+		if c := &f.Columns[i]; c.Relation == relation && c.Name == name {
+			return c
+		}
+	}
+	return nil
+}
+
+// Rows is the number of catalog rows held, a measure of size.
+func (f *Facts) Rows() int {
+	return 1 + len(f.Relations) + len(f.Columns) + len(f.Inheritance) + len(f.Triggers) +
+		len(f.ForeignKeys) + len(f.Expressions) + len(f.Types) + len(f.Functions) + len(f.Hooks)
+}
+
+// Relation is a row of pg_class.
+type Relation struct {
+	OID, SchemaOID     uint32
+	RowType, ArrayType uint32
+	Schema, Name       string
+	Kind               string
+	Heap               bool
+	RowSecurity        bool
+	HasRules           bool
+	IsPartition        bool
+	ReplicaIdentity    bool
+	Visible            bool     // on the search_path
+	Temporary          bool     // in this session's temporary schema
+	Named              bool     // an identifier of the statement could mean it
+	PartitionKey       []string // "" stands for an expression
+}
+
+// Partitioned reports whether the relation keeps its rows in partitions.
+func (r *Relation) Partitioned() bool { return r.Kind == "p" }
+
+// SQL returns the relation's qualified, quoted name.
+func (r *Relation) SQL() string { return Identifier(r.Schema, r.Name) }
+
+// Scope returns how to name the rows that a foreign key sees in the relation:
+// its partitions' rows count, its inheritance children's do not.
+func (r *Relation) Scope() string {
+	if r.Partitioned() {
+		return r.SQL()
+	}
+	return "ONLY " + r.SQL()
+}
+
+func (r *Relation) String() string { return r.Schema + "." + r.Name }
+
+// Column is a live row of pg_attribute. Facts lists a relation's in order.
+type Column struct {
+	Relation         uint32
+	Number           int
+	Name             string
+	Type             uint32
+	Modifier         int32
+	Generated        bool
+	AlwaysIdentity   bool
+	Nondeterministic bool // its collation can equate different strings
+}
+
+// Inheritance is a row of pg_inherits.
+type Inheritance struct {
+	Parent, Child uint32
+}
+
+// Trigger is a row of pg_trigger on the target or a partition.
+type Trigger struct {
+	Relation   uint32
+	Name       string
+	Internal   string // the function, if Postgres made the trigger for a constraint
+	Type       int
+	Enabled    string
+	Constraint uint32
+}
+
+// ForeignKey is a constraint that has a trigger on the target or a partition.
+type ForeignKey struct {
+	OID                     uint32
+	Name                    string
+	Child, Parent           uint32
+	Columns, ParentColumns  []string
+	Operators, OwnOperators []Operator // parent = child, and child = child
+	MatchFull               bool
+	Validated               bool
+	Deferrable, Deferred    bool
+	Temporal                bool
+}
+
+// Operator is a row of pg_operator.
+type Operator struct {
+	SchemaOID    uint32
+	Schema, Name string
+	Left, Right  uint32
+}
+
+// SQL returns the operator in its qualified form.
+func (o Operator) SQL() string { return "OPERATOR(" + Identifier(o.Schema) + "." + o.Name + ")" }
+
+// Expression is a stored expression, reduced to what it refers to.
+type Expression struct {
+	Kind  string // default, generated column, check, index, partition key, view or domain
+	Name  string
+	Owner uint32 // a relation, or a domain
+	Tree  string // dropped once read
+
+	Calls     []uint32 `json:"-"` // functions called by name
+	Supports  []uint32 `json:"-"` // functions behind operators
+	Relations []uint32 `json:"-"`
+	Types     []uint32 `json:"-"`
+}
+
+// Type is a user-defined row of pg_type.
+type Type struct {
+	OID, SchemaOID uint32
+	Schema, Name   string
+	Kind           string
+	Base           uint32 // of a domain
+	Modifier       int32  // that a domain gives its base
+	Relation       uint32 // of a composite
+	Parts          []uint32
+	Supports       []uint32 // a range's functions
+	Extension      string
+}
+
+// Function is a row of pg_proc.
+type Function struct {
+	OID       uint32
+	Name      string
+	Volatile  bool
+	Compiled  bool   // written in C
+	Alias     string // the built-in that an internal function stands for
+	Extension string
+	Named     bool // an identifier of the statement could mean it
+}
+
+// Hook is a user-defined cast, operator or operator-class member: a function
+// that can run without being named.
+type Hook struct {
+	Kind        string
+	Name        string // of an operator
+	Left, Right uint32
+	Function    uint32
+}

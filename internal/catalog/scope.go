@@ -1,0 +1,229 @@
+package catalog
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	maxRounds   = 32
+	maxFactRows = 100_000
+)
+
+// ErrTooComplex reports a schema that nests too deeply or is too large to follow.
+var ErrTooComplex = errors.New("the statement reaches too many catalog objects")
+
+// scope is the objects that a round of ReadFacts asks about. The lists are sorted.
+type scope struct {
+	Tree, Ancestors, Parents, Sources []uint32
+	WithColumns                       []uint32
+	Types, Functions                  []uint32
+	Publishes                         bool
+}
+
+// ReadFacts follows a Lookup through the catalogs. Each round reads all that
+// the last one found, until one finds nothing new; so the result comes from
+// one statement and matches its fingerprint.
+func ReadFacts(q Querier, lookup Lookup) (*Facts, error) {
+	known := &scope{Types: lookup.Types}
+	for range maxRounds {
+		facts, err := readRound(q, lookup, known)
+		if err != nil {
+			return nil, err
+		}
+		next := facts.follow(lookup)
+		if facts.Rows() > maxFactRows {
+			break
+		}
+		if reflect.DeepEqual(next, known) {
+			facts.Tree, facts.Sources, facts.Ancestors = next.Tree, next.Sources, next.Ancestors
+			return facts, nil
+		}
+		known = next
+	}
+	return nil, ErrTooComplex
+}
+
+func readRound(q Querier, lookup Lookup, s *scope) (*Facts, error) {
+	since := func(major int, sql, otherwise string) string {
+		if lookup.Major >= major {
+			return Qualified(sql)
+		}
+		return otherwise
+	}
+	names := nameArray(lookup.Names)
+	userFunctions := slices.DeleteFunc(slices.Clone(s.Functions), func(oid uint32) bool { return oid < FirstUserOID })
+	lists := []string{
+		"{names}", names,
+		"{calls}", nameArray(lookup.Calls),
+		"{schemas}", strings.ReplaceAll(Qualified(schemasSQL), "{names}", names),
+		"{tree}", oidArray(s.Tree),
+		"{lineage}", oidArray(slices.Concat(s.Tree, s.Ancestors)),
+		"{code}", oidArray(slices.Concat(s.Tree, s.Sources)),
+		"{relations}", oidArray(slices.Concat(s.Tree, s.Ancestors, s.Parents, s.Sources)),
+		"{withColumns}", oidArray(s.WithColumns),
+		"{types}", oidArray(s.Types),
+		"{functions}", oidArray(userFunctions),
+		"{allFunctions}", oidArray(s.Functions),
+		"{multirange}", since(14, "OR g.rngmultitypid = t.oid", ""),
+		"{partial}", since(15, "(prqual IS NOT NULL OR prattrs IS NOT NULL)", "false"),
+		"{temporal}", since(18, "conperiod", "false"),
+	}
+	facts := &Facts{FingerprintSQL: strings.NewReplacer(lists...).Replace(fingerprintTemplate(s))}
+	rows, err := q.Query(strings.NewReplacer(append(lists, "{fingerprint}", facts.FingerprintSQL)...).Replace(factsSQL))
+	if err != nil {
+		return nil, err
+	}
+	document, err := hex.AppendDecode(nil, rows[0][0])
+	if err == nil {
+		err = json.Unmarshal(document, facts)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading catalog facts: %w", err)
+	}
+	facts.index(lookup)
+	return facts, nil
+}
+
+func (f *Facts) index(lookup Lookup) {
+	f.relations, f.types, f.functions = map[uint32]*Relation{}, map[uint32]*Type{}, map[uint32]*Function{}
+	for i := range f.Relations {
+		r := &f.Relations[i]
+		f.relations[r.OID] = r
+		inSchema := r.Schema == lookup.Schema || lookup.Schema == "" && r.Visible || lookup.Schema == "pg_temp" && r.Temporary
+		if r.Name == lookup.Table && inSchema {
+			f.Target = r
+		}
+	}
+	for i := range f.Types {
+		f.types[f.Types[i].OID] = &f.Types[i]
+	}
+	for i := range f.Functions {
+		f.functions[f.Functions[i].OID] = &f.Functions[i]
+	}
+	for i := range f.Expressions {
+		f.Expressions[i].readTree()
+	}
+}
+
+// follow returns the scope that these facts refer to.
+func (f *Facts) follow(lookup Lookup) *scope {
+	s := &scope{Types: slices.Clone(lookup.Types), Publishes: f.Publishes}
+	if f.Target == nil {
+		return &scope{Types: lookup.Types}
+	}
+	f.followInheritance(s)
+	s.WithColumns = append(s.WithColumns, f.Target.OID)
+	for _, r := range f.Relations {
+		if r.Named && r.OID != f.Target.OID {
+			s.read(r.OID)
+		}
+	}
+	for _, e := range f.Expressions {
+		s.read(e.Relations...)
+		s.Types = append(s.Types, e.Types...)
+		s.Functions = append(append(s.Functions, e.Calls...), e.Supports...)
+	}
+	for _, t := range f.Types {
+		s.read(t.Relation)
+		s.Types = append(append(s.Types, t.OID, t.Base), t.Parts...)
+		s.Functions = append(s.Functions, t.Supports...)
+	}
+	for _, c := range f.Columns {
+		if slices.Contains(s.WithColumns, c.Relation) {
+			s.Types = append(s.Types, c.Type)
+		}
+	}
+	f.followKeys(s)
+
+	s.Types = slices.DeleteFunc(s.Types, func(oid uint32) bool { return oid < FirstUserOID })
+	for _, list := range []*[]uint32{&s.Tree, &s.Ancestors, &s.Parents, &s.Sources, &s.WithColumns, &s.Types, &s.Functions} {
+		slices.Sort(*list)
+		*list = slices.DeleteFunc(slices.Compact(*list), func(oid uint32) bool { return oid == 0 })
+	}
+	return s
+}
+
+// read adds relations whose rows, or row type, the statement might use.
+func (s *scope) read(relations ...uint32) {
+	s.Sources = append(s.Sources, relations...)
+	s.WithColumns = append(s.WithColumns, relations...)
+}
+
+func (f *Facts) followInheritance(s *scope) {
+	children, parents := map[uint32][]uint32{}, map[uint32]uint32{}
+	for _, edge := range f.Inheritance {
+		children[edge.Parent] = append(children[edge.Parent], edge.Child)
+		parents[edge.Child] = edge.Parent
+	}
+	s.Tree = []uint32{f.Target.OID}
+	for i := 0; i < len(s.Tree) && f.Target.Partitioned(); i++ {
+		s.Tree = append(s.Tree, children[s.Tree[i]]...)
+	}
+	for oid := parents[f.Target.OID]; oid != 0 && f.Target.IsPartition; oid = parents[oid] {
+		s.Ancestors = append(s.Ancestors, oid)
+	}
+	known := map[uint32]bool{}
+	for _, oid := range slices.Concat(s.Tree, s.Ancestors) {
+		known[oid] = true
+	}
+	for _, edge := range f.Inheritance {
+		if !known[edge.Child] {
+			s.Sources = append(s.Sources, edge.Child)
+		}
+	}
+}
+
+// followKeys adds the referenced tables. Only their key columns' types matter.
+func (f *Facts) followKeys(s *scope) {
+	for _, key := range f.ForeignKeys {
+		if !slices.Contains(s.Tree, key.Child) {
+			continue
+		}
+		s.Parents = append(s.Parents, key.Parent)
+		s.WithColumns = append(s.WithColumns, key.Parent)
+		for _, name := range key.ParentColumns {
+			if column := f.Column(key.Parent, name); column != nil {
+				s.Types = append(s.Types, column.Type)
+			}
+		}
+		for _, operator := range key.Operators {
+			s.Types = append(s.Types, operator.Left, operator.Right)
+		}
+	}
+}
+
+// A name inside a stored tree has its spaces escaped, so it cannot pose as a field.
+var treeReference = regexp.MustCompile(`:(\w+) (\d+|\(o[ \d]+\))`)
+
+// readTree collects the references in a stored node tree. pg_depend would miss the built-in ones.
+func (e *Expression) readTree() {
+	for _, match := range treeReference.FindAllStringSubmatch(e.Tree, -1) {
+		var list *[]uint32
+		switch field := strings.ToLower(match[1]); {
+		case field == "funcid" || field == "aggfnoid" || field == "winfnoid" || field == "tsmhandler":
+			list = &e.Calls
+		case strings.HasSuffix(field, "funcid") || strings.HasSuffix(field, "rangefunc"):
+			list = &e.Supports
+		case field == "relid":
+			list = &e.Relations
+		case strings.Contains(field, "typ") && !strings.Contains(field, "typmod"):
+			list = &e.Types
+		default:
+			continue
+		}
+		for _, number := range strings.Fields(strings.Trim(match[2], "(o)")) {
+			if oid, err := strconv.ParseUint(number, 10, 32); err == nil && oid != 0 && !slices.Contains(*list, uint32(oid)) {
+				*list = append(*list, uint32(oid))
+			}
+		}
+	}
+	e.Tree = ""
+}

@@ -1,0 +1,50 @@
+package catalog
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var spacedOperator = regexp.MustCompile(` (=|<>|<=|>=|<|>) `)
+
+// Qualified expands a SQL template so that no search_path can redirect it:
+// @name becomes pg_catalog.name, and a comparison between spaces becomes
+// OPERATOR(pg_catalog.…). Substitute names afterwards, never before.
+func Qualified(template string) string {
+	return spacedOperator.ReplaceAllString(strings.ReplaceAll(template, "@", "pg_catalog."), " OPERATOR(pg_catalog.$1) ")
+}
+
+// Identifier quotes a name, or the parts of a qualified one.
+func Identifier(parts ...string) string {
+	quoted := make([]string, len(parts))
+	for i, part := range parts {
+		quoted[i] = `"` + strings.ReplaceAll(part, `"`, `""`) + `"`
+	}
+	return strings.Join(quoted, ".")
+}
+
+var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)
+
+// Literal quotes a string so that it reads the same whatever standard_conforming_strings is.
+func Literal(s string) string { return "E'" + literalEscapes.Replace(s) + "'" }
+
+func oidArray(oids []uint32) string {
+	text := []byte("'{")
+	for i, oid := range oids {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendUint(text, uint64(oid), 10)
+	}
+	return string(text) + "}'::pg_catalog.oid[]"
+}
+
+func nameArray(names []string) string {
+	quoted := make([]string, len(names))
+	escapes := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	for i, name := range names {
+		quoted[i] = `"` + escapes.Replace(name) + `"`
+	}
+	return Literal("{"+strings.Join(quoted, ",")+"}") + "::pg_catalog.name[]"
+}
