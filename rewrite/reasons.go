@@ -34,6 +34,11 @@ func Reasons() []*Reason { return slices.Clone(reasons) }
 // Because returns a Decline for this reason.
 func (r *Reason) Because(detail string) *Decline { return &Decline{Reason: r, Detail: detail} }
 
+// Lasting reports whether the reason is likely to hold for the statement's next run too.
+func (r *Reason) Lasting() bool {
+	return !slices.Contains([]*Reason{ProtocolState, ParentsLater, CatalogChanging, TooLarge, BelowMinRows, isolationLevel, readOnly}, r)
+}
+
 // Reasons that the caller finds out for itself, from its flags and the state of the connection.
 var (
 	BelowMinRows = reason("below_min_rows",
@@ -51,9 +56,18 @@ var (
 	TooLarge = reason("too_large",
 		"The message, or its nesting or number of names, is beyond what the proxy inspects.",
 		"Send smaller statements, use COPY, or raise --inspect-limit and --memory-budget.")
+	StatementShape = reason("statement_shape",
+		"The statement is not a form that the proxy can prove safe, or shares its message with a different one.",
+		"Send one INSERT, UPDATE or COPY FROM STDIN per message.")
+	UnsafeEncoding = reason("encoding",
+		"The client's encoding hides ASCII bytes inside characters, or keys or names might not survive conversion.",
+		"Set client_encoding to UTF8, on a UTF8 database.")
 	ProtocolState = reason("protocol_state",
 		"The connection is in a failed transaction, or the messages use a named portal, a row limit on RETURNING, or a Query inside an unfinished pipeline.",
 		"Bind and execute the unnamed portal together, and fetch all rows.")
+	ParentsLater = reason("parents_later",
+		"Most rows of the statement's last run had no parent yet, so Postgres had to check them anyway.",
+		"Load parents before children.")
 	CatalogChanging = reason("catalog_changing",
 		"The table's definition kept changing while the proxy read it.",
 		"Load again when the DDL is over.")
@@ -73,9 +87,6 @@ var (
 	alreadyReplica = reason("already_replica",
 		"session_replication_role is already replica, so Postgres checks no keys.",
 		"RESET session_replication_role to have keys checked.")
-	unsafeEncoding = reason("encoding",
-		"The client's encoding hides ASCII bytes inside characters, or keys or names might not survive conversion.",
-		"Set client_encoding to UTF8, on a UTF8 database.")
 	catalogPrivilege = reason("catalog_privilege",
 		"The role cannot read a system catalog that the proxy consults.",
 		"Grant SELECT on the catalog again.")
@@ -91,9 +102,6 @@ var (
 	rowSecurity = reason("row_security",
 		"Row security is enabled on the table or on one that it references.",
 		"None: policies could hide rows from the check.")
-	statementShape = reason("statement_shape",
-		"The statement is not a form that the proxy can prove safe.",
-		"Send one INSERT, UPDATE or COPY FROM STDIN per message.")
 	modifyingCTE = reason("modifying_cte",
 		"The statement contains another that modifies data, whose triggers would be silenced too.",
 		"Send the two as separate statements.")
@@ -118,7 +126,7 @@ var (
 	noForeignKeys = reason("no_foreign_keys",
 		"The statement causes no foreign-key checks, so there is nothing to gain.",
 		"None needed.")
-	keyType = reason("key_type",
+	unsupportedKey = reason("key_type",
 		"A key has a type that the proxy does not check, or is temporal.",
 		"None: Postgres checks it row by row.")
 	deferredKey = reason("deferred_key",

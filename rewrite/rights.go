@@ -1,0 +1,177 @@
+package rewrite
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"pgsluice/internal/catalog"
+)
+
+// SwitchSQL installs the function that stands in for GRANT SET on 12 to 14. A
+// superuser runs it once per database, then grants USAGE on the schema and EXECUTE.
+const SwitchSQL = `CREATE SCHEMA pgsluice;
+CREATE FUNCTION pgsluice.set_replication_role(text) RETURNS text LANGUAGE sql SECURITY DEFINER
+  AS $$` + catalog.SwitchBody + `$$;
+REVOKE ALL ON FUNCTION pgsluice.set_replication_role(text) FROM PUBLIC;`
+
+// Grantee stands for the role in a Decline's SQL.
+const Grantee = "{role}"
+
+// maxReadBack is the largest table, in bytes, that is scanned for the rows of every COPY into it.
+const maxReadBack = 256 << 20
+
+// AdmitVersion declines a major whose triggers and catalogs the rules were not written for.
+func AdmitVersion(major int) *Decline {
+	if major < 12 || major > 18 {
+		return serverVersion.Because(fmt.Sprint("it is ", major))
+	}
+	return nil
+}
+
+// AdmitEnvironment applies the rules that depend on the connection alone.
+func AdmitEnvironment(e catalog.Environment) *Decline {
+	switch {
+	case e.OptOut:
+		return ClientOptOut.Because("")
+	case e.ReadOnly:
+		return readOnly.Because("")
+	case !e.ReadCommitted:
+		return isolationLevel.Because("")
+	case e.ReplicationRole == "replica":
+		return alreadyReplica.Because("")
+	case e.UnreadableCatalog != "":
+		return &Decline{
+			Reason: catalogPrivilege, Detail: e.UnreadableCatalog, SQL: "GRANT SELECT ON " + e.UnreadableCatalog + " TO " + Grantee + ";",
+			Risk: "The role can read that catalog, as every role can by default.",
+		}
+	case e.MaySetRole || e.HasSwitch:
+		return nil
+	}
+	decline := &Decline{
+		Reason: switchPrivilege, SQL: "GRANT SET ON PARAMETER session_replication_role TO " + Grantee + ";",
+		Risk: "The role can then skip triggers and foreign-key checks on its own, in every table that it can write.",
+	}
+	if e.Major < 15 {
+		decline.SQL = SwitchSQL + "\nGRANT USAGE ON SCHEMA pgsluice TO " + Grantee +
+			";\nGRANT EXECUTE ON FUNCTION pgsluice.set_replication_role(text) TO " + Grantee + ";"
+	}
+	return decline
+}
+
+// right is a condition on the role, and what to say if it fails.
+type right struct {
+	test    string
+	decline func() *Decline
+}
+
+func (p *Plan) rights() []right {
+	grant := func(reason *Reason, what, risk string) func() *Decline {
+		return func() *Decline {
+			return &Decline{Reason: reason, Detail: "needs " + what, SQL: "GRANT " + what + " TO " + Grantee + ";", Risk: risk}
+		}
+	}
+	rights := []right{{
+		fmt.Sprintf("pg_catalog.has_table_privilege(%d::pg_catalog.oid, 'SELECT')", p.Target.OID),
+		grant(childPrivilege, "SELECT ON "+p.Target.SQL(), "The role can read the table."),
+	}}
+	schemas := []uint32{0, catalogSchemaOID}
+	for _, key := range p.Keys {
+		parent := key.Parent
+		for _, column := range key.parentColumns {
+			rights = append(rights, right{
+				fmt.Sprintf("pg_catalog.has_column_privilege(%d::pg_catalog.oid, %d::pg_catalog.int2, 'SELECT')", parent.OID, column.Number),
+				grant(parentPrivilege, "SELECT ("+catalog.Identifier(column.Name)+") ON "+parent.SQL(), "The role can read that column."),
+			})
+		}
+		rights = append(rights, right{
+			fmt.Sprintf("pg_catalog.has_any_column_privilege(%d::pg_catalog.oid, 'UPDATE')", parent.OID),
+			grant(parentPrivilege, "UPDATE ("+catalog.Identifier(key.parentColumns[0].Name)+") ON "+parent.SQL(),
+				"The role can change that column and lock the table's rows. UPDATE on any other column would do as well."),
+		})
+		needed := []uint32{p.Target.SchemaOID, parent.SchemaOID}
+		for _, c := range slices.Concat(key.toParent, key.toItself) {
+			needed = append(needed, c.schemas...)
+		}
+		for _, schema := range needed {
+			if !slices.Contains(schemas, schema) {
+				schemas = append(schemas, schema)
+				rights = append(rights, right{
+					fmt.Sprintf("pg_catalog.has_schema_privilege(%d::pg_catalog.oid, 'USAGE')", schema),
+					grant(parentPrivilege, "USAGE ON SCHEMA "+catalog.Identifier(p.schemaName(schema)), "The role can name objects in the schema."),
+				})
+			}
+		}
+	}
+	return rights
+}
+
+const catalogSchemaOID = 11
+
+func (p *Plan) schemaName(oid uint32) string {
+	for _, r := range p.facts.Relations {
+		if r.SchemaOID == oid {
+			return r.Schema
+		}
+	}
+	for _, t := range p.facts.Types {
+		if t.SchemaOID == oid {
+			return t.Schema
+		}
+	}
+	return strconv.Itoa(int(oid))
+}
+
+// AdmitColumns returns the select list whose values Admit reads. Rights are
+// never cached: they hang on role memberships that no fingerprint covers.
+func (p *Plan) AdmitColumns() string {
+	mayTouch, size := "false", "0"
+	if p.touch != nil {
+		mayTouch = fmt.Sprintf("pg_catalog.has_column_privilege(%d::pg_catalog.oid, %d::pg_catalog.int2, 'UPDATE')", p.Target.OID, p.touch.Number)
+	}
+	switch {
+	case p.Copy != nil && p.Uneven:
+		size = fmt.Sprintf("(SELECT pg_catalog.sum(pg_catalog.pg_relation_size(relid)) FROM pg_catalog.pg_partition_tree(%d))", p.Target.OID)
+	case p.Copy != nil:
+		size = fmt.Sprintf("pg_catalog.pg_relation_size(%d)", p.Target.OID)
+	}
+	columns := []string{mayTouch, size}
+	for _, r := range p.rights() {
+		columns = append(columns, r.test)
+	}
+	return strings.Join(columns, ", ")
+}
+
+// Terms are what Admit found out about one run of a Plan.
+type Terms struct {
+	// HandBack says that suspect rows can be given to Postgres's own check.
+	HandBack bool
+	// Size is the target's size in bytes before a COPY.
+	Size int64
+}
+
+// Admit applies the rules that depend on the role's rights. wholeTransaction
+// says that the load is a transaction by itself, so no parent can follow it.
+func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (Terms, *Decline) {
+	terms := Terms{HandBack: string(values[0]) == "t"}
+	terms.Size, _ = strconv.ParseInt(string(values[1]), 10, 64)
+	for i, r := range p.rights() {
+		if string(values[2+i]) != "t" {
+			return terms, r.decline()
+		}
+	}
+	if p.Uneven && terms.Size > maxReadBack {
+		return terms, copyColumns.Because("some partitions lack some keys")
+	}
+	deferrable := slices.IndexFunc(p.Keys, func(key *Key) bool { return key.Deferrable })
+	if deferrable < 0 || terms.HandBack || wholeTransaction {
+		return terms, nil
+	}
+	decline := deferredKey.Because(p.Keys[deferrable].Name)
+	if p.touch != nil {
+		decline.SQL = "GRANT UPDATE (" + catalog.Identifier(p.touch.Name) + ") ON " + p.Target.SQL() + " TO " + Grantee + ";"
+		decline.Risk = "The role can change that column."
+	}
+	return terms, decline
+}
