@@ -64,6 +64,7 @@ type Link struct {
 	toClient *bufio.Writer
 
 	queue       queue
+	relayed     chan struct{} // closed when Relay returns
 	interrupted atomic.Bool
 	clientWait  atomic.Int64 // time spent on the client since the last reply
 	copyStart   atomic.Int64 // when the server asked for COPY data, or 0
@@ -71,7 +72,7 @@ type Link struct {
 
 // New returns a Link for two sockets that have just finished logging in.
 func New(config Config) *Link {
-	l := &Link{config: config, epoch: time.Now()}
+	l := &Link{config: config, epoch: time.Now(), relayed: make(chan struct{})}
 	l.Client = wire.NewReader(readFunc(l.readClient), config.Budget)
 	l.server = wire.NewReader(readFunc(l.readServer), nil)
 	l.toServer = bufio.NewWriterSize(config.Server, wire.BufferSize)
@@ -119,6 +120,12 @@ func (l *Link) Hangup() {
 func (l *Link) Close() {
 	_ = l.config.Client.Close()
 	_ = l.config.Server.Close()
+}
+
+// Abandon hangs up and waits for the server goroutine to end, after which no Handler runs.
+func (l *Link) Abandon() {
+	l.Hangup()
+	<-l.relayed
 }
 
 func (l *Link) now() time.Duration { return time.Since(l.epoch) }

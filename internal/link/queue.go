@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 )
 
@@ -125,6 +126,13 @@ func (q *queue) finish(kind, reply, status byte) bool {
 		q.ring, q.head = make([]request, smallRing), 0
 	}
 	return q.length == 0
+}
+
+// nextTraced returns the statement of the oldest request, if that is traced.
+func (q *queue) nextTraced() (telemetry.Query, bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.first().Query, q.first().Traced
 }
 
 func (q *queue) startCopy() {

@@ -19,6 +19,7 @@ type exchange struct {
 
 // Relay is the server goroutine. It returns when either socket fails or the server closes.
 func (l *Link) Relay() error {
+	defer close(l.relayed)
 	defer l.queue.close()
 	var x exchange
 	for {
@@ -176,7 +177,14 @@ func (l *Link) finish(x *exchange, reply byte, body []byte) {
 	}
 	kind := x.kind
 	*x = exchange{}
-	if l.queue.finish(kind, reply, status) && status == 'I' {
+	drained := l.queue.finish(kind, reply, status)
+	if drained && status == 'I' {
 		l.config.OnIdle()
+	}
+	// Ready has just undone the Busy of any statement queued behind this one.
+	if !drained && status != 0 {
+		if query, ok := l.queue.nextTraced(); ok {
+			l.config.Trace.Busy(query, l.epoch.Add(l.tally.arrived))
+		}
 	}
 }

@@ -195,12 +195,14 @@ func (l *Link) expect(kind byte, route Route) {
 	}
 	if route.Traced {
 		r.began, r.arrived, r.queued = l.began, l.arrived, l.now()
-		l.config.Trace.Busy(route.Query, l.epoch.Add(r.began))
 	}
 	if !l.queue.push(&r) {
 		l.Send(wire.Flush, Route{})
 		_ = l.toServer.Flush() // if it failed, the queue is about to close
 		l.queue.pushWhenRoom(&r)
 		l.unflushed = true
+	}
+	if route.Traced { // after the push: see finish
+		l.config.Trace.Busy(route.Query, l.epoch.Add(r.began))
 	}
 }

@@ -7,8 +7,11 @@ import (
 	"pgsluice/internal/wire"
 )
 
-// slowWrite is the longest that a write takes when the client is keeping up.
-const slowWrite = time.Millisecond
+const (
+	// slowWrite is the longest that a write takes when the client is keeping up.
+	slowWrite   = time.Millisecond
+	slowPrepare = 100 * time.Millisecond
+)
 
 // tally splits each statement's time between client, server and proxy. It
 // belongs to the server goroutine.
@@ -27,7 +30,7 @@ func (l *Link) count(x *exchange) {
 	t := &l.tally
 	if !x.Traced {
 		if x.kind == wire.Sync {
-			t.current = telemetry.Execution{} // preparing alone is no execution
+			t.sync(x.outcome)
 		}
 		return
 	}
@@ -45,11 +48,23 @@ func (l *Link) count(x *exchange) {
 	e.Server += span - waited
 	t.answered, t.queued = t.arrived, x.queued
 
+	e.Query, e.Rows, e.SQLState = x.Query, x.outcome.Rows, x.outcome.SQLState
 	if x.kind == wire.Query || x.kind == wire.Execute || x.outcome.SQLState != "" {
-		e.Query, e.Rows, e.SQLState = x.Query, x.outcome.Rows, x.outcome.SQLState
 		t.finished = append(t.finished, *e)
 		*e = telemetry.Execution{}
 	}
+}
+
+// sync blames a failed implicit commit on the statement before it. Preparing
+// alone is no execution, unless it was slow: that is where a lock is waited for.
+func (t *tally) sync(outcome Outcome) {
+	if last := len(t.finished) - 1; last >= 0 && outcome.SQLState != "" {
+		t.finished[last].SQLState = outcome.SQLState
+	}
+	if t.current.Server >= slowPrepare {
+		t.finished = append(t.finished, t.current)
+	}
+	t.current = telemetry.Execution{}
 }
 
 // readServer first sends the client its replies, then records their timings, then blocks.
@@ -87,6 +102,10 @@ func (l *Link) record(relaying time.Duration) {
 	}
 	for i := range t.finished {
 		e := &t.finished[i]
+		if i > 0 {
+			previous := &t.finished[i-1]
+			e.Start = previous.Start.Add(previous.Client + previous.Server + previous.Proxy)
+		}
 		e.Server = server / n
 		e.Client += waited / n
 		e.Proxy += (relaying - waited) / n
