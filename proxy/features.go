@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"pgsluice/internal/bulk"
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/session"
 	"pgsluice/internal/upsert"
@@ -27,6 +28,8 @@ func newFeatures(c Config) (*features, error) {
 	// The upsert router goes first, then the accelerator.
 	f.attachers = append(f.attachers, upsert.NewRouter(upsert.Config{
 		Observe: c.Mode == ModeObserve, MinUses: c.MinUpserts, Tables: tables, Notices: c.Notices,
+	}).Attach, bulk.NewAccelerator(bulk.Config{
+		Observe: c.Mode == ModeObserve, MinRows: c.MinRows, Tables: tables, Notices: c.Notices, Budget: f.budget,
 	}).Attach)
 	return f, nil
 }

@@ -1,0 +1,100 @@
+package bulk
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"pgsluice/internal/wire"
+	"pgsluice/rewrite"
+)
+
+const (
+	chunkKeys  = 1 << 15
+	chunkBytes = 1 << 20
+)
+
+// chunk is some keys of one foreign key, as one array per column, and the server's answer about them.
+type chunk struct {
+	key     int      // an index into the plan's Keys
+	columns [][]byte // each column's length-prefixed values
+	count   int
+	bytes   int
+
+	short   bool  // a count found fewer parents than keys
+	missing []int // the positions, from 0, of keys with no parent
+}
+
+func newChunk(key, columns int) *chunk { return &chunk{key: key, columns: make([][]byte, columns)} }
+
+func (c *chunk) full() bool { return c.count >= chunkKeys || c.bytes >= chunkBytes }
+
+// add appends a key. It has no NULLs: a nil value is an empty one.
+func (c *chunk) add(values [][]byte) {
+	for i, value := range values {
+		c.columns[i] = append(binary.BigEndian.AppendUint32(c.columns[i], uint32(len(value))), value...)
+		c.bytes += len(value)
+	}
+	c.count++
+}
+
+func (c *chunk) addInts(keys []int64, width int) {
+	elements := slices.Grow(c.columns[0], len(keys)*(4+width))
+	var value [8]byte
+	for _, key := range keys {
+		binary.BigEndian.PutUint64(value[:], uint64(key))
+		elements = append(append(elements, 0, 0, 0, byte(width)), value[8-width:]...)
+	}
+	c.columns[0] = elements
+	c.count += len(keys)
+}
+
+// eachMissing calls f with the values of each missing key.
+func (c *chunk) eachMissing(f func(values [][]byte)) {
+	slices.Sort(c.missing)
+	rest, values, position := slices.Clone(c.columns), make([][]byte, len(c.columns)), 0
+	for _, wanted := range c.missing {
+		for ; position <= wanted; position++ {
+			for i := range rest {
+				values[i], rest[i], _ = wire.CutValue(rest[i])
+			}
+		}
+		f(values)
+	}
+}
+
+// arguments returns the chunk as the binary array parameters of a Bind. used indexes the plan's Columns.
+func (c *chunk) arguments(plan *rewrite.Plan, used []int, form rewrite.Form) []byte {
+	arrays := make([][]byte, len(c.columns))
+	for i, elements := range c.columns {
+		column := &plan.Columns[used[i]]
+		element := column.ElementOID()
+		if form == rewrite.CopyText && column.Class == rewrite.Opaque {
+			element = pgtype.TextOID
+		}
+		arrays[i] = binaryArray(element, c.count, elements)
+	}
+	return binaryArguments(arrays...)
+}
+
+func binaryArray(elementOID uint32, count int, elements []byte) []byte {
+	const dimensions, hasNulls, lowerBound = 1, 0, 1
+	array := make([]byte, 0, 20+len(elements))
+	for _, word := range []uint32{dimensions, hasNulls, elementOID, uint32(count), lowerBound} {
+		array = binary.BigEndian.AppendUint32(array, word)
+	}
+	return append(array, elements...)
+}
+
+func binaryArguments(values ...[]byte) []byte {
+	allBinary := []byte{0, 1, 0, 1}
+	arguments := binary.BigEndian.AppendUint16(allBinary, uint16(len(values)))
+	for _, value := range values {
+		arguments = wire.AppendValue(arguments, value)
+	}
+	return arguments
+}
+
+// binaryResults asks for every result column in binary.
+var binaryResults = []byte{0, 1}

@@ -1,0 +1,178 @@
+package bulk
+
+import (
+	"bytes"
+	"slices"
+
+	"pgsluice/internal/session"
+	"pgsluice/internal/sqlscan"
+	"pgsluice/internal/wire"
+	"pgsluice/rewrite"
+)
+
+// preparedLoad is what has been worked out about a prepared statement's text.
+type preparedLoad struct {
+	rewrite.Statement
+	watcher *sizeWatcher
+	read    *rewrite.Load
+	decline *rewrite.Decline
+}
+
+// execution is one use of a prepared statement, as consecutive messages:
+//
+//	[Parse, repeating the unnamed statement] Bind [Describe portal] Execute
+type execution struct {
+	statement *session.Statement
+	bind      wire.BindView // lives until the client's stream is next read
+	parses    bool
+	describes bool
+	rowLimit  int32
+	size      int // in bytes
+}
+
+func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
+	s := c.session
+	if s.Client.Position() < c.passUntil {
+		return false, nil
+	}
+	prefix, err := s.Prefix(h)
+	if err != nil {
+		return false, err
+	}
+	_, name, _ := wire.BindNames(prefix)
+	st := s.Statement(name)
+	if st == nil || len(st.SQL) == 0 {
+		return false, nil
+	}
+	p, _ := st.Bulk.(*preparedLoad)
+	if p == nil {
+		p = &preparedLoad{Statement: rewrite.Statement{SQL: st.SQL, Outline: rewrite.NextOutline(st.SQL, st.Settings.StandardStrings)}}
+		st.Bulk = p
+	}
+	if p.Verb == rewrite.NotALoad {
+		return false, nil
+	}
+	_, whole, err := s.Inspect(h)
+	if err != nil {
+		return false, err
+	}
+	first, complete := c.executionAt(0, st)
+
+	count, rows := 1, p.Rows
+	if complete && rows != rewrite.UnknownRows {
+		var size int
+		if count, size = c.measureRun(first, p.Rows); count*p.Rows < c.config.MinRows {
+			c.passUntil = s.Client.Position() + int64(size)
+		}
+		rows *= count
+	}
+	if rows != rewrite.UnknownRows && rows < c.config.MinRows {
+		c.noteSmall(st.SQL, &p.Outline, rows)
+		return false, nil
+	}
+	if p.watcher == nil {
+		p.watcher = c.watcher(sqlscan.Hash(st.SQL, st.Settings.StandardStrings), st.SQL, &p.Outline)
+	}
+	if rows == rewrite.UnknownRows && !c.mayBeLarge(p.watcher.history, &p.Outline, h.Size+len(st.SQL)) {
+		return complete, c.passExecution(first, p.watcher)
+	}
+
+	if p.read == nil && p.decline == nil {
+		p.read, p.decline = rewrite.ReadLoad([]rewrite.Statement{p.Statement}, st.Types, dialectOf(st.Settings))
+	}
+	l := &load{
+		header: h, kind: kindOf(p.Verb), table: p.watcher.table, query: st.Query, statements: []rewrite.Statement{p.Statement},
+		rows: rows, history: p.watcher.history, read: p.read, decline: p.decline, prepared: st, first: first, several: count > 1,
+	}
+	switch {
+	case !whole:
+		l.decline = rewrite.TooLarge.Because("")
+	case !complete:
+		l.decline = rewrite.ProtocolState.Because("Bind is not followed at once by Execute of the unnamed portal")
+	case first.rowLimit > 0 && p.Returning:
+		l.decline = rewrite.ProtocolState.Because("Execute has a row limit")
+	}
+	return true, c.attempt(l)
+}
+
+// measureRun counts the executions that follow first without a pause, and their
+// bytes, until it is clear that they make a load. It consumes nothing, so a
+// short run is forwarded as it came.
+func (c *connection) measureRun(first execution, rowsEach int) (count, size int) {
+	count, size = 1, first.size
+	for count < 2 || count*rowsEach < c.config.MinRows {
+		next, ok := c.executionAt(size, first.statement)
+		if !ok {
+			break
+		}
+		count, size = count+1, size+next.size
+	}
+	return count, size
+}
+
+// executionAt reads an execution of like's text at offset in the client's stream.
+func (c *connection) executionAt(offset int, like *session.Statement) (e execution, ok bool) {
+	s, start := c.session, offset
+	h, body, ok := s.Ahead(offset, s.Config.InspectLimit)
+	next := func() {
+		offset += h.Size
+		h, body, ok = s.Ahead(offset, s.Config.InspectLimit)
+	}
+	if ok && h.Type == wire.Parse {
+		parse, valid := wire.ViewParse(body)
+		unnamed := s.Statement(nil)
+		if !valid || len(parse.Name) > 0 || !bytes.Equal(parse.SQL, unnamed.SQL) || !bytes.Equal(parse.Types, unnamed.Types) {
+			return execution{}, false
+		}
+		e.parses = true
+		next()
+	}
+	if !ok || h.Type != wire.Bind {
+		return execution{}, false
+	}
+	portal, name, _ := wire.BindNames(body)
+	if e.statement = s.Statement(name); len(portal) > 0 || e.parses && len(name) > 0 || !sameText(e.statement, like) {
+		return execution{}, false
+	}
+	bindAt, bindHeader := offset, h
+	if next(); ok && h.Type == wire.Describe && string(body) == "P\x00" {
+		e.describes = true
+		next()
+	}
+	if !ok || h.Type != wire.Execute {
+		return execution{}, false
+	}
+	if portal, e.rowLimit, ok = wire.ViewExecute(body); !ok || len(portal) > 0 {
+		return execution{}, false
+	}
+	e.size = offset + h.Size - start
+	body, _ = s.Client.Body(bindAt, bindHeader) // buffered already, but perhaps moved
+	if e.bind, ok = wire.ViewBind(body); !ok {
+		return execution{}, false
+	}
+	return e, true
+}
+
+// sameText reports whether one plan serves both statements. A driver may
+// prepare one text several times, as its values' types change.
+func sameText(a, b *session.Statement) bool {
+	return a == b || a != nil && bytes.Equal(a.SQL, b.SQL) && *a.Settings == *b.Settings &&
+		slices.Equal(rewrite.UserTypes(a.Types), rewrite.UserTypes(b.Types))
+}
+
+// noteUnreadParse gives the verdict for a statement too large to be remembered.
+func (c *connection) noteUnreadParse(h wire.Header) error {
+	s := c.session
+	if h.Size <= s.Config.InspectLimit {
+		return nil
+	}
+	prefix, err := s.Prefix(h)
+	if err != nil {
+		return err
+	}
+	parse, _ := wire.ViewParse(prefix)
+	if o := rewrite.NextOutline(parse.SQL, s.Settings().StandardStrings); o.Verb != rewrite.NotALoad {
+		c.giveVerdict(s.Identify(parse.SQL), kindOf(o.Verb), tableName(parse.SQL, &o), 0, rewrite.TooLarge.Because(""))
+	}
+	return nil
+}

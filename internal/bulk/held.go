@@ -1,0 +1,107 @@
+package bulk
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"pgsluice/internal/keyset"
+	"pgsluice/internal/session"
+	"pgsluice/internal/wire"
+)
+
+// heldReplies are what the client will be sent if the check passes. A mark is
+// an offset into them. A statement's mark is where its rows or its tag begin,
+// which is where Postgres would have put a key error instead.
+type heldReplies struct {
+	spool   *keyset.Spool
+	scratch []byte
+	err     error
+
+	inResult    bool
+	lastMark    int64  // of the latest statement with a result
+	description []byte // a Query's RowDescription, which belongs to the result
+	tagMark     int64
+	tag         []byte // the latest CommandComplete's body
+
+	statements, rows int64
+}
+
+func newHeldReplies(budget *keyset.Budget) *heldReplies {
+	return &heldReplies{spool: keyset.NewSpool(budget)}
+}
+
+func (h *heldReplies) close() { h.spool.Close() }
+
+func (h *heldReplies) length() int64 { return h.spool.Len() }
+
+// resultMark is where an error belongs that concerns no statement in particular.
+func (h *heldReplies) resultMark() int64 {
+	if h == nil {
+		return 0
+	}
+	return h.lastMark
+}
+
+func (h *heldReplies) add(kind byte, parts ...[]byte) {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	h.scratch = wire.AppendHeader(h.scratch[:0], kind, size)
+	_, h.err = h.spool.Write(h.scratch) // a Spool that has failed keeps failing
+	for _, part := range parts {
+		_, h.err = h.spool.Write(part)
+	}
+}
+
+// beginResult returns the current statement's mark.
+func (h *heldReplies) beginResult() int64 {
+	if !h.inResult {
+		h.inResult, h.lastMark = true, h.length()
+		if h.description != nil {
+			h.add(wire.RowDescription, h.description)
+			h.description = nil
+		}
+	}
+	return h.lastMark
+}
+
+// addRow holds the client's part of a DataRow: its first values.
+func (h *heldReplies) addRow(body []byte, values [][]byte) {
+	size := 0
+	for _, value := range values {
+		size += 4 + len(value)
+	}
+	var count [2]byte
+	binary.BigEndian.PutUint16(count[:], uint16(len(values)))
+	h.add(wire.DataRow, count[:], body[2:2+size])
+}
+
+func (h *heldReplies) addTag(body []byte) {
+	h.beginResult()
+	h.inResult, h.tagMark, h.tag = false, h.length(), append(h.tag[:0], body...)
+	h.statements++
+	h.rows += wire.TagRows(body)
+	h.add(wire.CommandComplete, body)
+}
+
+// send gives the client the replies before mark. If they could not be kept, the error will stand in for them all.
+func (h *heldReplies) send(s *session.Session, mark int64) error {
+	if h == nil || h.err != nil || mark == 0 {
+		return nil
+	}
+	return s.EmitFrom(h.spool.Reader(0, mark))
+}
+
+// withoutLastColumns returns a copy of a RowDescription's body, less its last n columns.
+func withoutLastColumns(body []byte, n int) []byte {
+	const fixedPart = 18 // what follows each column's name
+	keep, rest := int(binary.BigEndian.Uint16(body))-n, body[2:]
+	for range keep {
+		_, rest, _ = wire.CutString(rest)
+		rest = rest[fixedPart:]
+	}
+	description := bytes.Clone(body[:len(body)-len(rest)])
+	binary.BigEndian.PutUint16(description, uint16(keep))
+	return description
+}

@@ -1,0 +1,121 @@
+package bulk
+
+import (
+	"bytes"
+	"unicode/utf8"
+
+	"pgsluice/internal/session"
+	"pgsluice/internal/sqlscan"
+	"pgsluice/internal/telemetry"
+	"pgsluice/internal/wire"
+	"pgsluice/rewrite"
+)
+
+// minRowsPerStatement is what each statement of a multi-statement Query must
+// average to win back the cost of being sent on its own.
+const minRowsPerStatement = 10
+
+// load is a bulk statement, or several, at the head of the client's stream. None of it is consumed yet.
+type load struct {
+	header     wire.Header
+	kind       string
+	table      string
+	query      telemetry.Query
+	statements []rewrite.Statement
+	rows       int      // or rewrite.UnknownRows
+	history    *history // nil unless the size is unknown or the load is a candidate
+
+	// read is nil if decline is set, which the text or the messages alone have decided.
+	read    *rewrite.Load
+	decline *rewrite.Decline
+
+	// A load comes either as the text of a Query, or as executions of a prepared statement.
+	text     []byte
+	prepared *session.Statement
+	first    execution
+	several  bool
+}
+
+func (l *load) simple() bool { return l.prepared == nil }
+
+func kindOf(verb rewrite.Verb) string {
+	return [...]string{rewrite.Insert: "insert", rewrite.Update: "update", rewrite.Copy: "copy"}[verb]
+}
+
+func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
+	s := c.session
+	body, whole, err := s.Inspect(h)
+	if err != nil {
+		return false, err
+	}
+	sql, rest, terminated := wire.CutString(body)
+	settings := s.Settings()
+	first := rewrite.NextOutline(sql, settings.StandardStrings)
+	if first.Verb == rewrite.NotALoad || whole && (!terminated || len(rest) > 0) {
+		return false, nil
+	}
+
+	count, rows, uniform := survey(sql, &first, settings.StandardStrings, nil)
+	if whole && rows != rewrite.UnknownRows && rows < c.config.MinRows {
+		c.noteSmall(sql, &first, rows)
+		return false, nil
+	}
+	watcher := c.watcher(sqlscan.Hash(sql, settings.StandardStrings), sql, &first)
+	if whole && rows == rewrite.UnknownRows && !c.mayBeLarge(watcher.history, &first, h.Size) {
+		return true, s.Pass(h, watcher)
+	}
+
+	l := &load{
+		header: h, kind: kindOf(first.Verb), table: watcher.table, query: s.Identify(sql),
+		rows: rows, history: watcher.history, text: sql, several: count > 1,
+	}
+	dialect := dialectOf(settings)
+	switch {
+	case !whole:
+		l.rows, l.decline = rewrite.UnknownRows, rewrite.TooLarge.Because("")
+	case !settings.ASCIISafe():
+		l.decline = rewrite.UnsafeEncoding.Because(settings.ClientEncoding)
+	case !uniform:
+		l.decline = rewrite.StatementShape.Because("the Query holds other statements too")
+	case count > 1 && rows/count < min(minRowsPerStatement, c.config.MinRows):
+		l.decline = rewrite.BelowMinRows.Because("each statement of the Query is small")
+	case !survivesSplitting(sql, &first, count, dialect):
+		l.decline = rewrite.UnsafeEncoding.Because(settings.ClientEncoding)
+	default:
+		survey(sql, &first, settings.StandardStrings, &l.statements)
+		if l.read, l.decline = rewrite.ReadLoad(l.statements, nil, dialect); l.decline == nil && l.read.Parameterised {
+			l.decline = rewrite.StatementShape.Because("a Query has no parameters")
+		}
+	}
+	return true, c.attempt(l)
+}
+
+// survey counts a Query's statements and rows. Several are uniform if all are
+// INSERT … VALUES into one table; if not, rows is the first one's. It appends the statements to into, unless that is nil.
+func survey(sql []byte, first *rewrite.Outline, standardStrings bool, into *[]rewrite.Statement) (count, rows int, uniform bool) {
+	table := first.Table(sql)
+	for o := *first; !o.Empty(); o = rewrite.NextOutline(sql, standardStrings) {
+		count++
+		if count > 1 && (o.Verb != rewrite.Insert || o.Rows < 0 || rows < 0 || !bytes.Equal(o.Table(sql), table)) {
+			return count, first.Rows, false
+		}
+		rows += o.Rows
+		if into != nil {
+			*into = append(*into, rewrite.Statement{SQL: sql[:o.Next], Outline: o})
+		}
+		sql = sql[o.Next:]
+	}
+	return count, rows, true
+}
+
+// survivesSplitting reports whether a Query fails or succeeds alike, with the
+// same positions, once it is cut into statements and its tail is dropped.
+func survivesSplitting(sql []byte, first *rewrite.Outline, count int, dialect rewrite.Dialect) bool {
+	switch {
+	case dialect.Unicode():
+		return utf8.Valid(sql)
+	case count > 1:
+		return rewrite.IsASCII(sql)
+	}
+	return rewrite.IsASCII(sql[:first.TableStart()]) && rewrite.IsASCII(sql[first.End:])
+}
