@@ -11,7 +11,6 @@ import (
 // features is what the proxy does beyond relaying, shared by all connections.
 type features struct {
 	budget *keyset.Budget
-	tables rewrite.TableFilter
 	// attachers make a session's interceptors, in the order that they see messages.
 	attachers []func(*session.Session) session.Interceptor
 }
@@ -21,7 +20,7 @@ func newFeatures(c Config) (*features, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &features{budget: keyset.NewBudget(c.MemoryBudget, c.TempDir), tables: tables}
+	f := &features{budget: keyset.NewBudget(c.MemoryBudget, c.TempDir)}
 	if c.Mode == ModeOff {
 		return f, nil
 	}
