@@ -3,6 +3,7 @@ package endpoint
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,9 +13,8 @@ import (
 	"pgsluice/internal/pgtest/testdb"
 )
 
-// startPgBouncer has one server connection, so each client gets the last one's.
-// Its reset query is empty, so that it hides nothing that was left behind.
-func startPgBouncer(t *testing.T, db *testdb.DB, upstream, mode string) string {
+// startPgBouncer has an empty reset query, so that it hides nothing that a client leaves behind.
+func startPgBouncer(t *testing.T, db *testdb.DB, upstream, mode string, size int) string {
 	t.Helper()
 	addr := harness.FreeAddr(t)
 	host, port, _ := net.SplitHostPort(addr)
@@ -31,9 +31,10 @@ unix_socket_dir =
 auth_type = scram-sha-256
 auth_file = users.txt
 pool_mode = %s
-default_pool_size = 1
+default_pool_size = %d
+server_round_robin = 1
 server_reset_query =
-`, upstreamHost, upstreamPort, host, port, mode),
+`, upstreamHost, upstreamPort, host, port, mode, size),
 	})
 	startDaemon(t, dir, addr, "pgbouncer", "pgbouncer.ini")
 	return addr
@@ -47,19 +48,19 @@ type pooled struct {
 	pool  string // PgBouncer's URL
 }
 
-func eachPoolerChain(t *testing.T, test func(*testing.T, pooled)) {
+func eachPoolerChain(t *testing.T, poolSize int, test func(*testing.T, pooled)) {
 	for _, mode := range []string{"session", "transaction"} {
 		for _, place := range []string{"in front", "behind"} {
 			t.Run(mode+" mode "+place, func(t *testing.T) {
 				t.Parallel()
 				chain := pooled{db: testdb.New(t, schema)}
 				if server := chain.db.Server.Addr(); place == "behind" {
-					pool := startPgBouncer(t, chain.db, server, mode)
+					pool := startPgBouncer(t, chain.db, server, mode, poolSize)
 					chain.proxy = harness.StartProxy(t, pool, "--min-rows", "1")
 					chain.entry, chain.pool = chain.db.URLVia(chain.proxy.Addr), chain.db.URLVia(pool)
 				} else {
 					chain.proxy = harness.StartProxy(t, server, "--min-rows", "1")
-					chain.pool = chain.db.URLVia(startPgBouncer(t, chain.db, chain.proxy.Addr, mode))
+					chain.pool = chain.db.URLVia(startPgBouncer(t, chain.db, chain.proxy.Addr, mode, poolSize))
 					chain.entry = chain.pool
 				}
 				test(t, chain)
@@ -68,17 +69,20 @@ func eachPoolerChain(t *testing.T, test func(*testing.T, pooled)) {
 	}
 }
 
-const insertSelect = "INSERT INTO c SELECT g, 1 + g % 3 FROM generate_series(1, 100) g"
+const (
+	insertSelect = "INSERT INTO c SELECT g, 1 + g % 3 FROM generate_series(1, 100) g"
+	inserted     = "INSERT 0 100"
+)
 
 func TestPgBouncerLoadsAreAccelerated(t *testing.T) {
 	t.Parallel()
-	eachPoolerChain(t, func(t *testing.T, chain pooled) {
+	eachPoolerChain(t, 1, func(t *testing.T, chain pooled) {
 		copyRows := harness.Copy("COPY c FROM STDIN", strings.Repeat("1\t2\n", 100))
 		for range 2 { // The second client finds whatever the first has left on the server connection.
 			c := harness.Dial(t, chain.entry)
 			replies := c.Run(copyRows, harness.Query(insertSelect), harness.Extended(insertSelect),
 				harness.Query("BEGIN"), copyRows, harness.Query("COMMIT"))
-			wantList(t, replies.Tags(), "COPY 100", "INSERT 0 100", "INSERT 0 100", "BEGIN", "COPY 100", "COMMIT")
+			wantList(t, replies.Tags(), "COPY 100", inserted, inserted, "BEGIN", "COPY 100", "COMMIT")
 			c.Close()
 		}
 		if checks := harness.TakeChecks(t, chain.db); checks.Native != 0 || checks.Lookups == 0 {
@@ -95,10 +99,54 @@ func TestPgBouncerLoadsAreAccelerated(t *testing.T) {
 	})
 }
 
+// Both server connections are open, so in transaction mode each transaction gets the other one.
+func TestPgBouncerSwitchesServersBetweenLoads(t *testing.T) {
+	t.Parallel()
+	eachPoolerChain(t, 2, func(t *testing.T, chain pooled) {
+		c, other := harness.Dial(t, chain.entry), harness.Dial(t, chain.pool)
+		c.MustQuery("BEGIN")
+		other.MustQuery("BEGIN")
+		other.MustQuery("COMMIT")
+		c.MustQuery("COMMIT")
+
+		sync := []harness.Message{&pgproto3.Sync{}}
+		slow := harness.Statement("SELECT pg_sleep(0.05)")
+		for name, step := range map[string]struct {
+			script harness.Step
+			tags   []string
+		}{
+			"simple":   {harness.Query(insertSelect, insertSelect), []string{inserted, inserted}},
+			"extended": {harness.Steps(harness.Extended(insertSelect), harness.Extended(insertSelect)), []string{inserted, inserted}},
+			"two queries at once": {
+				harness.Steps(harness.Send(harness.Q(insertSelect), harness.Q(insertSelect)), harness.Await(harness.Ready, harness.Ready)),
+				[]string{inserted, inserted},
+			},
+			"a load behind a Sync": {
+				harness.Steps(harness.Send(slices.Concat(slow, sync, harness.Statement(insertSelect), sync)...), harness.Await(harness.Ready, harness.Ready)),
+				[]string{"SELECT 1", inserted},
+			},
+		} {
+			t.Log(name)
+			wantList(t, c.Run(step.script).Tags(), step.tags...)
+		}
+		if checks := harness.TakeChecks(t, chain.db); checks.Lookups == 0 {
+			t.Errorf("nothing was accelerated: %+v", checks)
+		}
+
+		c.Run(harness.Query("BEGIN", "SET LOCAL pgsluice.mode = off", insertSelect, "COMMIT", insertSelect))
+		if checks := harness.TakeChecks(t, chain.db); checks.Native != 100 || checks.Lookups == 0 {
+			t.Errorf("want the first load native and the second accelerated: %+v", checks)
+		}
+		wantList(t, c.Query("INSERT INTO c VALUES (1, 1), (2, 9)").Errors(), "23503")
+		wantList(t, other.Query("INSERT INTO c VALUES (2, 9)").Errors(), "23503")
+		wantList(t, c.MustQuery("SELECT count(*) FROM c").Rows(), "900")
+	})
+}
+
 // A second client queues for the only server connection while a bracket is open on it.
 func TestPgBouncerNeverHandsOnAnOpenBracket(t *testing.T) {
 	t.Parallel()
-	eachPoolerChain(t, func(t *testing.T, chain pooled) {
+	eachPoolerChain(t, 1, func(t *testing.T, chain pooled) {
 		const probe = "SELECT current_setting('session_replication_role'); INSERT INTO c VALUES (0, 9)"
 		finish := func(data string, last harness.Message, codes ...string) harness.Step {
 			return func(r *harness.Run) {

@@ -11,7 +11,7 @@ import (
 // another client, so the router gives up. One in front leaves them where they are.
 func TestPgBouncerAndPartitionedUpserts(t *testing.T) {
 	t.Parallel()
-	eachPoolerChain(t, func(t *testing.T, chain pooled) {
+	eachPoolerChain(t, 1, func(t *testing.T, chain pooled) {
 		chain.db.Exec(t, `CREATE TABLE r (i int PRIMARY KEY, n int) PARTITION BY LIST (i);
 			CREATE TABLE l PARTITION OF r FOR VALUES IN (1);`+strings.Repeat("CREATE INDEX ON r (n);", 9))
 		c := harness.Dial(t, chain.entry)
