@@ -76,9 +76,10 @@ func settle(r *Run) { r.Aside().MustQuery("SELECT pg_sleep(0.2)") }
 
 func TestHugeMessages(t *testing.T) {
 	t.Parallel()
+	// It follows the semicolon, or pg_stat_statements would keep it as part of the text.
 	filler := strings.Repeat("x", 64<<20)
 	Compare(t, Case{Setup: family, Errors: times(2, orphan), Script: Steps(
-		Expect("a 64 MB Query", Declined("too_large"), Query("INSERT INTO c VALUES (1, 1), (2, 9) /*"+filler+"*/")),
+		Expect("a 64 MB Query", Declined("too_large"), Query("INSERT INTO c VALUES (1, 1), (2, 9); /*"+filler+"*/")),
 		Expect("a 64 MB CopyData", Batched, Copy("COPY c FROM STDIN (FORMAT csv, HEADER)", filler+"\n1,1\n2,9\n")))})
 }
 

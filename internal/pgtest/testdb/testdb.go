@@ -27,7 +27,7 @@ func start(o pgtest.Options) (*pgtest.Server, error) {
 		"shared_preload_libraries":         "pg_stat_statements",
 		"pg_stat_statements.track":         "all",
 		"pg_stat_statements.track_utility": "off",
-		"pg_stat_statements.max":           "20000",
+		"pg_stat_statements.max":           "2000", // a higher limit lets the file of texts grow, and every read loads it
 		"max_connections":                  "200",
 		"full_page_writes":                 "off",
 		"shared_buffers":                   "64MB",
