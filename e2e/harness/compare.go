@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -144,6 +145,8 @@ func run(t testing.TB, c Case, proxy *Proxy) *Run {
 	return r
 }
 
+var tempSchema = regexp.MustCompile(`pg_temp_\d+`)
+
 func (r *Run) transcript(c Case) []string {
 	replies := r.Replies
 	if c.Tolerate != nil {
@@ -151,7 +154,7 @@ func (r *Run) transcript(c Case) []string {
 	}
 	lines := replies.Lines()
 	for i, line := range lines {
-		lines[i] = strings.ReplaceAll(line, r.DB.Name, "DATABASE")
+		lines[i] = tempSchema.ReplaceAllString(strings.ReplaceAll(line, r.DB.Name, "DATABASE"), "pg_temp")
 	}
 	return lines
 }
