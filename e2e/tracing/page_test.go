@@ -36,7 +36,7 @@ func openPage(r *rig) *browser {
 	}
 	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(path), chromedp.UserDataDir(profile), chromedp.Flag("no-sandbox", os.Geteuid() == 0)}
 	for flag := range strings.FieldsSeq(`headless disable-gpu disable-quic no-first-run disable-background-networking
-		disable-component-update disable-sync disable-dev-shm-usage`) {
+		disable-component-update disable-sync disable-dev-shm-usage hide-scrollbars`) {
 		options = append(options, chromedp.Flag(flag, true))
 	}
 	allocator, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)

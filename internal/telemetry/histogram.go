@@ -95,6 +95,9 @@ func (r *reading) subtract(earlier *reading) {
 }
 
 func (r *reading) quantile(q float64) time.Duration {
+	if r.calls == 1 {
+		return r.client + r.server + r.proxy
+	}
 	rank := uint64(math.Ceil(q * float64(r.calls)))
 	var seen uint64
 	for i, n := range r.buckets {

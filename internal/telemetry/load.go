@@ -68,8 +68,8 @@ func (l *Load) Progress(rows int64) {
 	}
 }
 
-// Phase ends the previous phase and starts one of guard, insert, sort, check,
-// hand_back and commit. The constraint may be empty.
+// Phase ends the previous phase and starts one of guard, insert, read_back,
+// sort, check, hand_back and commit. The constraint may be empty.
 func (l *Load) Phase(name, constraint string) {
 	if l == nil {
 		return

@@ -15,8 +15,9 @@ export function drawLoads(loads) {
 }
 
 function loadCard(load) {
+  const timed = load.phases.length > 0; // a routed upsert has one verdict for all its executions
   const facts = [
-    counted(load.rows, "row"),
+    (load.rows > 0 || load.outcome !== "running") && counted(load.rows, "row"),
     load.rows > 0 && load.duration_ms > 0 && `${count((1000 * load.rows) / load.duration_ms)} rows/s`,
     load.distinct_keys > 0 && counted(load.distinct_keys, "distinct key"),
     load.round_trips > 0 && counted(load.round_trips, "round trip"),
@@ -24,7 +25,7 @@ function loadCard(load) {
   return h("article", `load ${load.outcome}`,
     h("div", "summary",
       h("h3", {}, h("span", "name", load.table), badge("plain", load.kind), outcomeBadge(load)),
-      h("p", "facts", h("strong", {}, duration(load.duration_ms)), facts.filter(Boolean).map((fact) => h("span", {}, fact))),
+      timed && h("p", "facts", h("strong", {}, duration(load.duration_ms)), facts.filter(Boolean).map((fact) => h("span", {}, fact))),
       load.detail && h("p", "detail", load.detail),
       h("p", "muted", `${clock(load.start)} · ${origin(load)}`)),
     h("div", "waterfall", load.phases.map((phase) => phaseRow(phase, load.duration_ms))));
