@@ -191,3 +191,18 @@ func TestPgBouncerNeverHandsOnAnOpenBracket(t *testing.T) {
 		wantList(t, harness.Dial(t, chain.db.URL()).MustQuery("TABLE c").Rows(), "1|1")
 	})
 }
+
+// The lock holds back ParseComplete, so PgBouncer sees the first ReadyForQuery
+// alone. Unless it has also seen the second Sync, it takes the server away.
+func TestPgBouncerKeepsTheServerForALoadBehindASync(t *testing.T) {
+	t.Parallel()
+	eachPoolerChain(t, 2, func(t *testing.T, chain pooled) {
+		holder, c := harness.Dial(t, chain.db.URL()), harness.Dial(t, chain.entry)
+		holder.MustQuery("BEGIN; LOCK c")
+		sync := []harness.Message{&pgproto3.Sync{}}
+		c.Send(slices.Concat(harness.Statement("SELECT pg_sleep(0.05)"), sync, harness.Statement(insertSelect), sync)...)
+		wantList(t, c.Await(harness.Ready).Tags(), "SELECT 1")
+		holder.MustQuery("COMMIT")
+		wantList(t, c.Await(harness.Ready).Tags(), inserted)
+	})
+}
