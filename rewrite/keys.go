@@ -42,6 +42,10 @@ type triggers struct {
 	otherUpdate *catalog.Trigger          // any other trigger that an UPDATE fires
 }
 
+func isKeyCheck(t catalog.Trigger) bool {
+	return t.Internal == "RI_FKey_check_ins" || t.Internal == "RI_FKey_check_upd"
+}
+
 func (l *Load) events() int {
 	switch {
 	case l.Verb == Update:
@@ -57,7 +61,7 @@ func (l *Load) readTriggers(facts *catalog.Facts, constraints map[uint32]*catalo
 	found := triggers{checks: map[int][]catalog.Trigger{}}
 	for i, t := range facts.Triggers {
 		table, key, event := facts.Relation(t.Relation), constraints[t.Constraint], t.Type&(onInsert|onUpdate)
-		isCheck := t.Internal == "RI_FKey_check_ins" || t.Internal == "RI_FKey_check_upd"
+		isCheck := isKeyCheck(t)
 		switch {
 		case t.Enabled == "D" || event == 0:
 		case key != nil && isCheck && t.Enabled == "O":

@@ -50,6 +50,11 @@ func (p *Plan) tree() []*catalog.Relation {
 }
 
 func (p *Plan) checkTables() *Decline {
+	// Said first, since removing any other obstacle would not help.
+	isTable := p.Target.Kind == "r" || p.Target.Partitioned()
+	if isTable && !slices.ContainsFunc(p.facts.Triggers, isKeyCheck) {
+		return noForeignKeys.Because("")
+	}
 	for _, table := range p.tree() {
 		switch {
 		case !table.Partitioned() && (table.Kind != "r" || !table.Heap):

@@ -34,6 +34,9 @@ func Reasons() []*Reason { return slices.Clone(reasons) }
 // Because returns a Decline for this reason.
 func (r *Reason) Because(detail string) *Decline { return &Decline{Reason: r, Detail: detail} }
 
+// NothingToGain reports whether the statement is already as fast as the proxy could make it.
+func (r *Reason) NothingToGain() bool { return r == noForeignKeys || r == upsertLittleGain }
+
 // Lasting reports whether the reason is likely to hold for the statement's next run too.
 func (r *Reason) Lasting() bool {
 	return !slices.Contains([]*Reason{ProtocolState, ParentsLater, CatalogChanging, TooLarge, BelowMinRows, isolationLevel, readOnly}, r)

@@ -16,8 +16,11 @@ CREATE FUNCTION pgsluice.set_replication_role(text) RETURNS text LANGUAGE sql SE
   AS $$` + catalog.SwitchBody + `$$;
 REVOKE ALL ON FUNCTION pgsluice.set_replication_role(text) FROM PUBLIC;`
 
-// Grantee stands for the role in a Decline's SQL.
-const Grantee = "{role}"
+// grantee stands for the role in a Decline's SQL. No name can contain it.
+const grantee = "\x00"
+
+// SQLFor returns the statement that removes the cause for a role, given as a quoted name.
+func (d *Decline) SQLFor(role string) string { return strings.ReplaceAll(d.SQL, grantee, role) }
 
 // maxReadBack is the largest table, in bytes, that is scanned for the rows of every COPY into it.
 const maxReadBack = 256 << 20
@@ -43,19 +46,19 @@ func AdmitEnvironment(e catalog.Environment) *Decline {
 		return alreadyReplica.Because("")
 	case e.UnreadableCatalog != "":
 		return &Decline{
-			Reason: catalogPrivilege, Detail: e.UnreadableCatalog, SQL: "GRANT SELECT ON " + e.UnreadableCatalog + " TO " + Grantee + ";",
+			Reason: catalogPrivilege, Detail: e.UnreadableCatalog, SQL: "GRANT SELECT ON " + e.UnreadableCatalog + " TO " + grantee + ";",
 			Risk: "The role can read that catalog, as every role can by default.",
 		}
 	case e.MaySetRole || e.HasSwitch:
 		return nil
 	}
 	decline := &Decline{
-		Reason: switchPrivilege, SQL: "GRANT SET ON PARAMETER session_replication_role TO " + Grantee + ";",
+		Reason: switchPrivilege, SQL: "GRANT SET ON PARAMETER session_replication_role TO " + grantee + ";",
 		Risk: "The role can then skip triggers and foreign-key checks on its own, in every table that it can write.",
 	}
 	if e.Major < 15 {
-		decline.SQL = SwitchSQL + "\nGRANT USAGE ON SCHEMA pgsluice TO " + Grantee +
-			";\nGRANT EXECUTE ON FUNCTION pgsluice.set_replication_role(text) TO " + Grantee + ";"
+		decline.SQL = SwitchSQL + "\nGRANT USAGE ON SCHEMA pgsluice TO " + grantee +
+			";\nGRANT EXECUTE ON FUNCTION pgsluice.set_replication_role(text) TO " + grantee + ";"
 	}
 	return decline
 }
@@ -69,7 +72,7 @@ type right struct {
 func (p *Plan) rights() []right {
 	grant := func(reason *Reason, what, risk string) func() *Decline {
 		return func() *Decline {
-			return &Decline{Reason: reason, Detail: "needs " + what, SQL: "GRANT " + what + " TO " + Grantee + ";", Risk: risk}
+			return &Decline{Reason: reason, Detail: "needs " + what, SQL: "GRANT " + what + " TO " + grantee + ";", Risk: risk}
 		}
 	}
 	rights := []right{{
@@ -151,27 +154,28 @@ type Terms struct {
 	Size int64
 }
 
-// Admit applies the rules that depend on the role's rights. wholeTransaction
-// says that the load is a transaction by itself, so no parent can follow it.
-func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (Terms, *Decline) {
-	terms := Terms{HandBack: string(values[0]) == "t"}
+// Admit applies the rules that depend on the role's rights, and returns every
+// one that fails. wholeTransaction says that the load is a transaction by
+// itself, so no parent can follow it.
+func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, declines []*Decline) {
+	terms.HandBack = string(values[0]) == "t"
 	terms.Size, _ = strconv.ParseInt(string(values[1]), 10, 64)
 	for i, r := range p.rights() {
 		if string(values[2+i]) != "t" {
-			return terms, r.decline()
+			declines = append(declines, r.decline())
 		}
 	}
 	if p.Uneven && terms.Size > maxReadBack {
-		return terms, copyColumns.Because("some partitions lack some keys")
+		declines = append(declines, copyColumns.Because("some partitions lack some keys"))
 	}
 	deferrable := slices.IndexFunc(p.Keys, func(key *Key) bool { return key.Deferrable })
 	if deferrable < 0 || terms.HandBack || wholeTransaction {
-		return terms, nil
+		return terms, declines
 	}
 	decline := deferredKey.Because(p.Keys[deferrable].Name)
 	if p.touch != nil {
-		decline.SQL = "GRANT UPDATE (" + catalog.Identifier(p.touch.Name) + ") ON " + p.Target.SQL() + " TO " + Grantee + ";"
+		decline.SQL = "GRANT UPDATE (" + catalog.Identifier(p.touch.Name) + ") ON " + p.Target.SQL() + " TO " + grantee + ";"
 		decline.Risk = "The role can change that column."
 	}
-	return terms, decline
+	return terms, append(declines, decline)
 }

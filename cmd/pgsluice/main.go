@@ -19,6 +19,7 @@ const (
 type commandLine struct {
 	Serve   serveCommand   `cmd:"" help:"Run the proxy."`
 	Demo    demoCommand    `cmd:"" help:"Time a load directly and through the proxy, on a throw-away server."`
+	Doctor  doctorCommand  `cmd:"" help:"Say which tables a role's loads are accelerated on, and how to fix the rest."`
 	Verify  verifyCommand  `cmd:"" help:"Scan a database for rows that break a foreign key."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
 	"os/signal"
@@ -19,7 +18,7 @@ const (
 
 type verifyCommand struct {
 	databaseArgument
-	JSON bool `name:"json" help:"Print the report as JSON."`
+	reportFormat
 }
 
 func (verifyCommand) Help() string {
@@ -54,12 +53,5 @@ func (c verifyCommand) scanAndPrint(ctx context.Context) (verify.Report, error) 
 	if err != nil {
 		return report, err
 	}
-	if !c.JSON {
-		_, err = os.Stdout.WriteString(report.Text())
-		return report, err
-	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return report, encoder.Encode(report)
+	return report, c.print(report)
 }

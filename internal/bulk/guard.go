@@ -224,11 +224,12 @@ func (b *bracket) admitEnvironment() *rewrite.Decline {
 	return rewrite.AdmitEnvironment(e)
 }
 
-func (b *bracket) admit(rights [][]byte, state link.State) (decline *rewrite.Decline) {
+func (b *bracket) admit(rights [][]byte, state link.State) *rewrite.Decline {
 	wholeTransaction := b.simple() && !b.several && state.Status == 'I'
-	switch b.terms, decline = b.plan.Admit(rights, wholeTransaction); {
-	case decline != nil:
-		return decline
+	var declines []*rewrite.Decline
+	switch b.terms, declines = b.plan.Admit(rights, wholeTransaction); {
+	case len(declines) > 0:
+		return declines[0]
 	case b.config.Observe:
 		return rewrite.ObserveMode.Because("")
 	case len(b.variants) > 0 && !b.variants[0].accepts(b.currentExecution()):

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"pgsluice/internal/doctor"
+)
+
+const (
+	doctorExitObstacles = 1
+	doctorExitNotRun    = 2
+)
+
+type doctorCommand struct {
+	databaseArgument
+	reportFormat
+}
+
+func (doctorCommand) Help() string {
+	return "Connect as the role that loads. Exits with 0 if every table that could gain does, " +
+		"1 if some do not, and 2 if the check could not run. It changes nothing."
+}
+
+func (c doctorCommand) Run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	conn, err := c.connect(ctx)
+	if err != nil {
+		return exitError{code: doctorExitNotRun, err: err}
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	report, err := doctor.Examine(ctx, conn.PgConn())
+	if err == nil {
+		err = c.print(report)
+	}
+	switch {
+	case err != nil:
+		return exitError{code: doctorExitNotRun, err: err}
+	case !report.Healthy:
+		return exitError{code: doctorExitObstacles}
+	}
+	return nil
+}
