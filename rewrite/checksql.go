@@ -165,7 +165,9 @@ func (p *Plan) DescribeSQL(key *Key, leaf uint32) string {
 
 // LockTargetSQL is a statement whose Parse takes the load's lock on the target. LOCK
 // TABLE would be refused outside a transaction block.
-func LockTargetSQL(s *Statement) string { return "INSERT INTO " + string(s.Table(s.SQL)) + " DEFAULT VALUES" }
+func LockTargetSQL(s *Statement) string {
+	return "INSERT INTO " + string(s.Table(s.SQL)) + " DEFAULT VALUES"
+}
 
 // ExistsSQL returns a row whose value is NULL if the target's name means nothing.
 func (l *Load) ExistsSQL() string {
