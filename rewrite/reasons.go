@@ -34,6 +34,14 @@ func Reasons() []*Reason { return slices.Clone(reasons) }
 // Because returns a Decline for this reason.
 func (r *Reason) Because(detail string) *Decline { return &Decline{Reason: r, Detail: detail} }
 
+// Sentence is the explanation, followed by the detail if there is one.
+func (d *Decline) Sentence() string {
+	if d.Detail == "" {
+		return d.Explanation
+	}
+	return d.Explanation + " Here: " + d.Detail + "."
+}
+
 // NothingToGain reports whether the statement is already as fast as the proxy could make it.
 func (r *Reason) NothingToGain() bool { return r == noForeignKeys || r == upsertLittleGain }
 

@@ -74,9 +74,19 @@ func (c *connection) Intercept(h wire.Header) (handled bool, err error) {
 	case wire.Bind:
 		return c.interceptBind(h)
 	case wire.Parse:
-		return false, c.noteUnreadParse(h)
+		return false, c.beforeParse(h)
 	}
 	return false, nil
+}
+
+// mayBePooled is true until the server has shown the process id that the client was given.
+func (c *connection) mayBePooled() bool { return c.environment.PID != c.session.Config.PID }
+
+// mustNotWait reports that part of the client's current batch has gone ahead
+// of an outstanding ReadyForQuery. A pooler would take the server away at that
+// reply, unless the batch's own Sync has reached it by then.
+func (c *connection) mustNotWait() bool {
+	return c.mayBePooled() && c.session.State().Unsynced && c.session.AwaitsReady()
 }
 
 func dialectOf(s *session.Settings) rewrite.Dialect {

@@ -52,6 +52,10 @@ type bracket struct {
 func (c *connection) attempt(l *load) error {
 	b := &bracket{connection: c, load: l, began: c.session.Began()}
 	b.ownTime = time.Since(b.began)
+	if c.mustNotWait() {
+		b.start()
+		return b.pass(rewrite.ProtocolState.Because("an earlier Sync is unanswered, and a pooler may be behind the proxy"))
+	}
 	state, err := c.session.Wait() // 1. so that no pooler can hand an open bracket to another client
 	if err != nil {
 		return err

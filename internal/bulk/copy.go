@@ -23,13 +23,9 @@ func (b *bracket) storeCopy() error {
 	plan := b.plan.Copy
 	b.keys.startCopy(plan.Options.Format == copyscan.Binary)
 	scanner := copyscan.New(plan.Options, plan.Fields, b.keys.addCopied)
-	reported := int64(0)
 	tap := func(data []byte) {
 		scanner.Write(data)
-		if rows := scanner.Rows(); rows-reported >= progressStep {
-			reported = rows
-			b.trace.Progress(rows)
-		}
+		b.trace.Progress(scanner.Rows())
 	}
 	if err := b.relayCopyData(tap); err != nil {
 		return err

@@ -61,12 +61,13 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 	count, rows := 1, p.Rows
 	if complete && rows != rewrite.UnknownRows {
 		var size int
-		if count, size = c.measureRun(first, p.Rows); count*p.Rows < c.config.MinRows {
+		count, size = c.measureRun(first, p.Rows)
+		// A run that must not wait yet is looked at again further on.
+		if rows *= count; rows < c.config.MinRows || count > 1 && c.mustNotWait() {
 			c.passUntil = s.Client.Position() + int64(size)
 		}
-		rows *= count
 	}
-	if rows != rewrite.UnknownRows && rows < c.config.MinRows {
+	if rows != rewrite.UnknownRows && rows < c.config.MinRows || s.Client.Position() < c.passUntil {
 		c.noteSmall(st.SQL, &p.Outline, rows)
 		return false, nil
 	}
@@ -160,19 +161,24 @@ func sameText(a, b *session.Statement) bool {
 		slices.Equal(rewrite.UserTypes(a.Types), rewrite.UserTypes(b.Types))
 }
 
-// noteUnreadParse gives the verdict for a statement too large to be remembered.
-func (c *connection) noteUnreadParse(h wire.Header) error {
+// beforeParse gives the verdict for a statement too large to be remembered, and
+// keeps the Parse of a likely load from bringing mustNotWait about.
+func (c *connection) beforeParse(h wire.Header) error {
 	s := c.session
-	if h.Size <= s.Config.InspectLimit {
+	if h.Size <= s.Config.InspectLimit && (!c.mayBePooled() || s.State().Unsynced || !s.AwaitsReady()) {
 		return nil
 	}
-	prefix, err := s.Prefix(h)
+	body, whole, err := s.Inspect(h)
 	if err != nil {
 		return err
 	}
-	parse, _ := wire.ViewParse(prefix)
-	if o := rewrite.NextOutline(parse.SQL, s.Settings().StandardStrings); o.Verb != rewrite.NotALoad {
+	parse, _ := wire.ViewParse(body)
+	switch o := rewrite.NextOutline(parse.SQL, s.Settings().StandardStrings); {
+	case o.Verb == rewrite.NotALoad:
+	case !whole:
 		c.giveVerdict(s.Identify(parse.SQL), kindOf(o.Verb), tableName(parse.SQL, &o), 0, rewrite.TooLarge.Because(""))
+	case max(o.Rows, 1) >= c.config.MinRows || o.Rows == rewrite.UnknownRows && !o.Pointed:
+		_, err = s.Wait()
 	}
-	return nil
+	return err
 }

@@ -55,9 +55,7 @@ func (r *results) Reply(kind byte, body []byte) {
 		if own > 0 {
 			held.addRow(body, r.values[:own])
 		}
-		if r.keys.rows%progressStep == 0 {
-			r.trace.Progress(r.keys.rows)
-		}
+		r.trace.Progress(r.keys.rows)
 	case wire.CommandComplete:
 		held.addTag(body)
 	case wire.BindComplete:
@@ -79,8 +77,6 @@ func (r *results) Reply(kind byte, body []byte) {
 		r.fail(&failure{report: r.shifted(body), mark: held.length()})
 	}
 }
-
-const progressStep = 4096
 
 func (r *results) shifted(body []byte) wire.Report {
 	report := cloneReport(body)

@@ -13,7 +13,7 @@ import (
 var errorBeforeLoad = rewrite.ProtocolState.Because("the statement failed before it could start")
 
 func declined(v telemetry.Verdict, decline *rewrite.Decline) telemetry.Verdict {
-	v.Accelerated, v.Reason, v.Detail, v.Fix = false, decline.Code, decline.Detail, decline.Fix
+	v.Accelerated, v.Reason, v.Detail, v.Fix = false, decline.Code, decline.Sentence(), decline.Fix
 	return v
 }
 
@@ -34,7 +34,7 @@ func (b *bracket) pass(decline *rewrite.Decline) error {
 	w := &nativeLoad{bracket: b, pending: 1, verdict: declined(telemetry.Verdict{Table: b.table, RoundTrips: b.roundTrips}, decline)}
 	defer w.Done(link.Outcome{})
 	state := s.State()
-	if state.Usable() {
+	if state.Usable() && !state.Busy {
 		b.sendNotice(w.verdict)
 	}
 	b.trace.Phase("insert", "")

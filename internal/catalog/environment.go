@@ -14,6 +14,7 @@ const SwitchBody = `SELECT pg_catalog.set_config('session_replication_role', $1,
 // Environment is the role and settings of a connection at one moment.
 type Environment struct {
 	Major             int
+	PID               uint32
 	ReadCommitted     bool
 	ReadOnly          bool
 	ReplicationRole   string
@@ -46,7 +47,7 @@ const (
 )
 
 var (
-	environmentSQL = Qualified(`@current_setting('transaction_isolation'), @current_setting('transaction_read_only'),
+	environmentSQL = Qualified(`@pg_backend_pid(), @current_setting('transaction_isolation'), @current_setting('transaction_read_only'),
 		@current_setting('session_replication_role'), @current_setting('pgsluice.mode', true), @current_setting('pgsluice.notice', true),
 		@hashtextextended(@current_schemas(true)::@text COLLATE @"C", 0), @current_setting('client_encoding'), @getdatabaseencoding(),
 		@current_setting('standard_conforming_strings'), @current_setting('statement_timeout'),
@@ -91,7 +92,8 @@ func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
 		row = row[1:]
 		return value
 	}
-	e := Environment{Major: major}
+	pid, _ := strconv.ParseUint(next(), 10, 32)
+	e := Environment{Major: major, PID: uint32(pid)}
 	e.ReadCommitted = strings.HasPrefix(next(), "read ") // READ UNCOMMITTED behaves the same
 	e.ReadOnly = next() == "on"
 	e.ReplicationRole = next()

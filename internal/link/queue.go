@@ -29,14 +29,15 @@ type queue struct {
 	head    int
 	length  int
 
-	active   bool // the server goroutine holds a request that it took
-	copyEnds int  // CopyDone marks in the ring
-	status   byte
-	aborted  bool
-	skipping bool
-	copyIn   bool
-	blind    bool
-	closed   bool
+	active     bool // the server goroutine holds a request that it took
+	activeKind byte
+	copyEnds   int // CopyDone marks in the ring
+	status     byte
+	aborted    bool
+	skipping   bool
+	copyIn     bool
+	blind      bool
+	closed     bool
 }
 
 const smallRing = 8
@@ -93,7 +94,7 @@ func (q *queue) take(r *request) bool {
 	if q.length == 0 {
 		return false
 	}
-	*r, q.active = *q.first(), true
+	*r, q.active, q.activeKind = *q.first(), true, q.first().kind
 	q.drop()
 	return true
 }
@@ -133,6 +134,22 @@ func (q *queue) nextTraced() (telemetry.Query, bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.first().Query, q.first().Traced
+}
+
+// awaitsReady reports whether a ReadyForQuery is outstanding.
+func (q *queue) awaitsReady() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	found := q.active && endsBatch(q.activeKind)
+	for i := 0; i < q.length && !found; i++ {
+		found = endsBatch(q.ring[(q.head+i)%len(q.ring)].kind)
+	}
+	return found
+}
+
+// endsBatch reports whether a request is answered with a ReadyForQuery.
+func endsBatch(kind byte) bool {
+	return kind == wire.Sync || kind == wire.Query || kind == wire.FunctionCall
 }
 
 func (q *queue) startCopy() {

@@ -150,7 +150,9 @@ func (l *Link) observe(x *exchange, reply byte, body []byte) {
 		}
 	case wire.ErrorResponse:
 		report := wire.Report(body)
-		x.outcome.SQLState = report.Code()
+		if x.outcome.SQLState = report.Code(); x.kind == wire.Sync {
+			l.tally.failCommit(x.outcome.SQLState)
+		}
 		// Key checks run after the last row. Any error about a row has COPY in its context.
 		readAll := x.outcome.SQLState == "23503"
 		l.endCopy(x, readAll || strings.Contains(report.Field(wire.FieldWhere), "COPY "), readAll)

@@ -169,6 +169,9 @@ func (l *Link) State() State {
 	return s
 }
 
+// AwaitsReady reports whether a ReadyForQuery is outstanding.
+func (l *Link) AwaitsReady() bool { return l.queue.awaitsReady() }
+
 // expect notes a message that is about to be written to the server.
 func (l *Link) expect(kind byte, route Route) {
 	switch kind {

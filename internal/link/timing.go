@@ -30,7 +30,7 @@ func (l *Link) count(x *exchange) {
 	t := &l.tally
 	if !x.Traced {
 		if x.kind == wire.Sync {
-			t.sync(x.outcome)
+			t.sync()
 		}
 		return
 	}
@@ -55,12 +55,16 @@ func (l *Link) count(x *exchange) {
 	}
 }
 
-// sync blames a failed implicit commit on the statement before it. Preparing
-// alone is no execution, unless it was slow: that is where a lock is waited for.
-func (t *tally) sync(outcome Outcome) {
-	if last := len(t.finished) - 1; last >= 0 && outcome.SQLState != "" {
-		t.finished[last].SQLState = outcome.SQLState
+// failCommit blames a failed implicit commit on the statement before it.
+func (t *tally) failCommit(sqlState string) {
+	if last := len(t.finished) - 1; last >= 0 {
+		t.finished[last].SQLState = sqlState
 	}
+}
+
+// sync drops the time of a statement that was only prepared, unless that was
+// slow: it is where a table's lock is waited for.
+func (t *tally) sync() {
 	if t.current.Server >= slowPrepare {
 		t.finished = append(t.finished, t.current)
 	}
