@@ -65,7 +65,7 @@ var calls = []call{
 	},
 	{client: "psycopg 3", name: "`copy`", load: python("psycopg.copy"), accelerated: yes},
 	{client: "psycopg 3", name: "`copy` in binary", load: python("psycopg.copy_binary"), accelerated: yes},
-	{client: "psycopg 3", name: "`executemany`", load: python("psycopg.executemany"), accelerated: yes, lowered: equalOnly},
+	{client: "psycopg 3", name: "`executemany`", load: python("psycopg.executemany"), accelerated: yes, leftOver: 50, lowered: equalOnly},
 	{client: "asyncpg", name: "`copy_records_to_table`", load: python("asyncpg.copy_records_to_table"), accelerated: yes},
 	{client: "asyncpg", name: "`executemany`", load: python("asyncpg.executemany"), accelerated: yes},
 	{client: "SQLAlchemy", name: "`execute(insert(table), rows)`", load: python("sqlalchemy.core"), accelerated: yes},
@@ -77,8 +77,11 @@ var calls = []call{
 	},
 
 	{client: "JDBC", name: "`CopyManager.copyIn`", load: jdbc("copy"), accelerated: yes},
-	{client: "JDBC", name: "`executeBatch`", load: jdbc("batch"), accelerated: perSync, lowered: batched, advice: "`reWriteBatchedInserts=true`"},
-	{client: "JDBC", name: "`executeBatch` with `reWriteBatchedInserts=true`", load: jdbc("rewrite"), accelerated: yes},
+	{
+		client: "JDBC", name: "`executeBatch`", load: jdbc("batch"),
+		accelerated: perSync, leftOver: 200, lowered: batched, advice: "`reWriteBatchedInserts=true`",
+	},
+	{client: "JDBC", name: "`executeBatch` with `reWriteBatchedInserts=true`", load: jdbc("rewrite"), accelerated: yes, leftOver: 127},
 	{
 		client: "JDBC", name: "`executeBatch` with `RETURN_GENERATED_KEYS`", load: jdbc("keys"), rows: fewRows,
 		accelerated: no, lowered: batched, advice: "Choose the keys beforehand",

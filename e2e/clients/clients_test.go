@@ -22,6 +22,7 @@ type call struct {
 	setup        string // after the schema
 
 	accelerated answer          // with default flags
+	leftOver    int64           // rows in odd statements at either end, which Postgres checks
 	lowered     harness.Outcome // with --min-rows 1; nil where that changes nothing
 	advice      string
 }
@@ -35,7 +36,7 @@ const (
 	yes answer = "Yes"
 	no  answer = "No"
 	// perSync makes no claim about the default threshold.
-	perSync answer = "If `--min-rows` is under about 250"
+	perSync answer = "If `--min-rows` is 200 or less"
 )
 
 func TestClients(t *testing.T) {
@@ -74,26 +75,36 @@ func (c call) compare(t *testing.T, bad bool) {
 		if d := harness.Diff(direct.Stored, run.Stored); d != "" {
 			t.Errorf("%v: stored rows differ %s", flags, d)
 		}
-		if outcome != nil {
-			outcome(t, harness.Result{Direct: direct, Proxied: run})
-		}
+		outcome(t, harness.Result{Direct: direct, Proxied: run})
 		if verdicts := run.Verdicts(0); t.Failed() {
 			t.Fatalf("%v: %d verdicts, first %+v", flags, len(verdicts), verdicts[:min(3, len(verdicts))])
 		}
 	}
-	proxied(map[answer]harness.Outcome{yes: batched, no: harness.Native}[c.accelerated])
+	switch c.accelerated {
+	case yes:
+		proxied(batchedExcept(c.leftOver))
+	case no:
+		proxied(harness.Native)
+	case perSync:
+		proxied(equalOnly)
+		proxied(batchedExcept(c.leftOver), "--min-rows", "200")
+	}
 	if c.lowered != nil {
 		proxied(c.lowered, "--min-rows", "1")
 	}
 }
 
-// batched allows Postgres to check the one row that the proxy hands back.
-func batched(t testing.TB, r harness.Result) {
-	t.Helper()
-	if got := r.Proxied.Checks; got.Lookups == 0 || got.Native > 1 || r.Direct.Checks.Native < 50 {
-		t.Errorf("not accelerated: the server counts %+v, and %+v in the direct run", got, r.Direct.Checks)
+// batchedExcept lets Postgres check so many rows, and the one that the proxy hands back.
+func batchedExcept(rows int64) harness.Outcome {
+	return func(t testing.TB, r harness.Result) {
+		t.Helper()
+		if got := r.Proxied.Checks; got.Lookups == 0 || got.Native > rows+1 || r.Direct.Checks.Native < 10*(rows+1) {
+			t.Errorf("not accelerated: the server counts %+v, and %+v in the direct run", got, r.Direct.Checks)
+		}
 	}
 }
+
+var batched = batchedExcept(0)
 
 // equalOnly suits a call whose acceleration nobody should rely on.
 func equalOnly(testing.TB, harness.Result) {}
