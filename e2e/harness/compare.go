@@ -169,7 +169,7 @@ func Diff(direct, proxied []string) string {
 		same++
 	}
 	return fmt.Sprintf("at line %d\nboth:\n%sdirect:\n%sproxied:\n%s",
-		same+1, clip(direct[max(0, same-4):same], 4), clip(direct[same:], 5), clip(proxied[same:], 5))
+		same+1, clip(direct[max(0, same-4):same], 4), clip(direct[same:], 3), clip(proxied[same:], 3))
 }
 
 func clip(lines []string, limit int) string {

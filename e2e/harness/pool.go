@@ -62,7 +62,8 @@ func recycle(db *testdb.DB, c *Client) {
 		    OR EXISTS (SELECT FROM pg_prepared_xacts WHERE database = datname)
 		    OR EXISTS (SELECT FROM pg_cast WHERE oid >= 16384)
 		    OR EXISTS (SELECT FROM pg_proc WHERE oid >= 16384)
-		    OR EXISTS (SELECT FROM pg_proc JOIN pg_init_privs ON objoid = oid WHERE proacl <> initprivs)
+		    OR EXISTS (SELECT FROM pg_init_privs WHERE objsubid = 0 AND initprivs IS DISTINCT FROM coalesce(
+		        (SELECT relacl FROM pg_class WHERE oid = objoid), (SELECT proacl FROM pg_proc WHERE oid = objoid), initprivs))
 		FROM pg_database d WHERE datname = current_database()`).Rows()
 	if len(leftovers) == 1 && leftovers[0] == "f" {
 		select {

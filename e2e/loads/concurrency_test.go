@@ -59,9 +59,3 @@ func TestConcurrentParents(t *testing.T) {
 			Aside("BEGIN; LOCK c"), starts["INSERT"], AwaitBlocked(), Cancel(), Await(Ready), Aside("ROLLBACK"))},
 	))
 }
-
-// onlyErrorAndStatus is withoutContext for a pipeline too, where a wait that
-// fails belongs to the whole run and to no one row of it.
-func onlyErrorAndStatus(replies Replies) Replies {
-	return slices.DeleteFunc(withoutContext(replies), func(r Reply) bool { return r.Type != Error && r.Type != Ready })
-}

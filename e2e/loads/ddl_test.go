@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgproto3"
+
 	. "pgsluice/e2e/harness"
 )
 
@@ -102,13 +104,19 @@ func TestDDLInMidLoad(t *testing.T) {
 		{"a leaf gains a key", partitioned + "CREATE TABLE c2 PARTITION OF c FOR VALUES FROM (2) TO (3)",
 			"ALTER TABLE c2 ADD FOREIGN KEY (pid) REFERENCES q"},
 	} {
-		for kind, start := range starts {
+		// An INSERT stalls at its first row, behind an uncommitted one with the same id.
+		stalled := func(start Step) Step {
+			return Steps(Aside("BEGIN; INSERT INTO c VALUES (1, NULL)"), start, AwaitBlocked(), Aside(c.ddl+"; DELETE FROM c; COMMIT"), Await(Ready))
+		}
+		for kind, script := range map[string]Step{
+			"INSERT":   stalled(starts["INSERT"]),
+			"pipeline": stalled(starts["pipeline"]),
+			"COPY": Steps(Send(Q("COPY c FROM STDIN")), Await(CopyIn), Aside(c.ddl),
+				Send(CopyData("1\t1\n2\t9\n")[0], &pgproto3.CopyDone{}), Await(Ready)),
+		} {
 			t.Run(c.name+", "+kind, func(t *testing.T) {
 				t.Parallel()
-				// The load stalls at its first row, behind an uncommitted one with the same id.
-				run := RunProxied(t, Case{Setup: c.setup, Script: Steps(
-					Aside("BEGIN; SET LOCAL session_replication_role = replica; INSERT INTO c VALUES (1, NULL)"), start, AwaitBlocked(),
-					Aside(c.ddl+"; DELETE FROM c; COMMIT"), Await(Ready))})
+				run := RunProxied(t, Case{Setup: c.setup, Script: script})
 				errors := run.Replies.Errors()
 				if len(errors) != 1 || !slices.Contains([]string{orphan, "40001", "23514"}, errors[0]) {
 					t.Errorf("want the load refused, got:\n%s", run.Replies)

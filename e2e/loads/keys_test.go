@@ -62,7 +62,7 @@ func TestKindsOfKey(t *testing.T) {
 			ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p NOT VALID`, insertKey, copyKey),
 		accelerated("an inheritance child of the parent does not count", family+`CREATE TABLE heir () INHERITS (p); INSERT INTO heir VALUES (9)`, insertKey, copyKey),
 		accelerated("the target has inheritance children", family+`CREATE TABLE heir () INHERITS (c); INSERT INTO heir VALUES (0, 9)`, insertKey, copyKey),
-		accelerated("a disabled key is not checked", secondKey+";"+disableKey, insertKey, copyKey),
+		accelerated("a disabled key is not checked", secondKey+";"+disableKey, insertKey, copyKey).Tolerating(withoutSourceLine),
 		accelerated("unlogged tables", `CREATE UNLOGGED TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1), (3);
 			CREATE UNLOGGED TABLE c (id int, pid int REFERENCES p)`, insertKey, copyKey),
 		accelerated("awkward names", `CREATE SCHEMA "a b"; CREATE TABLE "a b"."P""'x" ("select" int PRIMARY KEY); INSERT INTO "a b"."P""'x" VALUES (3);
@@ -104,6 +104,9 @@ func TestDeferrableKeys(t *testing.T) {
 			accelerated("deferred, outside BEGIN", deferred, insertKey, copyKey,
 				simple("INSERT INTO c VALUES (1, 1), (2, {k}) RETURNING id"), extended("INSERT INTO c VALUES (1, 1), (2, {k}) RETURNING id")),
 			accelerated("deferrable but immediate", deferrable, insertKey, copyKey, inTransaction(insertKey), inTransaction(copyKey)),
+			// The load's check has passed by then, so it is the parent's trigger that objects.
+			{Name: "the parent is deleted before COMMIT", Setup: deferred, Errors: orphan, Want: Batched, Tolerate: withoutWording,
+				Script: Steps(Query("BEGIN"), insertKey("2"), Query("DELETE FROM p WHERE id = 2", "COMMIT"))},
 			{Name: "children, then parents, under one Sync", Setup: deferred,
 				Script: Synced(append(Statement("INSERT INTO c VALUES (1, 9), (2, 1)"), Statement("INSERT INTO p VALUES (9)")...)...)},
 			{Name: "an immediate key fails beside a deferred one", Errors: orphan, Want: Batched,
@@ -130,9 +133,6 @@ func TestDeferrableKeys(t *testing.T) {
 		}),
 		both("the orphan is updated before COMMIT", deferred, orphan, func(l load) Step {
 			return Steps(Query("BEGIN"), l("9"), Query("UPDATE c SET id = id + 10", "COMMIT"))
-		}),
-		both("the parent is deleted before COMMIT", deferred, orphan, func(l load) Step {
-			return Steps(Query("BEGIN"), l("2"), Query("DELETE FROM p WHERE id = 2", "COMMIT"))
 		}),
 		both("SET CONSTRAINTS DEFERRED", deferrable, "", func(l load) Step {
 			return Steps(Query("BEGIN", "SET CONSTRAINTS fk DEFERRED"), l("9"), Query("INSERT INTO p VALUES (9)", "COMMIT"))

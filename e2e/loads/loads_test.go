@@ -153,30 +153,4 @@ func int4[N int | string](n N) []byte {
 	return binary.BigEndian.AppendUint32(nil, uint32(value))
 }
 
-// withoutContext drops the CONTEXT of errors. A wait that ends in an error names
-// the query that waited, which is the proxy's lookup instead of Postgres's.
-func withoutContext(replies Replies) Replies {
-	for i, reply := range replies {
-		if reply.Type == Error {
-			fields := *reply.Fields
-			fields.Where = ""
-			replies[i].Text = fmt.Sprintf("%+v", fields)
-		}
-	}
-	return replies
-}
-
-// withoutSourceLine drops the line of the server's source, which an error
-// composed by the proxy cannot know.
-func withoutSourceLine(replies Replies) Replies {
-	for i, reply := range replies {
-		if reply.Type == Error {
-			fields := *reply.Fields
-			fields.Line = 0
-			replies[i].Text = fmt.Sprintf("%+v", fields)
-		}
-	}
-	return replies
-}
-
 func uint32Of(text string) uint32 { return binary.BigEndian.Uint32(int4(text)) }

@@ -41,7 +41,9 @@ func TestGrants(t *testing.T) {
 
 // Whatever the role lacks, it must never see a permission error that Postgres would not give.
 func grantCases(role, setup string) []Case {
-	without := func(reason, name, grants string) Case { return declined(reason, name, setup+grants, insertKey, copyKey) }
+	without := func(reason, name, grants string) Case {
+		return declined(reason, name, setup+grants, insertKey, copyKey)
+	}
 	revoked := func(reason, name, sql string) Case {
 		return Case{Name: name, Setup: setup + allGrants, Errors: times(2, orphan), Script: Steps(
 			Expect("before", Accelerated, insertKey("3"), copyKey("3")), Aside(strings.ReplaceAll(sql, "{role}", role)),
