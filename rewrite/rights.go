@@ -93,6 +93,13 @@ func (p *Plan) rights() []right {
 			grant(parentPrivilege, "UPDATE ("+catalog.Identifier(key.parentColumns[0].Name)+") ON "+parent.SQL(),
 				"The role can change that column and lock the table's rows. UPDATE on any other column would do as well."),
 		})
+		// Postgres runs its own check as the parent's owner, and fails if that role has given up its rights.
+		rights = append(rights, right{
+			fmt.Sprintf(ownerMayLockSQL, parent.Owner, parent.OID, parent.SchemaOID),
+			func() *Decline {
+				return parentPrivilege.Because("the owner of " + parent.String() + " cannot lock its rows")
+			},
+		})
 		needed := []uint32{p.Target.SchemaOID, parent.SchemaOID}
 		for _, c := range slices.Concat(key.toParent, key.toItself) {
 			needed = append(needed, c.schemas...)
@@ -109,6 +116,9 @@ func (p *Plan) rights() []right {
 	}
 	return rights
 }
+
+var ownerMayLockSQL = catalog.Qualified(`@has_table_privilege(%[1]d::@oid, %[2]d::@oid, 'SELECT')
+	AND @has_table_privilege(%[1]d::@oid, %[2]d::@oid, 'UPDATE') AND @has_schema_privilege(%[1]d::@oid, %[3]d::@oid, 'USAGE')`)
 
 const catalogSchemaOID = 11
 

@@ -89,7 +89,7 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 	case !whole:
 		l.decline = rewrite.TooLarge.Because("")
 	case !complete:
-		l.decline = rewrite.ProtocolState.Because("Bind is not followed at once by Execute of the unnamed portal")
+		l.decline = rewrite.ProtocolState.Because("the portal is named, or is not executed at once and only once")
 	case first.rowLimit > 0 && p.Returning:
 		l.decline = rewrite.ProtocolState.Because("Execute has a row limit")
 	}
@@ -146,12 +146,25 @@ func (c *connection) executionAt(offset int, like *session.Statement) (e executi
 	if portal, e.rowLimit, ok = wire.ViewExecute(body); !ok || len(portal) > 0 {
 		return execution{}, false
 	}
-	e.size = offset + h.Size - start
+	if e.size = offset + h.Size - start; c.reusesPortal(start + e.size) {
+		return execution{}, false
+	}
 	body, _ = s.Client.Body(bindAt, bindHeader) // buffered already, but perhaps moved
 	if e.bind, ok = wire.ViewBind(body); !ok {
 		return execution{}, false
 	}
 	return e, true
+}
+
+// reusesPortal reports whether the message at offset, if it has come, describes
+// or executes the portal that has just run. Ours would answer differently.
+func (c *connection) reusesPortal(offset int) bool {
+	client := c.session.Client
+	if client.Buffered() <= offset+wire.HeaderSize {
+		return false
+	}
+	start, _ := client.Peek(offset, wire.HeaderSize+1)
+	return start[0] == wire.Execute || start[0] == wire.Describe && start[wire.HeaderSize] == 'P'
 }
 
 // sameText reports whether one plan serves both statements. A driver may

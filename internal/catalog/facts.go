@@ -71,6 +71,7 @@ func (f *Facts) Rows() int {
 type Relation struct {
 	OID, SchemaOID     uint32
 	RowType, ArrayType uint32
+	Owner              uint32
 	Schema, Name       string
 	Kind               string
 	Heap               bool

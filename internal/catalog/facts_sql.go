@@ -13,7 +13,7 @@ var fingerprintParts = []struct {
 	sql   string
 }{
 	{always, `SELECT @concat_ws(' ', oid, relname, relnamespace::@regnamespace, relkind, relam, relrowsecurity, relreplident,
-			relispartition, @pg_table_is_visible(oid)) FROM @pg_class
+			relowner, relispartition, @pg_table_is_visible(oid)) FROM @pg_class
 		WHERE oid = ANY({relations}) OR relname = ANY({names})
 			AND (@pg_table_is_visible(oid) OR relnamespace = ANY({schemas}))`},
 	{always, `SELECT @concat_ws(' ', attrelid, attnum, attname, atttypid, atttypmod, attcollation, attidentity, attgenerated)
@@ -97,7 +97,7 @@ const (
 // factsSQL returns Facts as JSON. It is sent as hex, so that no conversion to the client's encoding can fail.
 var factsSQL = Qualified(`SELECT @encode(@convert_to(@json_build_object(` +
 	section("relations", `SELECT c.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
-			c.reltype::@int8 AS rowtype, (SELECT typarray::@int8 FROM @pg_type WHERE oid = c.reltype) AS arraytype,
+			c.relowner::@int8 AS owner, c.reltype::@int8 AS rowtype, (SELECT typarray::@int8 FROM @pg_type WHERE oid = c.reltype) AS arraytype,
 			c.relam = 2::@oid AS heap, c.relrowsecurity AS rowsecurity, c.relispartition AS ispartition,
 			EXISTS (SELECT FROM @pg_rewrite WHERE ev_class = c.oid) AS hasrules,
 			c.relreplident = 'f' OR EXISTS (SELECT FROM @pg_index WHERE indrelid = c.oid AND indisvalid AND indimmediate
