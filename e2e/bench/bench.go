@@ -58,7 +58,7 @@ func newBench(ctx context.Context, o options) (*bench, error) {
 func (b *bench) prepareBinary(ctx context.Context) error {
 	if b.Binary == "" {
 		b.Binary = filepath.Join(b.dir, "pgsluice")
-		build := exec.CommandContext(ctx, "go", "build", "-o", b.Binary, "pgsluice/cmd/pgsluice")
+		build := exec.CommandContext(ctx, "go", "build", "-ldflags=-X main.version="+commit(ctx), "-o", b.Binary, "pgsluice/cmd/pgsluice")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if out, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("build pgsluice: %w\n%s", err, out)
@@ -70,6 +70,17 @@ func (b *bench) prepareBinary(ctx context.Context) error {
 	}
 	b.version = strings.TrimSpace(strings.TrimPrefix(string(out), "pgsluice"))
 	return nil
+}
+
+// commit names what is being measured, or is empty outside git. Changes to the manual,
+// which this program makes itself, do not count.
+func commit(ctx context.Context) string {
+	name, _ := exec.CommandContext(ctx, "git", "describe", "--tags", "--always").Output()
+	changes, _ := exec.CommandContext(ctx, "git", "status", "--porcelain", "--", ":/", ":!/docs", ":!/README.md").Output()
+	if len(changes) > 0 {
+		return strings.TrimSpace(string(name)) + "+modified"
+	}
+	return strings.TrimSpace(string(name))
 }
 
 func (b *bench) close() {
