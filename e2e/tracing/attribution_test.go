@@ -2,6 +2,7 @@ package tracing
 
 import (
 	"encoding/json"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -50,7 +51,9 @@ func TestKnownDelaysAreAttributedToTheirSide(t *testing.T) {
 			c.Send(harness.Q("SELECT repeat('x', 100000) FROM generate_series(1, 300)"))
 			r.awaitWait(c, "ClientWrite")
 			time.Sleep(5 * delay) // the sockets' buffers may still have to fill
-			c.Await(harness.Ready)
+			if _, err := io.CopyN(io.Discard, c.Conn, 300*100_000); err != nil {
+				r.t.Fatal(err)
+			}
 		}},
 		{name: "client pauses in a declined COPY", word: "copy", client: delayMS, run: slowCopy("COPY audited FROM STDIN", "1\ta\n2\tb\n")},
 		{name: "client pauses in an accelerated COPY", word: "copy", client: delayMS, run: slowCopy(copyOrders, orderRows(50))},

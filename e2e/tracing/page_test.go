@@ -23,13 +23,24 @@ type browser struct {
 	ctx context.Context
 }
 
+func findChromium(t *testing.T) string {
+	t.Helper()
+	for _, name := range []string{
+		"chromium", "chromium-browser", "google-chrome",
+		"/Applications/Chromium.app/Contents/MacOS/Chromium", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+	} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	t.Fatal("the page's test needs chromium on PATH")
+	return ""
+}
+
 func openPage(r *rig) *browser {
 	t := r.t
 	t.Helper()
-	path, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Fatalf("the page's test needs chromium on PATH: %v", err)
-	}
+	path := findChromium(t)
 	profile, err := os.MkdirTemp("", "pgsluice-chromium") // not t.TempDir: a child may still write to it at the end
 	if err != nil {
 		t.Fatal(err)
