@@ -13,7 +13,7 @@ import (
 )
 
 func (g *generator) drawCopy() step {
-	b := g.drawBatch(false, 2)
+	b := g.drawBatch(false, 3)
 	var options, data string
 	switch pick(g, "format", "text", "csv", "binary") {
 	case "text":

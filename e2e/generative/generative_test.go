@@ -3,6 +3,7 @@
 package generative
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -24,7 +25,7 @@ var soak = flag.Duration("soak", 0, "try fresh random cases for this long, not t
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestProxiedEqualsDirect(t *testing.T) {
-	const casesPerRound = 80
+	const casesPerRound = 40
 	createRoles(t)
 	var total tally
 	property := func(rt *rapid.T) { total.add(compare(rapidTB{t, rt}, scenarios.Draw(rt, "scenario"))) }
@@ -39,10 +40,18 @@ func TestProxiedEqualsDirect(t *testing.T) {
 		t.Logf("%s; next is -rapid.seed=%s", total, seed)
 		seeded.Check(t, casesPerRound, property)
 	}
-	t.Log(total)
+	t.Logf("%s\nthe proxy's verdicts: %v", total, countVerdicts(t))
 	if total.accelerated < total.loads/5 {
 		t.Error("too few loads were accelerated for equal results to prove much")
 	}
+}
+
+func countVerdicts(t *testing.T) map[string]int {
+	counts := map[string]int{}
+	for _, v := range harness.SharedProxy(t, "--min-rows", "1").VerdictsWhere(func(harness.Verdict) bool { return true }) {
+		counts[cmp.Or(v.Reason, "accelerated")]++
+	}
+	return counts
 }
 
 func createRoles(t *testing.T) {

@@ -61,7 +61,7 @@ func (g *generator) drawDDL() string {
 	case "undo":
 		return g.undo
 	case "drop key":
-		g.keysLapse = true
+		g.keysLapse, g.undo = true, fmt.Sprintf("ALTER TABLE %s %s", key.table, key.addConstraint())
 		return fmt.Sprintf("ALTER TABLE %s DROP CONSTRAINT %s", key.table, key.name)
 	case "add key":
 		return fmt.Sprintf("ALTER TABLE %s DROP CONSTRAINT IF EXISTS %s, %s", key.table, key.name, key.addConstraint())
@@ -69,8 +69,8 @@ func (g *generator) drawDDL() string {
 		return fmt.Sprintf("ALTER TABLE %s ALTER CONSTRAINT %s %s", key.table, key.name,
 			pick(g, "timing", "NOT DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED"))
 	case "triggers":
-		g.keysLapse = true
-		return "ALTER TABLE c " + pick(g, "switch", "DISABLE", "ENABLE") + " TRIGGER ALL"
+		g.keysLapse, g.undo = true, "ALTER TABLE c ENABLE TRIGGER ALL"
+		return "ALTER TABLE c DISABLE TRIGGER ALL"
 	}
 	return pick(g, "upkeep", "TRUNCATE c", "ANALYZE "+key.parent)
 }

@@ -28,7 +28,7 @@ func (g *generator) drawBatch(reuseIDs bool, mostFlaws int) batch {
 			rows = append(rows, g.drawRow(g.lastID))
 		}
 	}
-	flaws := pick(g, "flaws", 0, 0, 0, 0, 0, 1, 1, 2)
+	flaws := pick(g, "flaws", 0, 0, 0, 0, 0, 0, 1, 1, 2, 3)
 	if g.childrenFirst {
 		flaws++
 	}
@@ -80,7 +80,7 @@ func (g *generator) spoil(r row) {
 	c := pick(g, "spoiled column", key.columns...)
 	flaw := "late"
 	if !g.childrenFirst {
-		flaw = pick(g, "flaw", "late", "absent", "absent", "near miss", "near miss", "mismatch", "null", "neighbour",
+		flaw = pick(g, "flaw", "late", "absent", "absent", "absent", "absent", "near miss", "near miss", "mismatch", "null", "neighbour",
 			"duplicate", "check", "syntax", "empty")
 	}
 	switch flaw {

@@ -43,6 +43,7 @@ type generator struct {
 	lastID        int
 	prepared      map[string]string // statement names by SQL
 	inTransaction bool
+	mayDefer      bool   // some keys may be deferrable
 	childrenFirst bool   // rows refer to late parents, and have no other flaw
 	undo          string // reverses the latest hazard
 }
@@ -55,6 +56,8 @@ var grants = map[string]string{
 	"no_switch": "GRANT ALL ON ALL TABLES IN SCHEMA public TO no_switch",
 }
 
+const mostEpisodes = 30
+
 var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
 	g := &generator{t: t, prepared: map[string]string{}}
 	g.drawSchema()
@@ -62,8 +65,20 @@ var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
 		g.user = pick(g, "user", "appender", "appender", "loader", "loader", "inserter", "no_switch")
 		g.declare("%s; GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO %s", grants[g.user], g.user)
 	}
-	for range g.between("episodes", 1, 8) {
+	// Making the schema is most of a case's cost, so it gets many episodes. Each is one draw, which
+	// lets rapid shrink by leaving it out.
+	episode := rapid.Custom(func(t *rapid.T) bool {
+		g.t = t
+		if g.between("another episode", 0, 15) == 0 {
+			return false
+		}
 		g.drawEpisode()
+		return true
+	})
+	for range mostEpisodes {
+		if !episode.Draw(t, "episode") {
+			break
+		}
 	}
 	return &g.scenario
 })
@@ -73,7 +88,7 @@ func (s *scenario) GoString() string { return "\n" + s.String() }
 
 // drawEpisode starts and ends outside a transaction.
 func (g *generator) drawEpisode() {
-	switch pick(g, "episode", "load", "transaction", "load", "transaction", "children first", "ddl", "session") {
+	switch pick(g, "episode", "load", "load", "load", "load", "transaction", "transaction", "children first", "ddl", "session") {
 	case "load":
 		g.add(g.drawLoad())
 		if strings.Contains(g.steps[len(g.steps)-1].text, "BEGIN") {
@@ -84,8 +99,7 @@ func (g *generator) drawEpisode() {
 	case "children first":
 		g.drawChildrenFirst()
 	case "ddl":
-		sql := g.drawDDL()
-		g.add(step{text: "on another connection: " + sql, run: func(r *harness.Run) { r.Aside().Query(sql) }})
+		g.add(aside(g.drawDDL()), g.drawLoad(), query("ROLLBACK"), aside(g.undo))
 	case "session":
 		sql := pick(g, "session", g.drawBystander(), "DEALLOCATE ALL", "DISCARD ALL", "SET enable_seqscan = off",
 			"SET plan_cache_mode = force_generic_plan", "SET statement_timeout = '1h'", "SET DateStyle = 'German'",
@@ -95,6 +109,10 @@ func (g *generator) drawEpisode() {
 			clear(g.prepared)
 		}
 	}
+}
+
+func aside(sql string) step {
+	return step{text: "on another connection: " + sql, run: func(r *harness.Run) { r.Aside().Query(sql) }}
 }
 
 func (g *generator) drawTransaction() {

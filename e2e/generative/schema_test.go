@@ -39,6 +39,7 @@ type schema struct {
 func (g *generator) drawSchema() {
 	g.columns = []column{{"id", intType}, {"note", textType}}
 	g.partitioned = g.chance("partitioned child", 4)
+	g.mayDefer = g.chance("deferrable keys", 2)
 	g.selfReference = g.chance("self-reference", 5)
 	// Names are drawn so that trigger order is not always name order.
 	for _, name := range shuffled(g, "key names", []string{"a", "b", "z"})[:g.between("keys", 1, 3)] {
@@ -59,7 +60,7 @@ func (g *generator) drawSchema() {
 		g.declare("ALTER TABLE c ADD CONSTRAINT up FOREIGN KEY (up) REFERENCES c %s", g.drawTiming())
 	}
 	g.declare(supportObjects)
-	if g.chance("hazard", 5) {
+	if g.chance("hazard", 10) {
 		g.declare("%s", g.drawHazard().apply)
 	}
 }
@@ -71,7 +72,10 @@ func (g *generator) declare(format string, args ...any) {
 }
 
 func (g *generator) drawTiming() string {
-	return pick(g, "timing", "", "", "DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED")
+	if !g.mayDefer {
+		return ""
+	}
+	return pick(g, "timing", "", "DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED")
 }
 
 func (g *generator) drawForeignKey(name string) {

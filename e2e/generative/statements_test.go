@@ -82,7 +82,7 @@ func (g *generator) drawExpression(c column, value cell) string {
 
 func (g *generator) drawInsert() statement {
 	conflict := g.drawConflict()
-	b := g.drawBatch(conflict != "", 2)
+	b := g.drawBatch(conflict != "", 3)
 	s := g.drawSource(b)
 	s.sql = fmt.Sprintf("INSERT INTO %s (%s) %s%s%s%s", g.drawTarget(), names(b.columns), s.sql,
 		conflict, g.drawReturning(), pick(g, "end", "", "", ";", " -- end", "; /* end */ "))
