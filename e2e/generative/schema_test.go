@@ -92,7 +92,8 @@ func (g *generator) drawForeignKey(name string) {
 	}
 	key.options = pick(g, "match", "", "", "MATCH FULL ") + pick(g, "action", "", "ON DELETE CASCADE ") + g.drawTiming()
 	table := fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s))", key.parent, strings.Join(definitions, ", "), names(key.columns))
-	if g.chance("partitioned parent", 4) {
+	// An enum hashes by OID, which differs between the twin databases.
+	if key.columns[0].parent != "label" && g.chance("partitioned parent", 4) {
 		g.declare("%s PARTITION BY HASH (%s)", table, key.columns[0].name)
 		for i := range 2 {
 			g.declare("CREATE TABLE %s_%d PARTITION OF %[1]s FOR VALUES WITH (MODULUS 2, REMAINDER %[2]d)", key.parent, i)
