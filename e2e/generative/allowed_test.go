@@ -28,19 +28,38 @@ func reportsALaterFault(direct, proxied harness.Replies) bool {
 		proxied.Errors()[0] != foreignKeyViolation && len(proxied.Tags()) > len(direct.Tags())
 }
 
-// transcript leaves out the place in Postgres's source if the proxy composed the error.
+// skipsPendingChecks: a deferred key that the proxy has proved leaves no pending trigger event, so
+// DDL that Postgres would refuse can go ahead. From there on the two sides have different schemas.
+func skipsPendingChecks(direct, proxied harness.Replies) bool {
+	pending := func(r harness.Reply) bool {
+		return r.Type == harness.Error && strings.Contains(r.Fields.Message, "pending trigger events")
+	}
+	return slices.ContainsFunc(direct, pending) && !slices.ContainsFunc(proxied, pending)
+}
+
+// transcript leaves out what may differ. An error that the proxy composed has no source line.
 func transcript(s step, replies harness.Replies, composed bool) []string {
 	lines := replies.Lines()
 	for i, reply := range replies {
-		if reply.Type == harness.Error && composed {
-			fields := *reply.Fields
-			fields.File, fields.Line, fields.Routine = "", 0, ""
-			lines[i] = fmt.Sprintf("%+v", fields)
+		if reply.Type != harness.Error || reply.Fields.Code != foreignKeyViolation {
+			continue
 		}
+		fields := *reply.Fields
+		if composed {
+			fields.Line = 0
+		}
+		if s.anyViolation {
+			fields.Message, fields.Detail, fields.TableName, fields.ConstraintName, fields.Line = "", "", "", "", 0
+		}
+		lines[i] = fmt.Sprintf("%+v", fields)
 	}
 	isRow := func(line string) bool { return strings.HasPrefix(line, "DataRow") }
 	if first := slices.IndexFunc(lines, isRow); s.anyOrder && first >= 0 {
-		slices.Sort(lines[first : first+len(replies.OfType(harness.DataRow))])
+		end := first
+		for end < len(lines) && isRow(lines[end]) {
+			end++
+		}
+		slices.Sort(lines[first:end])
 	}
 	return lines
 }

@@ -14,6 +14,7 @@ import (
 
 func (g *generator) drawCopy() step {
 	b := g.drawBatch(false, 3)
+	g.anyViolation = g.anyViolation || g.partitioned || g.mayDefer
 	var options, data string
 	switch pick(g, "format", "text", "csv", "binary") {
 	case "text":

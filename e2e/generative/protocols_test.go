@@ -24,7 +24,7 @@ func (g *generator) prepare(sql string) (string, []harness.Message) {
 
 // drawProtocol sends one statement in one of the ways that drivers do.
 func (g *generator) drawProtocol(s statement) step {
-	protocols := []string{"unnamed", "cached", "row limit", "flushed", "binary results", "named portal"}
+	protocols := []string{"unnamed", "cached", "row limit", "flushed", "binary results", "named portal", "unsynced"}
 	if s.params == nil {
 		protocols = slices.Concat([]string{"simple", "simple", "simple"}, protocols)
 	}
@@ -46,6 +46,10 @@ func (g *generator) drawProtocol(s statement) step {
 	case "binary results":
 		bind.ResultFormatCodes = []int16{pgproto3.BinaryFormat}
 		run = harness.Synced(parse, bind, harness.DescribePortal(), harness.Execute())
+	case "unsynced": // the load's transaction goes on, and may yet fail
+		next := g.drawBystander()
+		protocol += " with " + next
+		run = harness.Synced(slices.Concat(harness.Statement(s.sql, s.params...), harness.Statement(next))...)
 	case "named portal":
 		bind.DestinationPortal = "p"
 		run = harness.Synced(parse, bind, &pgproto3.Execute{Portal: "p"}, &pgproto3.Close{ObjectType: 'P', Name: "p"})

@@ -17,6 +17,9 @@ type step struct {
 	load     bool
 	pipeline bool
 	anyOrder bool // its rows come in no defined order
+	// anyViolation lets a 23503 name another row: after a COPY into partitions or under a deferred
+	// key, or after deleting the parent of a deferred key.
+	anyViolation bool
 }
 
 // scenario is everything that one case does, drawn before any of it runs.
@@ -43,6 +46,7 @@ type generator struct {
 	lastID        int
 	prepared      map[string]string // statement names by SQL
 	inTransaction bool
+	anyViolation  bool   // for the rest of the episode
 	mayDefer      bool   // some keys may be deferrable
 	childrenFirst bool   // rows refer to late parents, and have no other flaw
 	undo          string // reverses the latest hazard
@@ -73,6 +77,7 @@ var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
 			return false
 		}
 		g.drawEpisode()
+		g.anyViolation = false
 		return true
 	})
 	for range mostEpisodes {
@@ -153,6 +158,9 @@ func (g *generator) drawChildrenFirst() {
 	for range g.between("loads", 1, 2) {
 		g.add(g.drawLoad())
 	}
+	if g.chance("bystander", 3) {
+		g.add(query(g.drawBystander()))
+	}
 	for _, key := range g.keys {
 		if !g.chance("parent never comes", 5) {
 			g.add(query(key.insertParents(lateKey, lateKey)))
@@ -178,7 +186,12 @@ func (g *generator) drawLoad() step {
 	return g.drawProtocol(g.drawInsert())
 }
 
-func (g *generator) add(steps ...step) { g.steps = append(g.steps, steps...) }
+func (g *generator) add(steps ...step) {
+	for _, s := range steps {
+		s.anyViolation = g.anyViolation
+		g.steps = append(g.steps, s)
+	}
+}
 
 // between is uniform, where rapid's own ranges favour their ends. It shrinks towards low.
 func (g *generator) between(label string, low, high int) int {

@@ -73,7 +73,8 @@ func (g *generator) drawSource(b batch) statement {
 func (g *generator) drawExpression(c column, value cell) string {
 	switch {
 	case c.name == "note":
-		return pick(g, "note expression", value.literal(), "upper('a') || 1", "DEFAULT", "$x$ RETURNING ; $x$", "quietly()")
+		return pick(g, "note expression", value.literal(), "upper('a') || 1", "DEFAULT", "$x$ RETURNING ; $x$",
+			"to_tsquery('english', 'the')::text", "quietly()")
 	case c.name != "id" && g.chance("default", 4):
 		return "DEFAULT"
 	}
@@ -117,7 +118,7 @@ func (g *generator) drawUpdate() statement {
 func (g *generator) drawBystander() string {
 	key := pick(g, "key", g.keys...)
 	first := key.columns[0]
-	return pick(g, "bystander",
+	sql := pick(g, "bystander",
 		key.insertParents(lateKey, lateKey),
 		key.insertParents(lateKey, lateKey),
 		"SELECT count(*), current_setting('session_replication_role') FROM c",
@@ -127,4 +128,6 @@ func (g *generator) drawBystander() string {
 		fmt.Sprintf("UPDATE c SET note = NULL WHERE id = %d", g.lastID),
 		"SELECT 1/0",
 	)
+	g.anyViolation = g.anyViolation || g.mayDefer && strings.HasPrefix(sql, "DELETE FROM "+key.parent)
+	return sql
 }
