@@ -12,8 +12,8 @@ var (
 		"The partition keys sent belong to no partition, would be rounded or cut, or are spelt in a way that depends on server settings.",
 		"Send keys in binary, or as plain integers and ISO dates and times with an offset.")
 	UpsertUnstable = reason("upsert_unstable",
-		"Preparing statements for the partitions failed, usually on a lock held by DDL.",
-		"None: the proxy tries again later.")
+		"Preparing statements for the partitions failed: DDL held a lock, or the role may not use a partition's schema.",
+		"None for a lock, since the proxy tries again. Otherwise grant USAGE on the schema.")
 	UpsertTreeSize = reason("upsert_tree_size",
 		"The table has more than 10,000 partitions.",
 		"None.")

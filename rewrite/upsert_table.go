@@ -12,9 +12,9 @@ import (
 // included. It costs a Bind per level, and a savepoint inside BEGIN. These are
 // those costs, and a margin, counted in lookups.
 const (
-	lookupsPerRoute     = 4
+	lookupsPerRoute     = 6
 	lookupsPerLevel     = 2
-	lookupsPerSavepoint = 4
+	lookupsPerSavepoint = 6
 )
 
 // JudgeUpsertServer declines the majors whose catalogs and locking are untested.

@@ -106,7 +106,7 @@ func TestSwitches(t *testing.T) {
 		Case{Name: "opt out later", Script: Steps(Synced(Parse("off", "SET LOCAL PgSluice.Mode = off")), prepare(plain), warm(1),
 			Query("SET pgsluice.mode = off"), staysCold(1), Query("RESET pgsluice.mode"), warm(1),
 			Query("BEGIN"), toLeaf(1), Synced(Bind("off"), Execute()), toRoot(1), Query("COMMIT"), warm(1))},
-		Case{Name: "an empty search_path and shadowed operators", Params: "search_path=trap,pg_catalog",
+		Case{Name: "shadowed catalogs and operators, then an empty search_path", Params: "search_path=trap,pg_catalog",
 			Setup: `CREATE SCHEMA trap; CREATE FUNCTION trap.no(oid, oid) RETURNS bool LANGUAGE sql AS 'SELECT 1/0 > 0';
 				CREATE OPERATOR trap.= (LEFTARG = oid, RIGHTARG = oid, FUNCTION = trap.no); CREATE TABLE trap.pg_class ()`,
 			Script: Steps(prepare("INSERT INTO public.r VALUES ($1) ON CONFLICT (i) DO NOTHING"), warm(1), Query("SET search_path = ''"), toRoot(1), warm(1))},
@@ -139,6 +139,18 @@ func TestRoutesThatKeepFailingAreRebuiltEverMoreRarely(t *testing.T) {
 		Steps(prepare(plain), warm(1), times(300, Steps(Query("BEGIN", "SET LOCAL search_path = pg_catalog, public"), upsert(1), Query("COMMIT"))))(r)
 		if n := failures(r) - before; n < 2 || n > 50 {
 			t.Errorf("%d of 300 guards failed", n)
+		}
+	}})
+}
+
+func TestRowsThatCannotBeRoutedDoNotKeepTheProxyReadingCatalogs(t *testing.T) {
+	RunProxied(t, Case{Setup: tree + "CREATE TABLE rest PARTITION OF r DEFAULT " + quiet, Flags: eager, Script: func(r *Run) {
+		Steps(prepare(plain), warm(1), times(300, Steps(upsert(999), upsert(1))), wasRouted(true))(r)
+		var decisions int
+		if err := testdb.Connect(t, r.DB.Server.URL("postgres")).QueryRow(t.Context(), `
+			SELECT sum(calls) FROM pg_stat_statements JOIN pg_database d ON d.oid = dbid
+			WHERE datname = $1 AND query LIKE '%pg_backend_pid%to_regclass%'`, r.DB.Name).Scan(&decisions); err != nil || decisions > 15 {
+			t.Errorf("%d decisions, %v", decisions, err)
 		}
 	}})
 }

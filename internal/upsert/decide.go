@@ -47,6 +47,7 @@ func (c *conn) decide(st *statement) error {
 		return nil
 	}
 	c.charge(st, 10)
+	st.futile = min(st.futile+1, futileLimit)
 
 	var quiet session.Result
 	for _, name := range c.garbage {
@@ -69,12 +70,11 @@ func (c *conn) decide(st *statement) error {
 	switch {
 	case decline != nil:
 		c.forget(st)
-		c.charge(st, 10*max(debtOfDecline, st.debt/c.router.config.MinUses))
-		st.doubted = time.Now()
+		st.futile, st.doubted = max(st.futile, futileAfterDecline), time.Now()
 		c.report(st, target, decline)
 	case !target.Partitioned && refusal == nil:
 		c.forget(st)
-		c.charge(st, 10*debtLimit)
+		st.futile = futileLimit
 	case len(st.routes) > 0:
 		c.report(st, target, nil)
 	case st.obstacle != nil && target.Partitioned:
@@ -100,7 +100,7 @@ func (c *conn) consider(st *statement, begun *session.Result) (target catalog.Up
 	tree, err := c.router.trees.Get(c, key, st.doubted)
 	switch {
 	case errors.Is(err, catalog.ErrTooManyPartitions):
-		c.charge(st, 10*debtLimit)
+		st.futile = futileLimit
 		return target, rewrite.UpsertTreeSize.Because(""), nil
 	case errors.Is(err, catalog.ErrPartitionNames):
 		return target, rewrite.UpsertEncoding.Because(err.Error()), nil

@@ -79,6 +79,7 @@ func (c *conn) prepare(st *statement, key partcache.Key, t0 time.Time) error {
 		}
 	}
 	c.prepared += len(added)
+	st.futile = 0
 	if !slices.Contains(c.holders, st) {
 		c.holders = append(c.holders, st)
 	}

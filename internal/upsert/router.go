@@ -130,6 +130,7 @@ func (c *conn) bind(h wire.Header, body []byte) (handled bool, err error) {
 
 	if st.tree != nil && (st.tree.Stale() || !client.Confirmed() || *c.Settings() != *client.Settings) {
 		c.forget(st)
+		st.futile = 0
 	}
 	if st.tree != nil {
 		if x, alone := c.peekExecution(h); !alone {

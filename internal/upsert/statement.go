@@ -20,11 +20,17 @@ const (
 // debt is what is unearned, in executions; a decision costs MinUses of them, or
 // more. Beyond an allowance, the next decision waits for as many unrouted
 // executions as the debt. So routes that keep failing are rebuilt ever more rarely.
-// These count in units of MinUses.
+// These two count in units of MinUses.
 const (
 	debtAllowance = 10
-	debtOfDecline = 20
 	debtLimit     = 1000
+)
+
+// While no leaf is wanted, a decision can only discover DDL. The wait for the
+// next one doubles each time, between these powers of two times MinUses.
+const (
+	futileAfterDecline = 3
+	futileLimit        = 10
 )
 
 // Besides a *statement, session.Statement.Upsert may hold one of these marks.
@@ -48,6 +54,7 @@ type statement struct {
 
 	misses   int // unrouted executions since the last decision
 	debt     int
+	futile   int              // decisions since a route was last added
 	trips    int              // guard failures in a row
 	obstacle *rewrite.Decline // the latest cause of a miss that preparing cannot remove
 	doubted  time.Time        // when the tree was first suspected of being old, or zero
@@ -108,7 +115,11 @@ func (st *statement) doubt(obstacle *rewrite.Decline) {
 func (c *conn) miss(st *statement) {
 	unit := c.router.config.MinUses
 	st.misses++
-	if st.misses < max(unit, st.debt-debtAllowance*unit) || len(c.due) == maxDue || slices.Contains(c.due, st) {
+	wait := max(unit, st.debt-debtAllowance*unit)
+	if len(st.wanted) == 0 {
+		wait = max(wait, unit<<st.futile)
+	}
+	if st.misses < wait || len(c.due) == maxDue || slices.Contains(c.due, st) {
 		return
 	}
 	if st.upsert == nil {
@@ -156,6 +167,7 @@ func (c *conn) sweep(roomWanted int) {
 	for _, st := range slices.Clone(c.holders) {
 		if !c.current(st) || st.tree.Stale() {
 			c.forget(st)
+			st.futile = 0
 		}
 	}
 	if c.prepared+roomWanted <= maxPrepared {

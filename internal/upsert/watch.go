@@ -90,7 +90,7 @@ func (c *conn) reconsiderMode() {
 		c.dropRoutes(st)
 	}
 	for _, st := range c.optedOut {
-		st.debt = 0
+		st.futile = 0
 	}
 	c.optedOut = nil
 }
