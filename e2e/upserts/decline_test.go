@@ -73,7 +73,7 @@ func TestTablesThatAreLeftAlone(t *testing.T) {
 		{"the leaf has another unique index", "CREATE UNIQUE INDEX ON l1 (i)", "upsert_indexes", ""},
 		{"default partition", flat("i int PRIMARY KEY", "LIST (i)", "DEFAULT") + indexes, "upsert_default_partition", ""},
 		{"numeric key", flat("i numeric PRIMARY KEY", "RANGE (i)", all) + indexes, "upsert_partition_key", ""},
-		{"text ranges in a language's order", flat(`i text COLLATE "en-x-icu" PRIMARY KEY`, "RANGE (i)", all) + indexes, "upsert_partition_key", ""},
+		{"text ranges in the C library's order", "CREATE COLLATION libc (LOCALE = 'C.UTF-8');" + flat("i text COLLATE libc PRIMARY KEY", "RANGE (i)", all) + indexes, "upsert_partition_key", ""},
 		{"another operator class", flat("i text", "RANGE (i text_pattern_ops)", all) + indexes, "upsert_partition_key", repeated("42P10", 6)},
 		{"expression key", flat("i int", "RANGE ((i + 1))", all) + indexes, "upsert_partition_key", repeated("42P10", 6)},
 		{"BEFORE ROW trigger", noisy + "CREATE TRIGGER t BEFORE INSERT ON l1 FOR EACH ROW EXECUTE FUNCTION noisy()", "upsert_hooks", ""},

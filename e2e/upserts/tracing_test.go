@@ -3,6 +3,7 @@ package upserts
 import (
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -15,7 +16,7 @@ func TestEveryExecutionIsTracedOnce(t *testing.T) {
 	proxy := StartProxy(t, db.Server.Addr(), eager...)
 	c, direct := Dial(t, db.URLVia(proxy.Addr)+"&lock_timeout=200"), Dial(t, db.URL())
 
-	c.Run(prepare(counter), times(10, upsert(1)))
+	c.Run(Synced(Parse("u", counter), Bind("u", 1), Execute()), times(9, upsert(1)))
 	direct.MustQuery("BEGIN; LOCK l1")
 	c.Run(upsert(1)) // times out in the leaf's Bind
 	direct.MustQuery("ROLLBACK; ANALYZE l1")
@@ -27,7 +28,7 @@ func TestEveryExecutionIsTracedOnce(t *testing.T) {
 	var metrics string
 	defer func() {
 		if t.Failed() {
-			t.Log(metrics)
+			t.Log(regexp.MustCompile(`(?m)^pgsluice_statement.*(count|total) .*`).FindAllString(metrics, -1))
 		}
 	}()
 	Eventually(t, "12 executions, 11 rows and 1 error", func() bool {

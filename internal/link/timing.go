@@ -20,6 +20,7 @@ type tally struct {
 	answered  time.Duration // when the last traced request was answered
 	queued    time.Duration // when that request had been queued
 	streaming bool          // this goroutine already holds clientMu
+	held      bool          // the next Sync does not end the current execution
 	current   telemetry.Execution
 	finished  []telemetry.Execution // answered since the last read, so bounded by the buffer
 }
@@ -65,6 +66,10 @@ func (t *tally) failCommit(sqlState string) {
 // sync drops the time of a statement that was only prepared, unless that was
 // slow: it is where a table's lock is waited for.
 func (t *tally) sync() {
+	if t.held {
+		t.held = false
+		return
+	}
 	if t.current.Server >= slowPrepare {
 		t.finished = append(t.finished, t.current)
 	}
@@ -134,3 +139,15 @@ func (l *Link) Began() time.Time { return l.epoch.Add(l.began) }
 // TakeClientWait returns the time spent waiting for the client since the last
 // traced reply, for a caller that times a statement itself.
 func (l *Link) TakeClientWait() time.Duration { return time.Duration(l.clientWait.Swap(0)) }
+
+// HoldExecution keeps the execution being traced open across the next Sync, for
+// a statement that will be sent again. Only a Handler may call it.
+func (l *Link) HoldExecution() { l.tally.held = true }
+
+// FailExecution ends the execution being traced with the error of an untraced
+// request. Only a Handler may call it.
+func (l *Link) FailExecution(sqlState string) {
+	t := &l.tally
+	t.current.SQLState = sqlState
+	t.finished, t.current = append(t.finished, t.current), telemetry.Execution{}
+}

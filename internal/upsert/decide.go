@@ -221,7 +221,7 @@ const routed = "routed"
 func (c *conn) report(st *statement, target catalog.UpsertTarget, decline *rewrite.Decline) {
 	verdict := telemetry.Verdict{Table: target.Schema + "." + target.Name, Accelerated: decline == nil}
 	if decline != nil {
-		verdict.Reason, verdict.Detail, verdict.Fix = decline.Code, cmp.Or(decline.Detail, decline.Explanation), decline.Fix
+		verdict.Reason, verdict.Detail, verdict.Fix = decline.Code, decline.Sentence(), decline.Fix
 	} else {
 		verdict.Rows, verdict.Detail = 1, fmt.Sprintf("upserts go straight to the partitions of %s", target.Name)
 	}

@@ -3,11 +3,9 @@ package upsert
 import (
 	"bytes"
 	"strings"
-	"time"
 
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
-	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 )
 
@@ -23,7 +21,6 @@ type flight struct {
 	route         *route
 	rootName      string
 	inBlock       bool
-	began         time.Time
 	bind, execute []byte // the bodies of the client's messages
 
 	guardsLeft int         // guarded Binds not yet answered
@@ -49,7 +46,7 @@ func (f *flight) init(s *session.Session) {
 //	Execute, Sync    the client's own
 func (c *conn) launch(st *statement, r *route, x *execution) error {
 	f := &c.flight
-	f.statement, f.route, f.rootName, f.inBlock, f.began = st, r, st.tree.Root.Name, x.inBlock, c.Began()
+	f.statement, f.route, f.rootName, f.inBlock = st, r, st.tree.Root.Name, x.inBlock
 	f.bind, f.execute = append(f.bind[:0], x.bindBody...), append(f.execute[:0], x.executeBody...)
 	f.guardsLeft, f.failure = 0, nil
 	for level := r; level != nil; level = level.up {
@@ -109,6 +106,11 @@ func (f *flight) guardReply(kind byte, body []byte) {
 		f.guardsLeft--
 	case wire.ErrorResponse:
 		f.failure = bytes.Clone(body)
+		if code := f.failure.Code(); isInterruption(code) {
+			f.session.FailExecution(code)
+		} else {
+			f.session.HoldExecution()
+		}
 	}
 }
 
@@ -167,10 +169,10 @@ func (c *conn) land() error {
 	}
 	switch {
 	case isInterruption(f.failure.Code()):
-		c.abort(st, f.failure)
+		c.abort(f.failure)
 	case c.TakeCancel():
 		c.tripped(st)
-		c.abort(st, cancelled)
+		c.abort(cancelled)
 	default:
 		c.tripped(st)
 		c.Send(wire.Bind, link.Route{Handler: f.control.Handler, Traced: true, Query: st.client.Query}, f.bind)
@@ -198,16 +200,12 @@ func (c *conn) tripped(st *statement) {
 }
 
 // abort ends the execution in flight with an error that was held back.
-func (c *conn) abort(st *statement, report wire.Report) {
-	f := &c.flight
-	if f.inBlock {
+func (c *conn) abort(report wire.Report) {
+	if c.flight.inBlock {
 		c.fail(report) // at the client's own level, to release the locks that Postgres would
 	} else {
 		c.Emit(wire.ErrorResponse, report)
 	}
-	c.Config.Trace.Record(telemetry.Execution{
-		Query: st.client.Query, Start: f.began, Server: time.Since(f.began), SQLState: report.Code(),
-	})
 }
 
 var cancelled = wire.NewReport("ERROR", "57014", "canceling statement due to user request")
