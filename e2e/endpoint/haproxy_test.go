@@ -53,6 +53,10 @@ listen pgsluice
 	dir := daemonDir(t, map[string]string{"haproxy.cfg": config})
 	startDaemon(t, dir, addr, "haproxy", "-db", "-f", "haproxy.cfg")
 	f.url, f.socket = f.db.URLVia(addr), filepath.Join(dir, "admin.sock")
+	harness.Eventually(t, "HAProxy's command socket", func() bool {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "unix", f.socket)
+		return err == nil && conn.Close() == nil
+	})
 	return f
 }
 

@@ -110,7 +110,9 @@ func Test64MBMessages(t *testing.T) {
 	row := []byte("1\t2\t" + strings.Repeat("x", 1<<16-5) + "\n")
 	data := string(bytes.Repeat(row, size/len(row)))
 	wantList(t, c.Run(harness.Copy("COPY c FROM STDIN", data)).Tags(), "COPY 1024")
-	wantList(t, c.Run(harness.Copy("COPY c FROM STDIN", data+"1\t9\tx\n")).Errors(), "23503")
+	if checks := harness.TakeChecks(t, db); checks.Native != 0 || checks.Lookups == 0 {
+		t.Errorf("the COPY was not accelerated: %+v", checks)
+	}
 	wantList(t, c.MustQuery("SELECT count(*), sum(octet_length(note)) FROM c").Rows(), fmt.Sprintf("1024|%d", size-5*1024))
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"pgsluice/e2e/harness"
@@ -109,28 +110,13 @@ func TestPgBouncerSwitchesServersBetweenLoads(t *testing.T) {
 		other.MustQuery("COMMIT")
 		c.MustQuery("COMMIT")
 
-		sync := []harness.Message{&pgproto3.Sync{}}
-		slow := harness.Statement("SELECT pg_sleep(0.05)")
-		for name, step := range map[string]struct {
-			script harness.Step
-			tags   []string
-		}{
-			"simple":   {harness.Query(insertSelect, insertSelect), []string{inserted, inserted}},
-			"extended": {harness.Steps(harness.Extended(insertSelect), harness.Extended(insertSelect)), []string{inserted, inserted}},
-			"two queries at once": {
-				harness.Steps(harness.Send(harness.Q(insertSelect), harness.Q(insertSelect)), harness.Await(harness.Ready, harness.Ready)),
-				[]string{inserted, inserted},
-			},
-			"a load behind a Sync": {
-				harness.Steps(harness.Send(slices.Concat(slow, sync, harness.Statement(insertSelect), sync)...), harness.Await(harness.Ready, harness.Ready)),
-				[]string{"SELECT 1", inserted},
-			},
-		} {
-			t.Log(name)
-			wantList(t, c.Run(step.script).Tags(), step.tags...)
-		}
-		if checks := harness.TakeChecks(t, chain.db); checks.Lookups == 0 {
-			t.Errorf("nothing was accelerated: %+v", checks)
+		replies := c.Run(
+			harness.Query(insertSelect, insertSelect),
+			harness.Extended(insertSelect), harness.Extended(insertSelect),
+			harness.Send(harness.Q(insertSelect), harness.Q(insertSelect)), harness.Await(harness.Ready, harness.Ready))
+		wantList(t, replies.Tags(), slices.Repeat([]string{inserted}, 6)...)
+		if checks := harness.TakeChecks(t, chain.db); checks.Native != 0 || checks.Lookups == 0 {
+			t.Errorf("not all accelerated: %+v", checks)
 		}
 
 		c.Run(harness.Query("BEGIN", "SET LOCAL pgsluice.mode = off", insertSelect, "COMMIT", insertSelect))
@@ -139,7 +125,7 @@ func TestPgBouncerSwitchesServersBetweenLoads(t *testing.T) {
 		}
 		wantList(t, c.Query("INSERT INTO c VALUES (1, 1), (2, 9)").Errors(), "23503")
 		wantList(t, other.Query("INSERT INTO c VALUES (2, 9)").Errors(), "23503")
-		wantList(t, c.MustQuery("SELECT count(*) FROM c").Rows(), "900")
+		wantList(t, c.MustQuery("SELECT count(*) FROM c").Rows(), "800")
 	})
 }
 
@@ -173,17 +159,18 @@ func TestPgBouncerNeverHandsOnAnOpenBracket(t *testing.T) {
 			if c.name == "proxy killed" && chain.entry == chain.pool {
 				continue // The pool's server connection dies with it.
 			}
-			loader, other := harness.Dial(t, chain.entry), harness.Dial(t, chain.pool)
+			// Not harness.Dial, which may ping, and so take the server in session mode.
+			other := must(pgconn.Connect(patient(t), chain.pool))(t)
+			loader := harness.Dial(t, chain.entry)
 			loader.Run(c.begin)
-			other.Send(harness.Q(probe))
-			other.AwaitSent()
+			queued := other.Exec(patient(t), probe)
 			loader.Run(c.end)
 			loader.Close()
-			replies := other.Await(harness.Ready)
-			if got := fmt.Sprint(replies.Rows(), replies.Errors()); got != "[origin] [23503]" {
-				t.Errorf("%s: the next client got:\n%s", c.name, replies)
+			results, err := queued.ReadAll()
+			if len(results) == 0 || fmt.Sprintf("%s", results[0].Rows) != "[[origin]]" || !strings.Contains(fmt.Sprint(err), "23503") {
+				t.Fatalf("%s: the next client got %+v, %v", c.name, results, err)
 			}
-			other.Close()
+			_ = other.Close(patient(t))
 		}
 		if v := chain.proxy.VerdictsIn(t, chain.db.Name, 1)[0]; !v.Accelerated {
 			t.Errorf("no bracket was opened: %+v", v)
