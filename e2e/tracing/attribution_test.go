@@ -18,7 +18,7 @@ func slowCopy(sql, rows string) func(*rig, *harness.Client) {
 	return func(_ *rig, c *harness.Client) {
 		c.Send(harness.Q(sql))
 		c.Await(harness.CopyIn)
-		time.Sleep(delay)
+		time.Sleep(5 * delay) // the proxy may be slow to start waiting
 		c.Send(append(harness.CopyData(rows), &pgproto3.CopyDone{})...)
 		c.Await(harness.Ready)
 	}

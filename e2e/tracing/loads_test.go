@@ -30,9 +30,10 @@ func TestLoadIsFollowedThroughItsPhases(t *testing.T) {
 	c.Await(harness.CopyIn)
 	c.Send(harness.CopyData(orderRows(600))...)
 	r.loads(func(l telemetry.Loads) bool { return len(l.Running) == 1 && l.Running[0].Rows == 600 })
-	time.Sleep(delay)
+	time.Sleep(5 * delay) // the proxy may be slow to start waiting
 	c.Send(append(harness.CopyData(orderRows(400)), &pgproto3.CopyDone{})...)
 	r.awaitWait(c, "Lock")
+	r.loads(func(l telemetry.Loads) bool { return len(l.Running) == 1 && l.Running[0].Keys == 37 })
 	time.Sleep(delay)
 	holder.MustQuery("COMMIT")
 	c.Await(harness.Ready)

@@ -58,7 +58,10 @@ async function refresh() {
   try {
     if (document.hidden && lastAnswer) return;
     const answers = await Promise.all(["summary", "loads", "statements", "timeline", "transactions"].map(get)).catch(() => null);
-    if (answers) draw(answers);
+    if (answers) {
+      draw(answers);
+      window.onresize = () => draw(answers); // the chart is drawn to a width
+    }
     setConnected(Boolean(answers));
   } finally {
     setTimeout(refresh, refreshMs);
