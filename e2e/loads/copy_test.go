@@ -110,6 +110,9 @@ func TestCopyChecksTheStoredKey(t *testing.T) {
 		passes("FREEZE", family, func(key string) Step {
 			return Steps(Query("BEGIN", "TRUNCATE c"), Copy("COPY c FROM STDIN (FREEZE)", "1\t"+key+"\n"), Query("COMMIT"))
 		}),
+		{Name: "an orphan from before the key, in the same transaction", Setup: parent + `CREATE TABLE c (id int, pid int)`, Errors: AnyErrors,
+			Script: Steps(Query("BEGIN", "INSERT INTO c VALUES (0, 7)", "ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p NOT VALID"),
+				copyKey("\\t3"), Query("COMMIT"))},
 		{Name: "earlier rows of the transaction and old orphans", Errors: orphan,
 			Setup: parent + `CREATE TABLE c (id int, pid int); INSERT INTO c VALUES (0, 7);
 				ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p NOT VALID`,
@@ -196,7 +199,7 @@ func TestCopyOnTheWire(t *testing.T) {
 		{Name: "COPY TO of an INSERT", Setup: family, Errors: orphan, Want: Native,
 			Script: Query("COPY (INSERT INTO c VALUES (1, 1), (2, 9) RETURNING id) TO STDOUT")},
 		{Name: "a Parse amid the data", Setup: family, Errors: AnyErrors,
-			Script: Steps(Send(Q(sql)), Await(CopyIn), Send(CopyData("1\t9\n")...), Synced(Parse("", "SELECT 1")))},
+			Script: Steps(Send(Q(sql)), Await(CopyIn), Send(CopyData("1\t9\n")[0], Parse("", "SELECT 1")), Await(Ready))},
 		{Name: "the client leaves amid the data", Setup: family,
 			Script: Steps(Send(Q(sql)), Await(CopyIn), Send(CopyData("1\t1\n2\t9\n")...), hangUp)},
 		keyedCase("more keys than one lookup takes", `

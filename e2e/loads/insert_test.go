@@ -47,6 +47,11 @@ func TestInsertShapes(t *testing.T) {
 		{"UNION in parentheses", "INSERT INTO c (SELECT 1, 1 UNION ALL SELECT 2, {k})"},
 		{"a CTE in front", "WITH s AS (SELECT * FROM staging WHERE pid <= {k}) INSERT INTO c SELECT * FROM s"},
 		{"a CTE in the source", "INSERT INTO c WITH s AS (VALUES (1, {k})) SELECT * FROM s"},
+		{"TABLE and VALUES in parentheses", "INSERT INTO c (VALUES (1, 1), (2, {k}))"},
+		{"a source with locked rows", "INSERT INTO c SELECT * FROM staging WHERE pid <= {k} FOR UPDATE SKIP LOCKED"},
+		{"a set-returning function in VALUES", "INSERT INTO c VALUES (1, generate_series(1, {k}))"},
+		{"keywords as labels", "INSERT INTO c SELECT s.returning, s.set FROM (SELECT 1 AS returning, {k} AS set) s"},
+		{"JSON records", `INSERT INTO c SELECT * FROM jsonb_populate_recordset(NULL::c, '[{"id": 1, "pid": {k}}]')`},
 		{"the target as its own source", "INSERT INTO c SELECT count(*), {k} FROM c"},
 	} {
 		cases = append(cases, accelerated(c.name, setup, everyWay(c.sql)...))

@@ -20,6 +20,10 @@ func TestCompositeKeys(t *testing.T) {
 		keyedCase("MATCH SIMPLE skips any NULL", composite(""), "9,NULL", "2,2", insert, csv),
 		keyedCase("MATCH FULL allows all NULL", composite("MATCH FULL"), "NULL,NULL", "2,2", insert, csv),
 		{Name: "MATCH FULL refuses mixed NULLs", Setup: composite("MATCH FULL"), Errors: times(3, orphan), Script: mixedNulls},
+		{Name: "MATCH FULL in a composed error", Errors: times(4, orphan), Script: Steps(mixedNulls, csv("2,2")), Tolerate: withoutSourceLine,
+			Setup: composite("MATCH FULL") + audit + "CREATE TRIGGER t BEFORE UPDATE ON c FOR EACH ROW EXECUTE FUNCTION audit()"},
+		{Name: "a deferred MATCH FULL waits for COMMIT", Setup: composite("MATCH FULL DEFERRABLE INITIALLY DEFERRED"), Errors: orphan,
+			Script: Steps(inTransaction(csv)("1,NULL"), Query("BEGIN"), insert("1,NULL"), Query("UPDATE c SET b = 2 WHERE b IS NULL", "COMMIT"))},
 		{Name: "MATCH FULL reports the earlier of two faults", Setup: composite("MATCH FULL"), Errors: times(4, orphan),
 			Script: Steps(insert("9,9), (1,NULL"), insert("1,NULL), (9,9"), csv("9,9\n1,NULL"), csv("1,NULL\n9,9"))},
 		accelerated("columns in another order than the index", `
@@ -136,6 +140,12 @@ func TestDeferrableKeys(t *testing.T) {
 		}),
 		both("SET CONSTRAINTS DEFERRED", deferrable, "", func(l load) Step {
 			return Steps(Query("BEGIN", "SET CONSTRAINTS fk DEFERRED"), l("9"), Query("INSERT INTO p VALUES (9)", "COMMIT"))
+		}),
+		both("the first of two orphans is reported at COMMIT", deferrable, orphan, func(l load) Step {
+			return Steps(Query("BEGIN", "SET CONSTRAINTS fk DEFERRED"), Copy("COPY c FROM STDIN", "1\t9\n2\t8\n"), l("3"), Query("COMMIT"))
+		}),
+		both("orphans in two tables", deferred+"CREATE TABLE d (pid int REFERENCES p DEFERRABLE INITIALLY DEFERRED)", orphan, func(l load) Step {
+			return Steps(Query("BEGIN"), l("9"), Query("INSERT INTO d VALUES (8)"), l("7"), Query("COMMIT"))
 		}),
 		both("SET CONSTRAINTS IMMEDIATE before", deferred, orphan, func(l load) Step {
 			return Steps(Query("BEGIN", "SET CONSTRAINTS ALL IMMEDIATE"), l("9"), Query("COMMIT"))

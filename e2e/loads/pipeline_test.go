@@ -95,9 +95,9 @@ func TestPipelines(t *testing.T) {
 			Script: Synced(append(Statement("INSERT INTO c VALUES (50, 50)"), Statement("INSERT INTO p VALUES (50)")...)...)},
 		{Name: "a parent, then its child", Setup: family,
 			Script: Synced(slices.Concat(Statement(oneRow, 1, 1), Statement("INSERT INTO p VALUES (50)"), Statement(oneRow, 50, 50))...)},
-		{Name: "a forward self-reference", Setup: tree, Errors: orphan, Script: run(oneRow, "1", "3", "1")},
+		{Name: "a forward self-reference", Setup: tree, Errors: orphan, Want: Reason("pipeline_order"), Script: run(oneRow, "1", "3", "1")},
 		{Name: "a backward self-reference", Setup: tree, Script: run(oneRow, "1", "1", "2")},
-		{Name: "DO UPDATE overwrites a bad key", Setup: uniqueFamily, Errors: orphan, Script: Steps(
+		{Name: "DO UPDATE overwrites a bad key", Setup: uniqueFamily, Errors: orphan, Want: Reason("pipeline_order"), Script: Steps(
 			prepareRow(oneRow+" ON CONFLICT (id) DO UPDATE SET pid = excluded.pid"), Synced(slices.Concat(bound(2, "1"), bound(1, "9"), bound(1, "1"))...))},
 		{Name: "an UPDATE overwrites a bad key", Setup: filled, Errors: orphan, Script: Steps(
 			prepareRow("UPDATE c SET pid = $2 WHERE id = $1"), Synced(slices.Concat(bound(2, "2"), bound(1, "9"), bound(1, "1"))...))},
@@ -113,9 +113,18 @@ func TestPipelines(t *testing.T) {
 func TestMultiStatementQueries(t *testing.T) {
 	t.Parallel()
 	CompareAll(t, []Case{
-		passes("INSERTs joined as psycopg2's execute_batch does", family,
+		accelerated("INSERTs joined as psycopg2's execute_batch does", family,
 			simple("INSERT INTO c VALUES (1, 1);INSERT INTO c VALUES (2, {k});INSERT INTO c VALUES (3, 2)")),
-		passes("a load, then a read", family, simple("INSERT INTO c VALUES (1, 1), (2, {k}) RETURNING id; SELECT count(*) FROM c")),
+		accelerated("RETURNING and other column lists", family, inTransaction(
+			simple("INSERT INTO c VALUES (1, 1) RETURNING 'é'; INSERT INTO c (pid) VALUES (2), ({k}) RETURNING *; INSERT INTO c VALUES (3, 2);"))),
+		accelerated("a deferred key fails in place of the last tag", parent+`CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE INITIALLY DEFERRED)`,
+			simple("INSERT INTO c VALUES (1, {k}); INSERT INTO c VALUES (2, 1) RETURNING id")),
+		{Name: "a forward self-reference", Setup: `CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES c)`, Errors: orphan, Want: Declined("pipeline_order"),
+			Script: Query("INSERT INTO c VALUES (1, 2); INSERT INTO c VALUES (2, 2)")},
+		{Name: "a function in the second statement", Setup: family + sideTable, Errors: orphan, Want: Declined("user_code"),
+			Script: Query("INSERT INTO c VALUES (1, 1); INSERT INTO c VALUES (plant(), 2)")},
+		{Name: "a syntax error inside a later row", Setup: family, Errors: "42601", Script: Query("INSERT INTO c VALUES (1, 1); INSERT INTO c VALUES (2, 2 +)")},
+		declined("statement_shape", "a load, then a read", family, simple("INSERT INTO c VALUES (1, 1), (2, {k}) RETURNING id; SELECT count(*) FROM c")),
 		passes("a read, then a load", family, simple("SELECT 1; INSERT INTO c VALUES (1, 1), (2, {k})")),
 		passes("empty statements around a load", family, simple(";; INSERT INTO c VALUES (1, 1), (2, {k}) ;;")),
 		passes("COPY, then a read", family, copied("COPY c FROM STDIN; SELECT count(*) FROM c", "1\t{k}\n")),
@@ -127,7 +136,8 @@ func TestMultiStatementQueries(t *testing.T) {
 		{Name: "a later syntax error stops everything", Setup: family, Errors: "42601", Script: Query("INSERT INTO c VALUES (1, 9), (2, 2); INSERT INTO c VALUES (")},
 		{Name: "a later error has its position", Setup: family, Errors: "22P02", Script: Query("INSERT INTO c VALUES (1, 1), (2, 2); INSERT INTO c VALUES (3, 'x')")},
 		{Name: "a child, then its parent", Setup: family, Errors: orphan, Script: Query("INSERT INTO c VALUES (1, 9), (2, 2); INSERT INTO p VALUES (9)")},
-		{Name: "a later statement plants an orphan", Setup: family + sideTable, Errors: orphan, Script: Query("INSERT INTO c VALUES (1, 1), (2, 2); INSERT INTO side VALUES (9)")},
+		{Name: "a later statement plants an orphan", Setup: family + sideTable, Errors: orphan, Want: Declined("statement_shape"),
+			Script: Query("INSERT INTO c VALUES (1, 1), (2, 2); INSERT INTO side VALUES (9)")},
 		{Name: "two statements in one Parse", Setup: family, Errors: "42601", Script: Extended("INSERT INTO c VALUES (1, 1); INSERT INTO c VALUES (2, 2)")},
 		{Name: "two COPYs", Setup: family, Errors: orphan, Script: Steps(
 			Send(Q("COPY c FROM STDIN; COPY c FROM STDIN")), Await(CopyIn), Send(append(CopyData("1\t1\n"), &pgproto3.CopyDone{})...),

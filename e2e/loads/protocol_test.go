@@ -86,6 +86,9 @@ func TestHugeMessages(t *testing.T) {
 func TestOversizedLengthWordClosesOnlyItsConnection(t *testing.T) {
 	t.Parallel()
 	Compare(t, Case{Setup: family, Want: Accelerated, Script: Steps(func(r *Run) {
+		if r.Proxy == nil {
+			return // older servers set about reading all of it
+		}
 		other := Dial(r.T, r.URL)
 		other.SendBytes([]byte("Q\x7f\xff\xff\xf0INSERT"))
 		for other.Receive().Type != Closed {

@@ -113,6 +113,8 @@ func TestUserCode(t *testing.T) {
 		table("an operator class", `CREATE FUNCTION order_of(int, int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT btint4cmp(innocent($1), $2)';
 			CREATE OPERATOR CLASS odd FOR TYPE int USING btree AS OPERATOR 1 <, OPERATOR 3 =, FUNCTION 1 order_of(int, int);
 			CREATE INDEX ON c (id odd)`),
+		in("a source's row security policy", staging+`ALTER TABLE s ENABLE ROW LEVEL SECURITY; CREATE POLICY x ON s USING (plant() = 1);
+			GRANT ALL ON s, side TO pg_monitor; CREATE VIEW v AS TABLE s; ALTER VIEW v OWNER TO pg_monitor`, "INSERT INTO c TABLE v"),
 		{Name: "a function reads the setting", Setup: family, Script: Query(
 			"INSERT INTO c SELECT length(current_setting('session_replication_role')), 1",
 			"INSERT INTO c SELECT length(setting), 1 FROM pg_settings WHERE name = 'session_replication_role'")},

@@ -104,6 +104,13 @@ func TestKeyTypes(t *testing.T) {
 		c := keyedCase(strings.TrimSpace(fmt.Sprintf("%s child of %s %s", k.child, k.parent, k.name)), k.setup(), k.good, k.bad, k.loads()...)
 		c.Params = k.params
 		cases = append(cases, c)
+		if k.name != "" || k.prelude != "" {
+			// An update trigger keeps rows from being handed back, so the proxy prints the key itself.
+			c.Name, c.Tolerate = c.Name+", in a composed error", withoutSourceLine
+			c.Setup += ";" + audit + "CREATE TRIGGER t BEFORE UPDATE ON c FOR EACH ROW EXECUTE FUNCTION audit()"
+			c.Script, c.Errors, c.Want = Steps(k.loads()[0](k.bad), k.loads()[2](k.bad)), times(2, orphan), Batched
+			cases = append(cases, c)
+		}
 	}
 	CompareAll(t, cases)
 }
@@ -141,6 +148,16 @@ func TestUnusualKeyTypes(t *testing.T) {
 	CompareAll(t, cases)
 }
 
+func TestNondeterministicCollation(t *testing.T) {
+	t.Parallel()
+	const collation = `CREATE COLLATION caseless (PROVIDER = icu, LOCALE = '@colStrength=secondary', DETERMINISTIC = false)`
+	if probe := RunDirect(t, Case{Script: Query(collation)}); len(probe.Replies.Errors()) > 0 {
+		t.Skip("this build of PostgreSQL has no ICU")
+	}
+	k := keyType{prelude: collation, parent: "text COLLATE caseless", child: "text COLLATE caseless", sent: "text", holds: "('Ada'), ('Eve')"}
+	Compare(t, keyedCase("", k.setup(), "aDA", "Bob", append(k.loads(), simple("INSERT INTO c VALUES (1, 'ada'), (2, 'ADA'), (3, '{k}')"))...))
+}
+
 func TestEncodings(t *testing.T) {
 	t.Parallel()
 	const setup = `
@@ -158,6 +175,8 @@ func TestEncodings(t *testing.T) {
 		// The bad key's bytes, read as UTF-8, are a key that the parent has.
 		in("LATIN1", "LATIN1 keys", "\xe9", "\xc3\xbc", nil, insert, text),
 		in("UTF8", "the ENCODING option", "\xe9", "\xc3\xbc", nil, copied("COPY c FROM STDIN (ENCODING 'LATIN1')", "{k}\ta\n")),
+		// Escapes spell bytes of the server's encoding: the bad key is è, not the Ã¨ that the parent has.
+		in("LATIN1", "escaped bytes under LATIN1", `\303\274`, `\303\250`, nil, text),
 		in("SJIS", "SJIS whose second byte is a backslash", "\x95\x5ct", "\x95\x5cn", Declined("encoding"), insert, text),
 		in("UTF8", "SJIS by the ENCODING option", "\x95\x5c", "\x83\x5c", Native, copied("COPY c FROM STDIN (ENCODING 'SJIS')", "{k}\ta\n")),
 		in("UTF8", "SJIS set in mid-connection", "\x95\x5c", "\x83\x5c", Declined("encoding"),
