@@ -110,7 +110,7 @@ func TestCopyChecksTheStoredKey(t *testing.T) {
 		passes("FREEZE", family, func(key string) Step {
 			return Steps(Query("BEGIN", "TRUNCATE c"), Copy("COPY c FROM STDIN (FREEZE)", "1\t"+key+"\n"), Query("COMMIT"))
 		}),
-		{Name: "an orphan from before the key, in the same transaction", Setup: parent + `CREATE TABLE c (id int, pid int)`, Errors: AnyErrors,
+		{Name: "an orphan from before the key, in the same transaction", Setup: parent + `CREATE TABLE c (id int, pid int)`,
 			Script: Steps(Query("BEGIN", "INSERT INTO c VALUES (0, 7)", "ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p NOT VALID"),
 				copyKey("\\t3"), Query("COMMIT"))},
 		{Name: "earlier rows of the transaction and old orphans", Errors: orphan,

@@ -3,6 +3,7 @@ package loads
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -18,6 +19,18 @@ var (
 	// A violation can be found from the child's side or from the parent's.
 	withoutWording = blanking(func(e *pgproto3.ErrorResponse) { e.Message, e.Detail, e.Line = "", "", 0 })
 )
+
+// namingAnyOf lets an error name whichever of the bad rows, given as "table key".
+// COPY data does not show in which order Postgres would have come to them.
+func namingAnyOf(rows ...string) func(Replies) Replies {
+	return blanking(func(e *pgproto3.ErrorResponse) {
+		for _, row := range rows {
+			if table, key, _ := strings.Cut(row, " "); e.TableName == table && strings.Contains(e.Detail, "=("+key+")") {
+				e.Message, e.Detail, e.TableName, e.ConstraintName = "", "", "", ""
+			}
+		}
+	})
+}
 
 // onlyErrorAndStatus is withoutContext for a pipeline too, where a wait that
 // fails belongs to the whole run and to no one row of it.

@@ -95,6 +95,7 @@ func TestDeferrableKeys(t *testing.T) {
 	t.Parallel()
 	const deferred = parent + `CREATE TABLE c (id int, pid int CONSTRAINT fk REFERENCES p DEFERRABLE INITIALLY DEFERRED);`
 	const deferrable = parent + `CREATE TABLE c (id int, pid int CONSTRAINT fk REFERENCES p DEFERRABLE);`
+	const twoChildren = deferrable + `CREATE TABLE d (pid int REFERENCES p DEFERRABLE)`
 	// both runs the script with each kind of load.
 	both := func(name, setup, errors string, script func(l load) Step) []Case {
 		return []Case{
@@ -111,6 +112,10 @@ func TestDeferrableKeys(t *testing.T) {
 			// The load's check has passed by then, so it is the parent's trigger that objects.
 			{Name: "the parent is deleted before COMMIT", Setup: deferred, Errors: orphan, Want: Batched, Tolerate: withoutWording,
 				Script: Steps(Query("BEGIN"), insertKey("2"), Query("DELETE FROM p WHERE id = 2", "COMMIT"))},
+			{Name: "COMMIT reports the first of several inserted orphans", Setup: twoChildren, Errors: orphan, Want: Batched,
+				Script: Query("BEGIN", "SET CONSTRAINTS ALL DEFERRED", "INSERT INTO c VALUES (1, 9), (2, 8)", "INSERT INTO d VALUES (7)", "INSERT INTO c VALUES (3, 6)", "COMMIT")},
+			{Name: "COMMIT reports one of several copied orphans", Setup: twoChildren, Errors: orphan, Want: Batched, Tolerate: namingAnyOf("c 9", "c 8", "d 7", "c 6"),
+				Script: Steps(Query("BEGIN", "SET CONSTRAINTS ALL DEFERRED"), Copy("COPY c FROM STDIN", "1\t9\n2\t8\n"), Query("INSERT INTO d VALUES (7)"), copyKey("6"), Query("COMMIT"))},
 			{Name: "children, then parents, under one Sync", Setup: deferred,
 				Script: Synced(append(Statement("INSERT INTO c VALUES (1, 9), (2, 1)"), Statement("INSERT INTO p VALUES (9)")...)...)},
 			{Name: "an immediate key fails beside a deferred one", Errors: orphan, Want: Batched,
@@ -140,12 +145,6 @@ func TestDeferrableKeys(t *testing.T) {
 		}),
 		both("SET CONSTRAINTS DEFERRED", deferrable, "", func(l load) Step {
 			return Steps(Query("BEGIN", "SET CONSTRAINTS fk DEFERRED"), l("9"), Query("INSERT INTO p VALUES (9)", "COMMIT"))
-		}),
-		both("the first of two orphans is reported at COMMIT", deferrable, orphan, func(l load) Step {
-			return Steps(Query("BEGIN", "SET CONSTRAINTS fk DEFERRED"), Copy("COPY c FROM STDIN", "1\t9\n2\t8\n"), l("3"), Query("COMMIT"))
-		}),
-		both("orphans in two tables", deferred+"CREATE TABLE d (pid int REFERENCES p DEFERRABLE INITIALLY DEFERRED)", orphan, func(l load) Step {
-			return Steps(Query("BEGIN"), l("9"), Query("INSERT INTO d VALUES (8)"), l("7"), Query("COMMIT"))
 		}),
 		both("SET CONSTRAINTS IMMEDIATE before", deferred, orphan, func(l load) Step {
 			return Steps(Query("BEGIN", "SET CONSTRAINTS ALL IMMEDIATE"), l("9"), Query("COMMIT"))

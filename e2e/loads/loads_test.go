@@ -105,12 +105,6 @@ func declined(reason, name, setup string, loads ...load) Case {
 
 func times(n int, sqlState string) string { return strings.TrimSpace(strings.Repeat(sqlState+" ", n)) }
 
-// failing is the case with other errors than one orphan per load.
-func failing(errors string, c Case) Case {
-	c.Errors = errors
-	return c
-}
-
 // since returns the cases if the server is new enough for them.
 func since(t *testing.T, oldest int, cases ...Case) []Case {
 	if major(t) < oldest {

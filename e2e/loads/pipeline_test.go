@@ -42,6 +42,7 @@ func TestPipelines(t *testing.T) {
 	run := func(sql string, keys ...string) Step {
 		return Steps(prepareRow(sql), Synced(rowByRow(bound, keys...)...))
 	}
+	mustShare := []string{"--min-rows", "2"} // at 1, each statement could have a check of its own
 	const tree = `CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES c)`
 	CompareAll(t, []Case{
 		style("Bind and Execute, as asyncpg sends them", oneRow, bound),
@@ -95,10 +96,12 @@ func TestPipelines(t *testing.T) {
 			Script: Synced(append(Statement("INSERT INTO c VALUES (50, 50)"), Statement("INSERT INTO p VALUES (50)")...)...)},
 		{Name: "a parent, then its child", Setup: family,
 			Script: Synced(slices.Concat(Statement(oneRow, 1, 1), Statement("INSERT INTO p VALUES (50)"), Statement(oneRow, 50, 50))...)},
-		{Name: "a forward self-reference", Setup: tree, Errors: orphan, Want: Reason("pipeline_order"), Script: run(oneRow, "1", "3", "1")},
+		{Name: "a forward self-reference", Setup: tree, Errors: orphan, Want: Reason("pipeline_order"), Flags: mustShare,
+			Script: run(oneRow, "1", "3", "1")},
 		{Name: "a backward self-reference", Setup: tree, Script: run(oneRow, "1", "1", "2")},
-		{Name: "DO UPDATE overwrites a bad key", Setup: uniqueFamily, Errors: orphan, Want: Reason("pipeline_order"), Script: Steps(
-			prepareRow(oneRow+" ON CONFLICT (id) DO UPDATE SET pid = excluded.pid"), Synced(slices.Concat(bound(2, "1"), bound(1, "9"), bound(1, "1"))...))},
+		{Name: "DO UPDATE overwrites a bad key", Setup: uniqueFamily, Errors: orphan, Want: Reason("pipeline_order"), Flags: mustShare,
+			Script: Steps(
+				prepareRow(oneRow+" ON CONFLICT (id) DO UPDATE SET pid = excluded.pid"), Synced(slices.Concat(bound(2, "1"), bound(1, "9"), bound(1, "1"))...))},
 		{Name: "an UPDATE overwrites a bad key", Setup: filled, Errors: orphan, Script: Steps(
 			prepareRow("UPDATE c SET pid = $2 WHERE id = $1"), Synced(slices.Concat(bound(2, "2"), bound(1, "9"), bound(1, "1"))...))},
 		{Name: "the statement after a run meets its keys", Setup: family + sideTable, Errors: orphan,
