@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -97,14 +98,16 @@ func (b *bench) server(ctx context.Context, kind serverKind) (*server, error) {
 	if s := b.servers[kind]; s != nil {
 		return s, nil
 	}
+	major := cmp.Or(kind.major, pgtest.NewestMajor)
 	settings := map[string]string{
 		"shared_buffers": "1GB", "max_wal_size": "8GB", "checkpoint_timeout": "1h",
 		"autovacuum": "off", "max_locks_per_transaction": "256",
 	}
+	maps.Copy(settings, witnessSettings(major))
 	if kind.setting != "" {
 		settings[kind.setting] = kind.value
 	}
-	started, err := pgtest.Start(ctx, pgtest.Options{Major: cmp.Or(kind.major, pgtest.NewestMajor), Settings: settings, Progress: os.Stderr})
+	started, err := pgtest.Start(ctx, pgtest.Options{Major: major, Settings: settings, Progress: os.Stderr})
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +117,7 @@ func (b *bench) server(ctx context.Context, kind serverKind) (*server, error) {
 	}
 	s.version, _, _ = strings.Cut(s.admin.PgConn().ParameterStatus("server_version"), " ")
 	b.servers[kind] = s
-	return s, nil
+	return s, s.exec(ctx, "CREATE EXTENSION pg_stat_statements")
 }
 
 // exec sends each statement as a Query of its own.

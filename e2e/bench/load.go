@@ -14,7 +14,7 @@ type load struct {
 	columns string   // besides id, which runs from 1 to rows
 	keys    []string // the foreign keys, as ADD CONSTRAINT takes them
 	rows    int
-	small   bool // made of many small statements, which changes the witness
+	small   bool // made of many small statements; see startWitness
 
 	prefill func(table string) string   // untimed SQL before each run; may be nil
 	prepare func(table string) script   // played once on each connection; may be nil
@@ -63,6 +63,8 @@ type loader struct {
 	proxy   *process
 	clients []*client
 	traffic []script
+
+	witnessed bool // the server is counting this route's key checks
 }
 
 // timeLoad measures a load by each route. With a delay, every route crosses the same slow link.
@@ -97,8 +99,7 @@ func timeLoad(build loadBuilder, routes []route, delay time.Duration) func(conte
 
 func (t *trial) newLoader(ctx context.Context, l load, r route, table, addr string) (*loader, error) {
 	ld := &loader{load: l, route: r, table: table, traffic: l.scripts(table)}
-	err := t.server.exec(ctx, "DROP TABLE IF EXISTS "+table, "CREATE SEQUENCE IF NOT EXISTS witness",
-		fmt.Sprintf("CREATE TABLE %s (id int, %s, %s)", table, l.columns, l.witness()))
+	err := t.server.exec(ctx, "DROP TABLE IF EXISTS "+table, fmt.Sprintf("CREATE TABLE %s (id int, %s)", table, l.columns))
 	if err == nil && r.keys != keysAbsent {
 		err = t.server.exec(ctx, ld.addKeys())
 	}
@@ -121,7 +122,10 @@ func (t *trial) newLoader(ctx context.Context, l load, r route, table, addr stri
 		}
 		ld.clients = append(ld.clients, c)
 	}
-	return ld, nil
+	if r.proxied {
+		err = ld.startWitness(ctx, t)
+	}
+	return ld, err
 }
 
 func (l *loader) run(ctx context.Context, t *trial) (time.Duration, error) {
@@ -131,7 +135,7 @@ func (l *loader) run(ctx context.Context, t *trial) (time.Duration, error) {
 			return 0, err
 		}
 	}
-	if err := t.server.exec(ctx, "SELECT setval('witness', 1, false)", "CHECKPOINT"); err != nil {
+	if err := t.server.exec(ctx, "SELECT pg_stat_statements_reset()", "CHECKPOINT"); err != nil {
 		return 0, err
 	}
 	start := time.Now()
@@ -139,7 +143,11 @@ func (l *loader) run(ctx context.Context, t *trial) (time.Duration, error) {
 		return 0, err
 	}
 	elapsed := time.Since(start)
-	if err := l.check(ctx, t); err != nil {
+	err := t.server.expectRows(ctx, l.table, l.load.rows)
+	if err == nil && l.witnessed {
+		err = l.checkAcceleration(ctx, t)
+	}
+	if err != nil {
 		return 0, err
 	}
 	return elapsed, t.server.exec(ctx, "TRUNCATE "+l.table)

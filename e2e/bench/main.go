@@ -131,7 +131,7 @@ func (b *bench) runSuites(ctx context.Context, suites []suite, saved *results) e
 			}
 			if err != nil {
 				log.Printf("FAILED %s: %v", r.name, err)
-				failures = append(failures, fmt.Errorf("%s, %s: %w", s.name, r.name, err))
+				failures = append(failures, fmt.Errorf("failed: %s, %s", s.name, r.name))
 			}
 		}
 		log.Printf("(%s so far)", time.Since(start).Round(time.Second))

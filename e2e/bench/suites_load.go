@@ -87,10 +87,10 @@ func breakEvenSuite() suite {
 		name  string
 		batch batchShape
 	}{{"VALUES", valuesBatch}, {"COPY", copyBatch}, {"Pipeline", pipelineBatch(0)}} {
-		for _, size := range []int{25, 50, 100, 200, 400, 1000} {
+		for _, size := range []int{50, 100, 200, 400, 600, 1000} {
 			rows = append(rows, row{
 				name: fmt.Sprintf("%s of %d rows", shape.name, size), rounds: 3,
-				measure: timeLoad(batchedLoad(shape.batch, size, min(200*size, 16_000)), routes, 0),
+				measure: timeLoad(batchedLoad(shape.batch, size, min(100*size, 18_000)), routes, 0),
 			})
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"pgsluice/internal/pgtest/testdb"
 )
 
@@ -72,6 +74,21 @@ func (d *runningDemo) interrupt(t *testing.T) outcome {
 	return outcome{stdout: d.output + string(rest), code: d.cmd.ProcessState.ExitCode()}
 }
 
+// commandsUsed counts the command ids that a statement takes. Each of Postgres's own key checks takes one.
+func commandsUsed(t *testing.T, conn *pgx.Conn, sql string) (used int) {
+	t.Helper()
+	err := pgx.BeginFunc(t.Context(), conn, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(t.Context(), sql); err != nil {
+			return err
+		}
+		return tx.QueryRow(t.Context(), "UPDATE customers SET name = name WHERE id = 1 RETURNING cmin::text::int").Scan(&used)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return used
+}
+
 func TestDemoTimesBothLoadsAndRefusesABadKey(t *testing.T) {
 	got := run(t, nil, "demo", "--rows", "30000")
 	got.expect(t, 0, "violates foreign key constraint", "Key (customer_id)=(10001) is not present", "still has 30,000 rows")
@@ -88,16 +105,9 @@ func TestDemoKeepServesUntilInterrupted(t *testing.T) {
 	direct := testdb.Connect(t, find(t, demo.output, `Direct: .* '(.*)'`))
 	proxied := testdb.Connect(t, find(t, demo.output, `Through pgsluice: .* '(.*)'`))
 
-	if _, err := direct.Exec(t.Context(), "ALTER TABLE orders ADD stored_as text; ALTER TABLE orders ALTER stored_as SET DEFAULT current_setting('session_replication_role')"); err != nil {
-		t.Fatal(err)
-	}
 	suggested := strings.Replace(find(t, demo.output, `(INSERT INTO .*);`), "500000", "5000", 1)
-	if _, err := proxied.Exec(t.Context(), suggested); err != nil {
-		t.Fatal(err)
-	}
-	var accelerated int
-	if err := direct.QueryRow(t.Context(), "SELECT count(*) FROM orders WHERE stored_as = 'replica'").Scan(&accelerated); err != nil || accelerated != 5000 {
-		t.Errorf("the suggested statement stored %d accelerated rows (%v), want 5000", accelerated, err)
+	if native, batched := commandsUsed(t, direct, suggested), commandsUsed(t, proxied, suggested); native < 5000 || batched > 100 {
+		t.Errorf("5,000 rows took %d commands directly and %d through the proxy, want one a row and a few", native, batched)
 	}
 
 	page, err := http.Get(find(t, demo.output, `Live page: +(\S+)`))
