@@ -53,13 +53,11 @@ func (g *generator) drawHazard() hazard {
 // drawDDL returns a statement that may well fail, which it must then do on both sides.
 func (g *generator) drawDDL() string {
 	key := pick(g, "key", g.keys...)
-	switch pick(g, "ddl", "hazard", "hazard", "undo", "drop key", "add key", "timing", "triggers", "upkeep") {
+	switch pick(g, "ddl", "hazard", "hazard", "drop key", "add key", "timing", "triggers", "upkeep") {
 	case "hazard":
 		h := g.drawHazard()
 		g.undo = h.undo
 		return h.apply
-	case "undo":
-		return g.undo
 	case "drop key":
 		g.keysLapse, g.undo = true, fmt.Sprintf("ALTER TABLE %s %s", key.table, key.addConstraint())
 		return fmt.Sprintf("ALTER TABLE %s DROP CONSTRAINT %s", key.table, key.name)

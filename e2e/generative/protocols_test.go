@@ -70,6 +70,7 @@ func (g *generator) drawRun(source func(batch) statement) []statement {
 		run = slices.Insert(run, g.between("position", 0, len(run)), statement{sql: g.drawBystander()})
 	}
 	if !g.inTransaction && g.chance("own transaction", 5) {
+		g.afterwards = slices.Insert(g.afterwards, 0, query("ROLLBACK"))
 		run = slices.Concat([]statement{{sql: "BEGIN"}}, run, []statement{{sql: "COMMIT"}})
 	}
 	return run
@@ -113,7 +114,7 @@ func (g *generator) drawScript() step {
 	run := g.drawRun(literalValues)
 	if !g.chance("separate queries", 3) {
 		s := query(lines(run))
-		s.load = true
+		s.load, s.pipeline = true, true
 		return s
 	}
 	var messages []harness.Message

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"pgsluice/e2e/harness"
+	"pgsluice/rewrite"
 )
 
 // step is one exchange, which ends with the connection ready.
@@ -15,7 +16,7 @@ type step struct {
 	text     string // for people
 	run      harness.Step
 	load     bool
-	pipeline bool
+	pipeline bool // its statements may share one check
 	anyOrder bool // its rows come in no defined order
 	// anyViolation lets a 23503 name another row: after a COPY into partitions or under a deferred
 	// key, or after deleting the parent of a deferred key.
@@ -47,6 +48,7 @@ type generator struct {
 	prepared      map[string]string // statement names by SQL
 	inTransaction bool
 	anyViolation  bool   // for the rest of the episode
+	afterwards    []step // undo what the episode did that would make most later loads fail
 	mayDefer      bool   // some keys may be deferrable
 	childrenFirst bool   // rows refer to late parents, and have no other flaw
 	undo          string // reverses the latest hazard
@@ -68,6 +70,10 @@ var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
 	if g.chance("ordinary user", 4) {
 		g.user = pick(g, "user", "appender", "appender", "loader", "loader", "inserter", "no_switch")
 		g.declare("%s; GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO %s", grants[g.user], g.user)
+		if g.user != "no_switch" && !g.chance("no switch function", 3) {
+			g.declare("%s GRANT USAGE ON SCHEMA pgsluice TO %s; GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA pgsluice TO %[2]s",
+				rewrite.SwitchSQL, g.user)
+		}
 	}
 	// Making the schema is most of a case's cost, so it gets many episodes. Each is one draw, which
 	// lets rapid shrink by leaving it out.
@@ -77,7 +83,12 @@ var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
 			return false
 		}
 		g.drawEpisode()
-		g.anyViolation = false
+		g.add(g.afterwards...)
+		if g.undo != "" && !g.chance("keep the change", 6) {
+			g.add(aside(g.undo))
+			g.undo = ""
+		}
+		g.anyViolation, g.afterwards = false, nil
 		return true
 	})
 	for range mostEpisodes {
@@ -96,15 +107,12 @@ func (g *generator) drawEpisode() {
 	switch pick(g, "episode", "load", "load", "load", "load", "transaction", "transaction", "children first", "ddl", "session") {
 	case "load":
 		g.add(g.drawLoad())
-		if strings.Contains(g.steps[len(g.steps)-1].text, "BEGIN") {
-			g.add(query("ROLLBACK"))
-		}
 	case "transaction":
 		g.drawTransaction()
 	case "children first":
 		g.drawChildrenFirst()
 	case "ddl":
-		g.add(aside(g.drawDDL()), g.drawLoad(), query("ROLLBACK"), aside(g.undo))
+		g.add(aside(g.drawDDL()), g.drawLoad())
 	case "session":
 		sql := pick(g, "session", g.drawBystander(), "DEALLOCATE ALL", "DISCARD ALL", "SET enable_seqscan = off",
 			"SET plan_cache_mode = force_generic_plan", "SET statement_timeout = '1h'", "SET DateStyle = 'German'",

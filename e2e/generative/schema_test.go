@@ -124,7 +124,7 @@ func (g *generator) drawChild() {
 	for _, c := range g.columns[2:] {
 		definition := c.name + " " + c.child
 		if c.name != "up" && g.chance("key default", 4) {
-			definition += " DEFAULT " + c.key(pick(g, "default key", 1, absentKey)).literal()
+			definition += " DEFAULT " + c.key(pick(g, "default key", 1, 1, absentKey)).literal()
 		}
 		definitions = append(definitions, definition)
 	}

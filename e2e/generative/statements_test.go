@@ -128,6 +128,9 @@ func (g *generator) drawBystander() string {
 		fmt.Sprintf("UPDATE c SET note = NULL WHERE id = %d", g.lastID),
 		"SELECT 1/0",
 	)
-	g.anyViolation = g.anyViolation || g.mayDefer && strings.HasPrefix(sql, "DELETE FROM "+key.parent)
+	if strings.HasPrefix(sql, "DELETE FROM "+key.parent) {
+		g.anyViolation = g.anyViolation || g.mayDefer
+		g.afterwards = append(g.afterwards, aside(key.insertParents(presentKeys, presentKeys)))
+	}
 	return sql
 }
