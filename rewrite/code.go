@@ -92,8 +92,7 @@ func (l *Load) findUserCode(facts *catalog.Facts) *Decline {
 		}
 	}
 	for _, hook := range facts.Hooks {
-		reachable := inPlay(facts, hook.Left) && inPlay(facts, hook.Right) && (hook.Kind != "operator" || l.operators[hook.Name])
-		if reachable && !maySupport(facts.Function(hook.Function)) {
+		if l.mayReach(facts, hook) && (hook.OnDomain || !maySupport(facts.Function(hook.Function))) {
 			return blame(hook.Function, strings.TrimSpace("a user-defined "+hook.Kind+" "+hook.Name))
 		}
 	}
@@ -105,8 +104,19 @@ func (l *Load) findUserCode(facts *catalog.Facts) *Decline {
 	return nil
 }
 
-// inPlay reports whether a value of the type could arise in the load. A table's
-// row type can arise from an alias alone, so callers must not rule it out by name.
+// mayReach reports whether the server could choose a hook. An operator, or an
+// implicit cast, can bring in a type that nothing else in the load mentions.
+func (l *Load) mayReach(facts *catalog.Facts, hook catalog.Hook) bool {
+	switch hook.Kind {
+	case "operator":
+		return l.operators[hook.Name]
+	case "implicit cast":
+		return inPlay(facts, hook.Left)
+	}
+	return inPlay(facts, hook.Left) && inPlay(facts, hook.Right)
+}
+
+// inPlay reports whether a value of the type could arise in the load.
 func inPlay(facts *catalog.Facts, typ uint32) bool {
 	return typ < catalog.FirstUserOID || facts.Type(typ) != nil ||
 		slices.ContainsFunc(facts.Relations, func(r catalog.Relation) bool { return r.RowType == typ || r.ArrayType == typ })

@@ -161,7 +161,7 @@ func (l *Load) planCopy(facts *catalog.Facts, columns []KeyColumn) (*CopyPlan, *
 	plan := &CopyPlan{Options: options}
 	for _, column := range columns {
 		field := slices.Index(listed, column.Name)
-		if field < 0 {
+		if field < 0 || isGenerated(facts, column.Name) {
 			return nil, copyColumns.Because("column " + column.Name + " is not in the data")
 		}
 		plan.Fields = append(plan.Fields, field)

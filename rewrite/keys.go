@@ -10,7 +10,10 @@ import (
 // The event bits of pg_trigger.tgtype.
 const (
 	onInsert = 1 << 2
+	onDelete = 1 << 3
 	onUpdate = 1 << 4
+
+	beforeEachRow = 1<<0 | 1<<1
 )
 
 // Key is one foreign key, as the partitions that have it share it.

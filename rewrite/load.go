@@ -35,6 +35,7 @@ type Load struct {
 	assigned    map[string]bool // a superset of the columns in SET; nil without one
 	supplied    []string        // the column list; nil if there is none or defaults may be used anyway
 	saysDefault bool
+	unbounded   bool // the text does not limit the number of rows
 	copy        copyOptions
 }
 
@@ -53,7 +54,7 @@ var implicitOperators = map[string][]string{
 // ReadLoad reads statements that share a verb and a target. parameterTypes has four bytes per OID.
 func ReadLoad(statements []Statement, parameterTypes []byte, dialect Dialect) (*Load, *Decline) {
 	first := &statements[0]
-	l := &Load{Verb: first.Verb, Dialect: dialect, operators: map[string]bool{}}
+	l := &Load{Verb: first.Verb, Dialect: dialect, unbounded: first.Rows == UnknownRows, operators: map[string]bool{}}
 	names, calls := map[string]bool{}, map[string]bool{}
 	for i := range statements {
 		if decline := l.readWords(&statements[i], names, calls); decline != nil {
@@ -62,7 +63,7 @@ func ReadLoad(statements []Statement, parameterTypes []byte, dialect Dialect) (*
 	}
 	l.Lookup = catalog.Lookup{
 		Major: dialect.Major, Names: slices.Sorted(maps.Keys(names)), Calls: slices.Sorted(maps.Keys(calls)),
-		Types: UserTypes(parameterTypes),
+		Types: UserTypes(parameterTypes), Queries: names["update"] || names["select"] || names["table"],
 	}
 	l.Lookup.Table, _ = first.name[first.nameParts-1].Name(first.SQL)
 	if first.nameParts == 2 {
@@ -71,8 +72,8 @@ func ReadLoad(statements []Statement, parameterTypes []byte, dialect Dialect) (*
 	if l.Verb == Copy {
 		return l, l.readCopy(first)
 	}
-	if c := newCursor(first.SQL[first.body:first.End], dialect.StandardStrings); len(statements) == 1 && l.Verb == Insert {
-		l.supplied = c.nameList()
+	if len(statements) > 1 {
+		l.supplied = nil
 	}
 	return l, nil
 }
@@ -108,6 +109,12 @@ func (l *Load) readWords(s *Statement, names, calls map[string]bool) *Decline {
 	if s.assignment != 0 {
 		l.readAssignments(s.SQL[s.assignment:s.End])
 	}
+	listEnd := s.body
+	if c := newCursor(s.SQL[s.body:s.End], l.Dialect.StandardStrings); l.Verb == Insert {
+		if l.supplied = c.nameList(); l.supplied != nil {
+			listEnd += c.previous.End
+		}
+	}
 	hasWith := false
 	for c := newCursor(s.SQL[:s.End], l.Dialect.StandardStrings); c.token.Kind != sqlscan.EOF; c.advance() {
 		switch c.token.Kind {
@@ -126,12 +133,14 @@ func (l *Load) readWords(s *Statement, names, calls map[string]bool) *Decline {
 				return TooLarge.Because("too many distinct names")
 			case name == "ctid" || name == "cmin" || name == "cmax":
 				return StatementShape.Because("it mentions " + name + ", which the check can change")
-			case hasWith && c.depth > 0 && (c.after("(") || c.after(")")) && c.isAny("insert", "update", "delete", "merge"):
+			case hasWith && c.depth > 0 && c.isAny("insert", "update", "delete", "merge") && !c.endsLockingClause():
 				return modifyingCTE.Because("")
+			case c.token.Start >= s.body && (l.Verb == Copy || c.token.End <= listEnd):
+				continue // only column names and options: no reason to depend on a table or type of that name
 			}
 			names[name] = true
 			peek := c.scanner
-			if inTarget := c.token.Start >= s.TableStart() && c.token.End <= s.body; !inTarget && l.Verb != Copy &&
+			if inTarget := c.token.Start >= s.TableStart() && c.token.End <= s.body; !inTarget &&
 				(c.after(".") || peek.Next().Is(s.SQL, "(")) {
 				calls[name] = true // a.f can call f(a)
 			}
@@ -146,6 +155,13 @@ func (l *Load) readWords(s *Statement, names, calls map[string]bool) *Decline {
 		}
 	}
 	return nil
+}
+
+// endsLockingClause reports the UPDATE of FOR UPDATE or FOR NO KEY UPDATE. A
+// column named key can come before a real UPDATE, but that one goes on with a table's name.
+func (c *cursor) endsLockingClause() bool {
+	peek := c.scanner
+	return c.is("update") && (c.after("for") || c.after("key") && peek.Next().Is(c.sql, ")"))
 }
 
 func (l *Load) addOperator(operator []byte) {

@@ -100,9 +100,7 @@ func (p *Plan) checkUpdate() *Decline {
 	}
 	mayChange := func(name string) bool {
 		column := p.facts.Column(p.Target.OID, name)
-		return column == nil || p.load.assigned[name] || slices.ContainsFunc(p.facts.Expressions, func(e catalog.Expression) bool {
-			return e.Kind == "generated column" && e.Name == name
-		})
+		return column == nil || p.load.assigned[name] || isGenerated(p.facts, name)
 	}
 	for _, key := range p.Keys {
 		if key.Deferrable || !key.validated {
@@ -125,6 +123,11 @@ func (p *Plan) checkUpdate() *Decline {
 		return unsafeUpdate.Because("a key's triggers are only partly enabled")
 	}
 	return nil
+}
+
+// isGenerated looks at the whole tree: before 16 a partition could generate a column that its parent did not.
+func isGenerated(facts *catalog.Facts, column string) bool {
+	return slices.ContainsFunc(facts.Expressions, func(e catalog.Expression) bool { return e.Kind == "generated column" && e.Name == column })
 }
 
 func (p *Plan) checkCode() *Decline { return p.load.findUserCode(p.facts) }
@@ -172,7 +175,7 @@ func (p *Plan) handBackColumn() *catalog.Column {
 		}
 	}
 	for _, key := range p.Columns {
-		if column := p.facts.Column(p.Target.OID, key.Name); !column.Generated && !column.AlwaysIdentity {
+		if column := p.facts.Column(p.Target.OID, key.Name); !isGenerated(p.facts, key.Name) && !column.AlwaysIdentity {
 			return column
 		}
 	}

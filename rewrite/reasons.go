@@ -141,18 +141,24 @@ var (
 		"A key has a type that the proxy does not check, or is temporal.",
 		"None: Postgres checks it row by row.")
 	deferredKey = reason("deferred_key",
-		"A key is deferrable, and rows whose parent is missing could not be handed back to Postgres.",
-		"Grant UPDATE on the table; it also needs no UPDATE trigger, and a replica identity if it is published.")
+		"A key is deferrable, and checking it before COMMIT might not give Postgres's result.",
+		"Grant UPDATE on the table. It also needs no UPDATE or BEFORE DELETE trigger, and a replica identity if it is published.")
+	tempFileLimit = reason("temp_file_limit",
+		"The server keeps the keys of a large INSERT or UPDATE in a temporary file, which could exceed temp_file_limit.",
+		"Use COPY, or set temp_file_limit to -1 for the loading role.")
 	unsafeUpdate = reason("unsafe_update",
 		"The update could change a referenced column, move rows or reach inheritance children, or a key is deferrable or NOT VALID.",
 		"Leave referenced and partition columns out of SET, and validate the keys.")
 	pipelineOrder = reason("pipeline_order",
 		"Statements that update rows, or load a self-referencing table, cannot share one check.",
 		"Send the rows as one statement.")
+	freshKey = reason("fresh_key",
+		"This transaction added a NOT VALID key, and its earlier rows could be checked along with the COPY's.",
+		"Commit the key before loading.")
 	copyOption = reason("copy_option",
 		"COPY uses an option that the proxy does not model.",
 		"Leave the option out.")
 	copyColumns = reason("copy_columns",
-		"COPY's data does not show every key: a key column is not listed, or a large table has keys on some partitions only.",
+		"COPY's data does not show every key: a key column is generated or not listed, or a large table has keys on some partitions only.",
 		"List the key columns, or copy into the partition.")
 )

@@ -63,7 +63,15 @@ func AdmitEnvironment(e catalog.Environment) *Decline {
 	return decline
 }
 
-// right is a condition on the role, and what to say if it fails.
+// AdmitSize declines a load whose hidden RETURNING might be too much for the server.
+func (l *Load) AdmitSize(e catalog.Environment) *Decline {
+	if l.Verb != Copy && l.unbounded && e.LimitsTempFiles {
+		return tempFileLimit.Because("")
+	}
+	return nil
+}
+
+// right is a condition on the role or its transaction, and what to say if it fails.
 type right struct {
 	test    string
 	decline func() *Decline
@@ -79,6 +87,11 @@ func (p *Plan) rights() []right {
 		fmt.Sprintf("pg_catalog.has_table_privilege(%d::pg_catalog.oid, 'SELECT')", p.Target.OID),
 		grant(childPrivilege, "SELECT ON "+p.Target.SQL(), "The role can read the table."),
 	}}
+	if p.Copy != nil && slices.ContainsFunc(p.Keys, func(key *Key) bool { return !key.validated }) {
+		rights = append(rights, right{
+			fmt.Sprintf(noFreshKeySQL, catalog.OIDArray(p.facts.Tree)), func() *Decline { return freshKey.Because("") },
+		})
+	}
 	schemas := []uint32{0, catalogSchemaOID}
 	for _, key := range p.Keys {
 		parent := key.Parent
@@ -120,6 +133,9 @@ func (p *Plan) rights() []right {
 var ownerMayLockSQL = catalog.Qualified(`@has_table_privilege(%[1]d::@oid, %[2]d::@oid, 'SELECT')
 	AND @has_table_privilege(%[1]d::@oid, %[2]d::@oid, 'UPDATE') AND @has_schema_privilege(%[1]d::@oid, %[3]d::@oid, 'USAGE')`)
 
+var noFreshKeySQL = catalog.Qualified(`NOT EXISTS (SELECT FROM @pg_constraint
+	WHERE conrelid = ANY(%s) AND contype = 'f' AND NOT convalidated AND @age(xmin) <= 0)`)
+
 const catalogSchemaOID = 11
 
 func (p *Plan) schemaName(oid uint32) string {
@@ -149,7 +165,10 @@ func (p *Plan) AdmitColumns() string {
 	case p.Copy != nil:
 		size = fmt.Sprintf("pg_catalog.pg_relation_size(%d)", p.Target.OID)
 	}
-	columns := []string{mayTouch, size}
+	columns := []string{mayTouch, size, "true"}
+	if p.deferrableKey() != nil {
+		columns[2] = fmt.Sprintf(actionsFireSQL, catalog.OIDArray(slices.Concat(p.facts.Tree, p.facts.Ancestors)))
+	}
 	for _, r := range p.rights() {
 		columns = append(columns, r.test)
 	}
@@ -171,21 +190,17 @@ func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, decli
 	terms.HandBack = string(values[0]) == "t"
 	terms.Size, _ = strconv.ParseInt(string(values[1]), 10, 64)
 	for i, r := range p.rights() {
-		if string(values[2+i]) != "t" {
+		if string(values[3+i]) != "t" {
 			declines = append(declines, r.decline())
 		}
 	}
 	if p.Uneven && terms.Size > maxReadBack {
 		declines = append(declines, copyColumns.Because("some partitions lack some keys"))
 	}
-	deferrable := slices.IndexFunc(p.Keys, func(key *Key) bool { return key.Deferrable })
-	if deferrable < 0 || terms.HandBack || wholeTransaction {
-		return terms, declines
+	if p.deferrableKey() != nil && !wholeTransaction {
+		if decline := p.admitDeferring(terms, string(values[2]) == "t"); decline != nil {
+			declines = append(declines, decline)
+		}
 	}
-	decline := deferredKey.Because(p.Keys[deferrable].Name)
-	if p.touch != nil {
-		decline.SQL = "GRANT UPDATE (" + catalog.Identifier(p.touch.Name) + ") ON " + p.Target.SQL() + " TO " + grantee + ";"
-		decline.Risk = "The role can change that column."
-	}
-	return terms, append(declines, decline)
+	return terms, declines
 }

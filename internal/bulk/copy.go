@@ -14,9 +14,7 @@ import (
 
 // storeCopy runs a COPY unchanged, and reads the keys from its data as that passes.
 func (b *bracket) storeCopy() error {
-	if err := b.startCopy(); err != nil {
-		return err
-	}
+	b.startCopy()
 	if err := b.wait(); err != nil { // for the server to ask for data
 		return err
 	}
@@ -36,7 +34,7 @@ func (b *bracket) storeCopy() error {
 	return nil
 }
 
-func (b *bracket) startCopy() error {
+func (b *bracket) startCopy() {
 	s := b.session
 	// Nothing before the tag depends on the check, and the client may be waiting for it.
 	route := link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
@@ -54,23 +52,21 @@ func (b *bracket) startCopy() error {
 			}
 		}
 	})}
+	// Always a statement of ours: whatever a client's name has come to mean must not run in the bracket.
 	if b.simple() {
 		s.SendPrepare(route.Handler, loadName, string(b.text), nil)
 		b.consumeQuery()
 		s.SendBind(route, "", loadName, link.NoArguments, nil)
-		s.SendExecute(route, "")
-		return nil
-	}
-	for end := s.Client.Position() + int64(b.first.size); s.Client.Position() < end; {
-		h, err := s.Client.Header(0)
-		if err == nil {
-			err = s.Forward(h, route)
+	} else {
+		e := b.currentExecution()
+		s.SendPrepare(b.ownStep(nil), loadName, string(b.prepared.SQL), b.variants[0].types)
+		s.SendBind(route, "", loadName, e.bind.Arguments, e.bind.ResultFormats)
+		if e.describes {
+			s.SendDescribe(route, 'P', "")
 		}
-		if err != nil {
-			return err
-		}
+		s.Client.Discard(e.size)
 	}
-	return nil
+	s.SendExecute(route, "")
 }
 
 // relayCopyData forwards the client's messages until the COPY ends or fails.

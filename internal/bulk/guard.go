@@ -197,7 +197,8 @@ func (b *bracket) sendLock() (exists bool, err error) {
 		if err != nil || rows[0][0] == nil {
 			return false, err
 		}
-	} else if !b.simple() {
+	}
+	if !b.simple() {
 		b.variants = nil
 		b.describe(b.prepared)
 	}
@@ -230,6 +231,8 @@ func (b *bracket) admit(rights [][]byte, state link.State) *rewrite.Decline {
 	switch b.terms, declines = b.plan.Admit(rights, wholeTransaction); {
 	case len(declines) > 0:
 		return declines[0]
+	case b.read.AdmitSize(b.environment) != nil:
+		return b.read.AdmitSize(b.environment)
 	case b.config.Observe:
 		return rewrite.ObserveMode.Because("")
 	case len(b.variants) > 0 && !b.variants[0].accepts(b.currentExecution()):

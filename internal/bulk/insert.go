@@ -38,15 +38,17 @@ type results struct {
 	shift int
 	// parsed and described make up the replies to messages that were not sent.
 	parsed, described bool
+	midBind           bool // this Bind has had a notice already
 	values            [][]byte
 }
 
 // Reply implements link.Handler.
 func (r *results) Reply(kind byte, body []byte) {
 	held := r.replies
-	if r.parsed {
+	if r.parsed && !r.midBind {
 		held.add(wire.ParseComplete)
 	}
+	r.midBind = kind == wire.NoticeResponse
 	switch kind {
 	case wire.DataRow:
 		r.values, _ = wire.ViewDataRow(r.values[:0], body)

@@ -22,7 +22,8 @@ type Environment struct {
 	HasSwitch         bool // through pgsluice.set_replication_role
 	OptOut, Notice    bool
 	UnreadableCatalog string
-	SearchPath        string // a hash of the schemas in effect
+	SearchPath        string // a hash of what decides how names resolve
+	LimitsTempFiles   bool
 	ClientEncoding    string
 	ServerEncoding    string
 	StandardStrings   bool
@@ -49,7 +50,8 @@ const (
 var (
 	environmentSQL = Qualified(`@pg_backend_pid(), @current_setting('transaction_isolation'), @current_setting('transaction_read_only'),
 		@current_setting('session_replication_role'), @current_setting('pgsluice.mode', true), @current_setting('pgsluice.notice', true),
-		@hashtextextended(@current_schemas(true)::@text COLLATE @"C", 0), @current_setting('client_encoding'), @getdatabaseencoding(),
+		@hashtextextended(@concat(current_user, @current_setting('search_path'), @pg_my_temp_schema()) COLLATE @"C", 0),
+		@current_setting('temp_file_limit'), @current_setting('client_encoding'), @getdatabaseencoding(),
 		@current_setting('standard_conforming_strings'), @current_setting('statement_timeout'),
 		@current_setting('` + strings.Join(PlannerSettings, `'), @current_setting('`) + `'),
 		@has_function_privilege('@set_config(@text, @text, @bool)', 'EXECUTE') AND `)
@@ -99,7 +101,8 @@ func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
 	e.ReplicationRole = next()
 	e.OptOut = isOneOf(next(), "off", "false", "no", "0")
 	e.Notice = isOneOf(next(), "on", "true", "yes", "1")
-	e.SearchPath, e.ClientEncoding, e.ServerEncoding = next(), next(), next()
+	e.SearchPath, e.LimitsTempFiles = next(), next() != "-1"
+	e.ClientEncoding, e.ServerEncoding = next(), next()
 	e.StandardStrings = next() == "on"
 	e.StatementTimeout = parseInterval(next())
 	for range PlannerSettings {

@@ -9,6 +9,7 @@ type Lookup struct {
 	Schema, Table string   // of the target; Schema is "" if search_path decides
 	Names         []string // every identifier in the statement, sorted
 	Calls         []string // those that could name a function
+	Queries       bool     // the statement might read the target
 	Types         []uint32 // user-defined types declared for its parameters
 }
 
@@ -154,7 +155,7 @@ func (o Operator) SQL() string { return "OPERATOR(" + Identifier(o.Schema) + "."
 
 // Expression is a stored expression, reduced to what it refers to.
 type Expression struct {
-	Kind  string // default, generated column, check, index, partition key, view or domain
+	Kind  string // default, generated column, check, index, partition key, statistics, view or domain
 	Name  string
 	Owner uint32 // a relation, or a domain
 	Tree  string // dropped once read
@@ -194,6 +195,7 @@ type Function struct {
 type Hook struct {
 	Kind        string
 	Name        string // of an operator
-	Left, Right uint32
+	Left, Right uint32 // 0 for an extension's type, which its functions can produce unannounced
 	Function    uint32
+	OnDomain    bool // an operator that coerces its operands to a domain, running its checks
 }

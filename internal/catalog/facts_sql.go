@@ -21,10 +21,11 @@ var fingerprintParts = []struct {
 	{always, `SELECT @concat_ws(' ', inhparent, inhrelid) FROM @pg_inherits WHERE inhparent = ANY({code})`},
 	{hasAncestors, `SELECT @concat_ws(' ', 'up', inhparent, inhrelid) FROM @pg_inherits WHERE inhrelid = ANY({lineage})`},
 	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_trigger WHERE tgrelid = ANY({tree})`},
-	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_constraint WHERE conrelid = ANY({tree})`},
+	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_constraint WHERE conrelid = ANY({code})`},
 	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_rewrite WHERE ev_class = ANY({code})`},
+	{scans, `SELECT @concat(oid, xmin, ctid) FROM @pg_statistic_ext WHERE stxrelid = ANY({scanned})`},
 	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_attrdef WHERE adrelid = ANY({tree})`},
-	{always, `SELECT @concat(indexrelid, indisprimary, indisreplident) FROM @pg_index WHERE indrelid = ANY({tree})
+	{always, `SELECT @concat(indexrelid, indisprimary, indisreplident) FROM @pg_index WHERE indrelid = ANY({code})
 		AND (indisprimary OR indisreplident OR indexprs IS NOT NULL OR indpred IS NOT NULL)`},
 	{always, `SELECT @concat(oid, xmin, ctid, typnamespace::@regnamespace) FROM @pg_type
 		WHERE oid = ANY({types}) OR typname = ANY({names}) AND typrelid = 0::@oid
@@ -43,6 +44,7 @@ var fingerprintParts = []struct {
 func always(*scope) bool         { return true }
 func hasAncestors(s *scope) bool { return len(s.Ancestors) > 0 }
 func hasTypes(s *scope) bool     { return len(s.Types) > 0 }
+func scans(s *scope) bool        { return len(s.Scanned) > 0 }
 func publishes(s *scope) bool    { return s.Publishes }
 
 func fingerprintTemplate(s *scope) string {
@@ -86,7 +88,8 @@ const (
 	namedRelation = `c.relname = ANY({names}) AND (@pg_table_is_visible(c.oid) OR c.relnamespace = ANY({schemas}))`
 	namedFunction = `p.proname = ANY({calls}) AND (@pg_function_is_visible(p.oid) OR p.pronamespace = ANY({schemas}))`
 
-	hooksSQL = `SELECT 'cast' AS kind, ''::@name AS name, castsource AS l, casttarget AS r, castfunc AS f
+	hooksSQL = `SELECT CASE WHEN castcontext = 'i' THEN 'implicit cast' ELSE 'cast' END AS kind, ''::@name AS name,
+			castsource AS l, casttarget AS r, castfunc AS f
 			FROM @pg_cast WHERE oid >= 16384::@oid
 		UNION ALL SELECT 'operator', oprname, oprleft, oprright, oprcode::@oid FROM @pg_operator WHERE oid >= 16384::@oid
 		UNION ALL SELECT 'operator class', '', amproclefttype, amprocrighttype, amproc::@oid FROM @pg_amproc WHERE oid >= 16384::@oid
@@ -94,6 +97,9 @@ const (
 			FROM @pg_amop a JOIN @pg_operator o ON o.oid = a.amopopr WHERE a.oid >= 16384::@oid`
 )
 
+// The planner evaluates parts of the checks, indexes and statistics of a table
+// that is only read, so those count as code too.
+//
 // factsSQL returns Facts as JSON. It is sent as hex, so that no conversion to the client's encoding can fail.
 var factsSQL = Qualified(`SELECT @encode(@convert_to(@json_build_object(` +
 	section("relations", `SELECT c.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
@@ -125,11 +131,13 @@ var factsSQL = Qualified(`SELECT @encode(@convert_to(@json_build_object(` +
 			a.attname AS name, adrelid::@int8 AS owner, adbin::@text AS tree
 			FROM @pg_attrdef JOIN @pg_attribute a ON a.attrelid = adrelid AND a.attnum = adnum WHERE adrelid = ANY({tree})
 		UNION ALL SELECT 'check', conname, conrelid::@int8, conbin::@text FROM @pg_constraint
-			WHERE conrelid = ANY({tree}) AND conbin IS NOT NULL
+			WHERE conrelid = ANY({code}) AND conbin IS NOT NULL
 		UNION ALL SELECT 'index', (SELECT relname FROM @pg_class WHERE oid = indexrelid), indrelid::@int8, @concat(indexprs, indpred)
-			FROM @pg_index WHERE indrelid = ANY({tree}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
+			FROM @pg_index WHERE indrelid = ANY({code}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
 		UNION ALL SELECT 'partition key', c.relname, c.oid::@int8, partexprs::@text
-			FROM @pg_partitioned_table JOIN @pg_class c ON c.oid = partrelid WHERE partrelid = ANY({lineage}) AND partexprs IS NOT NULL
+			FROM @pg_partitioned_table JOIN @pg_class c ON c.oid = partrelid WHERE partexprs IS NOT NULL
+				AND (partrelid = ANY({lineage}) OR partrelid = ANY({code}))
+		UNION ALL SELECT 'statistics', stxname, stxrelid::@int8, {statistics}::@text FROM @pg_statistic_ext WHERE stxrelid = ANY({scanned})
 		UNION ALL SELECT 'view', c.relname, c.oid::@int8, ev_action::@text
 			FROM @pg_rewrite JOIN @pg_class c ON c.oid = ev_class WHERE ev_class = ANY({code}) AND c.relkind = 'v' AND ev_type = '1'
 		UNION ALL SELECT 'domain', conname, contypid::@int8, conbin::@text FROM @pg_constraint
@@ -147,7 +155,10 @@ var factsSQL = Qualified(`SELECT @encode(@convert_to(@json_build_object(` +
 			p.prokind <> 'a' AND p.prolang = ANY('{12,13}'::@oid[]) AS compiled, CASE WHEN p.prolang = 12::@oid THEN p.prosrc END AS alias,
 			`+extension("pg_proc", "p.oid")+` AS extension, `+namedFunction+` AND p.prorettype <> '@trigger'::@regtype::@oid AS named
 		FROM @pg_proc p WHERE p.oid = ANY({allFunctions}) OR p.oid = ANY(ARRAY(SELECT f FROM (`+hooksSQL+`) h)) OR `+namedFunction) +
-	section("hooks", `SELECT DISTINCT kind, name, l::@int8 AS left, r::@int8 AS right, f::@int8 AS function
+	section("hooks", `SELECT DISTINCT kind, name, f::@int8 AS function,
+			CASE WHEN `+extension("pg_type", "h.l")+` IS NULL THEN l::@int8 END AS left,
+			CASE WHEN `+extension("pg_type", "h.r")+` IS NULL THEN r::@int8 END AS right,
+			kind = 'operator' AND EXISTS (SELECT FROM @pg_type WHERE oid = ANY(ARRAY[l, r]) AND typtype = 'd') AS ondomain
 		FROM (`+hooksSQL+`) h WHERE f <> 0::@oid`) +
 	`'publishes', EXISTS (SELECT FROM @pg_publication WHERE pubupdate),
 	'publishespartial', EXISTS (SELECT FROM @pg_publication_rel WHERE prrelid = ANY({lineage}) AND {partial}),
@@ -157,5 +168,5 @@ var factsSQL = Qualified(`SELECT @encode(@convert_to(@json_build_object(` +
 var consultedCatalogs = []string{
 	"pg_class", "pg_namespace", "pg_attribute", "pg_inherits", "pg_trigger", "pg_constraint", "pg_rewrite", "pg_attrdef",
 	"pg_index", "pg_type", "pg_proc", "pg_cast", "pg_operator", "pg_amproc", "pg_amop", "pg_publication",
-	"pg_publication_rel", "pg_partitioned_table", "pg_collation", "pg_range", "pg_depend", "pg_extension",
+	"pg_publication_rel", "pg_partitioned_table", "pg_collation", "pg_range", "pg_depend", "pg_extension", "pg_statistic_ext",
 }

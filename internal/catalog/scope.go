@@ -23,7 +23,7 @@ var ErrTooComplex = errors.New("the statement reaches too many catalog objects")
 // scope is the objects that a round of ReadFacts asks about. The lists are sorted.
 type scope struct {
 	Tree, Ancestors, Parents, Sources []uint32
-	WithColumns                       []uint32
+	WithColumns, Scanned              []uint32
 	Types, Functions                  []uint32
 	Publishes                         bool
 }
@@ -64,14 +64,16 @@ func readRound(q Querier, lookup Lookup, s *scope) (*Facts, error) {
 		"{names}", names,
 		"{calls}", nameArray(lookup.Calls),
 		"{schemas}", strings.ReplaceAll(Qualified(schemasSQL), "{names}", names),
-		"{tree}", oidArray(s.Tree),
-		"{lineage}", oidArray(slices.Concat(s.Tree, s.Ancestors)),
-		"{code}", oidArray(slices.Concat(s.Tree, s.Sources)),
-		"{relations}", oidArray(slices.Concat(s.Tree, s.Ancestors, s.Parents, s.Sources)),
-		"{withColumns}", oidArray(s.WithColumns),
-		"{types}", oidArray(s.Types),
-		"{functions}", oidArray(userFunctions),
-		"{allFunctions}", oidArray(s.Functions),
+		"{tree}", OIDArray(s.Tree),
+		"{lineage}", OIDArray(slices.Concat(s.Tree, s.Ancestors)),
+		"{code}", OIDArray(slices.Concat(s.Tree, s.Sources)),
+		"{relations}", OIDArray(slices.Concat(s.Tree, s.Ancestors, s.Parents, s.Sources)),
+		"{withColumns}", OIDArray(s.WithColumns),
+		"{scanned}", OIDArray(s.Scanned),
+		"{statistics}", since(14, "stxexprs", "NULL"),
+		"{types}", OIDArray(s.Types),
+		"{functions}", OIDArray(userFunctions),
+		"{allFunctions}", OIDArray(s.Functions),
 		"{multirange}", since(14, "OR g.rngmultitypid = t.oid", ""),
 		"{partial}", since(15, "(prqual IS NOT NULL OR prattrs IS NOT NULL)", "false"),
 		"{temporal}", since(18, "conperiod", "false"),
@@ -142,9 +144,12 @@ func (f *Facts) follow(lookup Lookup) *scope {
 		}
 	}
 	f.followKeys(s)
+	if s.Scanned = slices.Clone(s.Sources); lookup.Queries {
+		s.Scanned = append(s.Scanned, s.Tree...)
+	}
 
 	s.Types = slices.DeleteFunc(s.Types, func(oid uint32) bool { return oid < FirstUserOID })
-	for _, list := range []*[]uint32{&s.Tree, &s.Ancestors, &s.Parents, &s.Sources, &s.WithColumns, &s.Types, &s.Functions} {
+	for _, list := range []*[]uint32{&s.Tree, &s.Ancestors, &s.Parents, &s.Sources, &s.WithColumns, &s.Scanned, &s.Types, &s.Functions} {
 		slices.Sort(*list)
 		*list = slices.DeleteFunc(slices.Compact(*list), func(oid uint32) bool { return oid == 0 })
 	}

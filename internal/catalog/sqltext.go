@@ -29,7 +29,8 @@ var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)
 // Literal quotes a string so that it reads the same whatever standard_conforming_strings is.
 func Literal(s string) string { return "E'" + literalEscapes.Replace(s) + "'" }
 
-func oidArray(oids []uint32) string {
+// OIDArray returns a constant of type oid[].
+func OIDArray(oids []uint32) string {
 	text := []byte("'{")
 	for i, oid := range oids {
 		if i > 0 {

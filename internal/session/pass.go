@@ -38,6 +38,12 @@ func (s *Session) Identify(sql []byte) telemetry.Query {
 			sql = sql[:i]
 		}
 	}
+	if i := bytes.Index(sql, []byte(`\'`)); i >= 0 {
+		// Where that literal ends depends on a setting that an unanswered statement may have changed.
+		if state := s.State(); state.Busy || state.Executed {
+			sql = sql[:i]
+		}
+	}
 	return s.Config.Trace.Identify(sql, settings.StandardStrings)
 }
 

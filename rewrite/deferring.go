@@ -1,0 +1,43 @@
+package rewrite
+
+import (
+	"slices"
+
+	"pgsluice/internal/catalog"
+)
+
+// actionsFireSQL asks whether every trigger of some tables' keys is enabled, those on the parents included.
+var actionsFireSQL = catalog.Qualified(`NOT EXISTS (SELECT FROM @pg_trigger WHERE tgenabled <> 'O'
+	AND tgconstraint = ANY(ARRAY(SELECT oid FROM @pg_constraint WHERE conrelid = ANY(%s) AND contype = 'f' AND condeferrable)))`)
+
+func (p *Plan) deferrableKey() *Key {
+	if i := slices.IndexFunc(p.Keys, func(key *Key) bool { return key.Deferrable }); i >= 0 {
+		return p.Keys[i]
+	}
+	return nil
+}
+
+// admitDeferring applies to a deferrable key when the transaction goes on after
+// the load. Rows without a parent must be handed back. Rows with one get no
+// check at COMMIT, so the parent's own triggers must be sure to protect them:
+// our lock does not stop this same transaction from deleting it.
+func (p *Plan) admitDeferring(terms Terms, actionsFire bool) *Decline {
+	key := p.deferrableKey()
+	mayDefeatCascade := func(t catalog.Trigger) bool {
+		return t.Enabled != "D" && t.Type&onDelete != 0 && t.Type&beforeEachRow == beforeEachRow
+	}
+	switch {
+	case !actionsFire:
+		return deferredKey.Because("a trigger of " + key.Name + " is not enabled")
+	case slices.ContainsFunc(p.facts.Triggers, mayDefeatCascade):
+		return deferredKey.Because("a BEFORE DELETE trigger could keep rows whose parent is deleted")
+	case terms.HandBack:
+		return nil
+	}
+	decline := deferredKey.Because("rows of " + key.Name + " cannot be handed back")
+	if p.touch != nil {
+		decline.SQL = "GRANT UPDATE (" + catalog.Identifier(p.touch.Name) + ") ON " + p.Target.SQL() + " TO " + grantee + ";"
+		decline.Risk = "The role can change that column."
+	}
+	return decline
+}
