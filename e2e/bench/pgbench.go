@@ -83,6 +83,35 @@ func (p *pgbenchRun) wait(ctx context.Context, d time.Duration) error {
 	}
 }
 
+func (p *pgbenchRun) awaitTransactions(ctx context.Context, count int) error {
+	for {
+		log, err := p.readLog()
+		if err != nil || strings.Count(log, "\n") >= count {
+			return err
+		}
+		if err := p.wait(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// readLog joins the logs of pgbench's threads.
+func (p *pgbenchRun) readLog() (string, error) {
+	files, err := os.ReadDir(p.logDir)
+	if err != nil {
+		return "", err
+	}
+	var log strings.Builder
+	for _, file := range files {
+		content, err := os.ReadFile(filepath.Join(p.logDir, file.Name()))
+		if err != nil {
+			return "", err
+		}
+		log.Write(content)
+	}
+	return log.String(), nil
+}
+
 // finish measures for a while longer and ends the run.
 func (p *pgbenchRun) finish(ctx context.Context, length time.Duration) (window, error) {
 	cpuBefore, errBefore := cpuTime(p.backends)
@@ -97,36 +126,30 @@ func (p *pgbenchRun) finish(ctx context.Context, length time.Duration) (window, 
 	if err := errors.Join(p.cmd.Process.Signal(syscall.SIGALRM), <-p.exited); err != nil {
 		return window{}, err
 	}
-	latencies, err := readLatencies(p.logDir, from, to)
+	log, err := p.readLog()
+	if err != nil {
+		return window{}, err
+	}
+	latencies, err := parseLatencies(log, from, to)
 	return window{length: to.Sub(from), latencies: latencies, serverCPU: cpuAfter - cpuBefore}, err
 }
 
-// readLatencies returns those of the transactions that ended between from and to.
-func readLatencies(logDir string, from, to time.Time) ([]float64, error) {
-	logs, err := os.ReadDir(logDir)
-	if err != nil {
-		return nil, err
-	}
+// parseLatencies returns those of the transactions that ended between from and to.
+func parseLatencies(log string, from, to time.Time) ([]float64, error) {
 	var latencies []float64
-	for _, log := range logs {
-		content, err := os.ReadFile(filepath.Join(logDir, log.Name()))
-		if err != nil {
-			return nil, err
+	for line := range strings.Lines(log) {
+		fields := strings.Fields(line) // client, transaction, latency, script, end in seconds, and its µs
+		if len(fields) < 6 {
+			return nil, fmt.Errorf("pgbench logged %q", line)
 		}
-		for line := range strings.Lines(string(content)) {
-			fields := strings.Fields(line) // client, transaction, latency, script, end in seconds, and its µs
-			if len(fields) < 6 {
-				return nil, fmt.Errorf("pgbench logged %q", line)
-			}
-			latency, errLatency := strconv.ParseFloat(fields[2], 64)
-			seconds, errSeconds := strconv.ParseInt(fields[4], 10, 64)
-			micros, errMicros := strconv.ParseInt(fields[5], 10, 64)
-			if err := errors.Join(errLatency, errSeconds, errMicros); err != nil {
-				return nil, fmt.Errorf("pgbench logged %q: %w", line, err)
-			}
-			if end := time.Unix(seconds, micros*1000); end.After(from) && end.Before(to) {
-				latencies = append(latencies, latency)
-			}
+		latency, errLatency := strconv.ParseFloat(fields[2], 64)
+		seconds, errSeconds := strconv.ParseInt(fields[4], 10, 64)
+		micros, errMicros := strconv.ParseInt(fields[5], 10, 64)
+		if err := errors.Join(errLatency, errSeconds, errMicros); err != nil {
+			return nil, fmt.Errorf("pgbench logged %q: %w", line, err)
+		}
+		if end := time.Unix(seconds, micros*1000); end.After(from) && end.Before(to) {
+			latencies = append(latencies, latency)
 		}
 	}
 	if len(latencies) == 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -59,7 +60,7 @@ func measureUpserts(ctx context.Context, t *trial, tr tree, clients int, mustRou
 		if err != nil {
 			return err
 		}
-		routed, err := awaitRouting(ctx, t, tr, run, mustRoute && e.name == viaProxy)
+		routed, err := warmUpRouting(ctx, t, run, e.name == viaProxy)
 		if err != nil {
 			return err
 		}
@@ -79,26 +80,36 @@ func measureUpserts(ctx context.Context, t *trial, tr tree, clients int, mustRou
 	})
 }
 
-// awaitRouting lengthens the warm-up while the proxy is still preparing leaves, and returns
-// the share of statements that were routed at its end.
-func awaitRouting(ctx context.Context, t *trial, tr tree, run *pgbenchRun, expected bool) (float64, error) {
-	const samples, patience = 10, 3 * time.Second
-	for deadline := time.Now().Add(patience); ; {
-		var sum float64
-		for range samples {
-			share, err := tr.routedShare(ctx, t.server, run.backends)
-			if err == nil {
-				err = run.wait(ctx, 2*time.Millisecond)
-			}
-			if err != nil {
-				return 0, err
-			}
-			sum += share
-		}
-		if sum == samples || (sum == 0 && !expected) || time.Now().After(deadline) {
-			return sum / samples, nil
-		}
+// warmUpRouting waits until each connection has met every leaf and the proxy has prepared
+// them, which takes it about 1,000 executions. It returns the share then routed.
+func warmUpRouting(ctx context.Context, t *trial, run *pgbenchRun, routing bool) (float64, error) {
+	const samples = 10
+	perClient := 400
+	if routing {
+		perClient = 1300
 	}
+	if err := run.awaitTransactions(ctx, perClient*len(run.backends)); err != nil {
+		return 0, err
+	}
+	var sum float64
+	for range samples {
+		share, err := routedShare(ctx, t.server, run.backends)
+		if err == nil {
+			err = run.wait(ctx, 2*time.Millisecond)
+		}
+		if err != nil {
+			return 0, err
+		}
+		sum += share
+	}
+	return sum / samples, nil
+}
+
+// routedShare is the share of backends whose latest statement is the proxy's, for a leaf.
+func routedShare(ctx context.Context, s *server, backends []int) (share float64, err error) {
+	const sql = `SELECT coalesce(avg((query LIKE '%WITH pgsluice_guard%')::int), 0)::float8 FROM pg_stat_activity WHERE pid = ANY ($1::int[])`
+	err = s.admin.QueryRow(ctx, sql, backends).Scan(&share)
+	return share, err
 }
 
 const (
@@ -140,10 +151,10 @@ func measureAttach(ctx context.Context, t *trial, tr tree) error {
 		if err != nil {
 			return err
 		}
-		if err := c.play(append(prepareScript(tr.upsert("$1")), upserts...)); err != nil {
+		if err := c.play(append(prepareScript(tr.upsert("$1")), slices.Repeat(upserts, 1+tr.fanOut[1]/64)...)); err != nil {
 			return err
 		}
-		routed, err := sampleRouting(ctx, t, tr, c, upserts[:20])
+		routed, err := sampleRouting(ctx, t, c, upserts[:20])
 		if err != nil {
 			return err
 		}
@@ -164,13 +175,13 @@ func measureAttach(ctx context.Context, t *trial, tr tree) error {
 	})
 }
 
-func sampleRouting(ctx context.Context, t *trial, tr tree, c *client, upserts script) (float64, error) {
+func sampleRouting(ctx context.Context, t *trial, c *client, upserts script) (float64, error) {
 	var sum float64
 	for _, upsert := range upserts {
 		if err := c.play(script{upsert}); err != nil {
 			return 0, err
 		}
-		share, err := tr.routedShare(ctx, t.server, []int{int(c.pid)})
+		share, err := routedShare(ctx, t.server, []int{int(c.pid)})
 		if err != nil {
 			return 0, err
 		}

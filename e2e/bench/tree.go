@@ -56,11 +56,3 @@ func appendPartitions(statements []string, table string, fanOut []int, firstKey,
 	}
 	return statements
 }
-
-// routedShare samples the backends' latest statements. One that the proxy routed is
-// not the client's text, since it names a leaf.
-func (tr tree) routedShare(ctx context.Context, s *server, backends []int) (share float64, err error) {
-	const sql = "SELECT coalesce(avg((NOT starts_with(query, $2))::int), 0)::float8 FROM pg_stat_activity WHERE pid = ANY ($1::int[])"
-	err = s.admin.QueryRow(ctx, sql, backends, tr.upsert("$1")).Scan(&share)
-	return share, err
-}
