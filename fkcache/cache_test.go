@@ -38,7 +38,7 @@ func TestFingerprintFollowsTheRulesAndNothingElse(t *testing.T) {
 		CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'`)
 	conn := db.Connect(t)
 	q := catalog.OnConn(t.Context(), conn.PgConn())
-	lookup := catalog.Lookup{Major: testdb.Server(t).Major, Table: "c", Names: []string{"abs", "c", "later", "source"}, Calls: []string{"abs"}}
+	lookup := catalog.Lookup{Major: testdb.Server(t).Major, Table: "c", Names: []string{"abs", "later", "source"}, Calls: []string{"abs"}, Operators: true}
 	cache, key := New(), NewKey("db", "", lookup)
 	facts, err := cache.Reload(key, q, lookup)
 	if err != nil || cache.Get(key) != facts {
@@ -75,11 +75,11 @@ func TestFingerprintFollowsTheRulesAndNothingElse(t *testing.T) {
 		if _, err := conn.Exec(t.Context(), "BEGIN; "+ddl); err != nil {
 			t.Fatalf("%s: %v", ddl, err)
 		}
-		rows, err := q.Query("SELECT " + facts.FingerprintSQL)
+		rows, err := q.Query("SELECT " + facts.Exposed.SQL + ", " + facts.Frozen.SQL)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if changed := string(rows[0][0]) != facts.Fingerprint; changed != matters {
+		if changed := string(rows[0][0]) != facts.Exposed.Value || string(rows[0][1]) != facts.Frozen.Value; changed != matters {
 			t.Errorf("%s: changed is %v", ddl, changed)
 		}
 		if _, err := conn.Exec(t.Context(), "ROLLBACK"); err != nil {

@@ -1,16 +1,11 @@
 package rewrite
 
 import (
-	"bytes"
 	"encoding/binary"
-	"maps"
 	"slices"
 
 	"pgsluice/internal/catalog"
-	"pgsluice/internal/sqlscan"
 )
-
-const maxNames = 2000
 
 // Dialect is how the server reads the client's SQL.
 type Dialect struct {
@@ -45,25 +40,19 @@ type Statement struct {
 	Outline
 }
 
-// implicitOperators lists the keywords behind which the server looks up an operator by name.
-var implicitOperators = map[string][]string{
-	"in": {"=", "<>"}, "case": {"="}, "nullif": {"="}, "distinct": {"="}, "using": {"="}, "natural": {"="},
-	"between": {"<", "<=", ">", ">="}, "like": {"~~", "!~~"}, "ilike": {"~~*", "!~~*"}, "similar": {"~", "!~"},
-}
-
 // ReadLoad reads statements that share a verb and a target. parameterTypes has four bytes per OID.
 func ReadLoad(statements []Statement, parameterTypes []byte, dialect Dialect) (*Load, *Decline) {
 	first := &statements[0]
 	l := &Load{Verb: first.Verb, Dialect: dialect, unbounded: first.Rows == UnknownRows, operators: map[string]bool{}}
-	names, calls := map[string]bool{}, map[string]bool{}
+	w := &words{load: l, names: map[string]bool{}, qualifiers: map[string]bool{}, calls: map[string]bool{}}
 	for i := range statements {
-		if decline := l.readWords(&statements[i], names, calls); decline != nil {
+		if decline := w.read(&statements[i]); decline != nil {
 			return nil, decline
 		}
 	}
 	l.Lookup = catalog.Lookup{
-		Major: dialect.Major, Names: slices.Sorted(maps.Keys(names)), Calls: slices.Sorted(maps.Keys(calls)),
-		Types: UserTypes(parameterTypes), Queries: names["update"] || names["select"] || names["table"],
+		Major: dialect.Major, Names: sorted(w.names), Qualifiers: sorted(w.qualifiers), Calls: sorted(w.calls),
+		Types: UserTypes(parameterTypes), Operators: len(l.operators) > 0, Queries: l.Verb == Update || w.queries,
 	}
 	l.Lookup.Table, _ = first.name[first.nameParts-1].Name(first.SQL)
 	if first.nameParts == 2 {
@@ -95,82 +84,6 @@ func (l *Load) Shareable() *Decline {
 		return pipelineOrder.Because("the statement updates rows")
 	}
 	return nil
-}
-
-// readWords collects every identifier and operator. With no grammar it cannot
-// tell what each one means, so the catalogs are asked about all of them.
-func (l *Load) readWords(s *Statement, names, calls map[string]bool) *Decline {
-	switch {
-	case s.tooDeep:
-		return TooLarge.Because("brackets nest too deeply")
-	case s.malformed || s.nameParts > 2:
-		return StatementShape.Because("")
-	}
-	if s.assignment != 0 {
-		l.readAssignments(s.SQL[s.assignment:s.End])
-	}
-	listEnd := s.body
-	if c := newCursor(s.SQL[s.body:s.End], l.Dialect.StandardStrings); l.Verb == Insert {
-		if l.supplied = c.nameList(); l.supplied != nil {
-			listEnd += c.previous.End
-		}
-	}
-	hasWith := false
-	for c := newCursor(s.SQL[:s.End], l.Dialect.StandardStrings); c.token.Kind != sqlscan.EOF; c.advance() {
-		switch c.token.Kind {
-		case sqlscan.Param:
-			l.Parameterised = true
-		case sqlscan.Operator:
-			l.addOperator(s.SQL[c.token.Start:c.token.End])
-		case sqlscan.Ident, sqlscan.QuotedIdent:
-			name, ok := c.token.Name(s.SQL)
-			switch {
-			case !ok:
-				return StatementShape.Because("a name is over-long or has Unicode escapes")
-			case !l.Dialect.Unicode() && !IsASCII(name):
-				return UnsafeEncoding.Because("a name is not ASCII")
-			case len(names) > maxNames:
-				return TooLarge.Because("too many distinct names")
-			case name == "ctid" || name == "cmin" || name == "cmax":
-				return StatementShape.Because("it mentions " + name + ", which the check can change")
-			case hasWith && c.depth > 0 && c.isAny("insert", "update", "delete", "merge") && !c.endsLockingClause():
-				return modifyingCTE.Because("")
-			case c.token.Start >= s.body && (l.Verb == Copy || c.token.End <= listEnd):
-				continue // only column names and options: no reason to depend on a table or type of that name
-			}
-			names[name] = true
-			peek := c.scanner
-			if inTarget := c.token.Start >= s.TableStart() && c.token.End <= s.body; !inTarget &&
-				(c.after(".") || peek.Next().Is(s.SQL, "(")) {
-				calls[name] = true // a.f can call f(a)
-			}
-			if c.token.Kind == sqlscan.Ident {
-				hasWith = hasWith || name == "with"
-				l.saysDefault = l.saysDefault || name == "default" || name == "overriding"
-				for _, operator := range implicitOperators[name] {
-					l.operators[operator] = true
-				}
-			}
-		default:
-		}
-	}
-	return nil
-}
-
-// endsLockingClause reports the UPDATE of FOR UPDATE or FOR NO KEY UPDATE. A
-// column named key can come before a real UPDATE, but that one goes on with a table's name.
-func (c *cursor) endsLockingClause() bool {
-	peek := c.scanner
-	return c.is("update") && (c.after("for") || c.after("key") && peek.Next().Is(c.sql, ")"))
-}
-
-func (l *Load) addOperator(operator []byte) {
-	if bytes.Equal(operator, []byte("!=")) {
-		operator = []byte("<>")
-	}
-	if !l.operators[string(operator)] { // looking allocates nothing; storing does
-		l.operators[string(operator)] = true
-	}
 }
 
 // readAssignments reads up to RETURNING rather than to the end of the SET list,

@@ -169,12 +169,12 @@ func (b *bracket) reopen() {
 // table involved is locked by now, so if it still matches, it held throughout.
 func (b *bracket) sendClosing() {
 	b.tuned = false
-	sql := "SELECT " + b.facts.FingerprintSQL + ", " + plannerCalls(b.environment.Planner)
+	sql := "SELECT " + b.facts.Exposed.SQL + ", " + plannerCalls(b.environment.Planner)
 	if timeout := b.environment.StatementTimeout; timeout > 0 {
 		sql += ", " + timeoutCall(timeout)
 	}
 	b.session.SendQuery(b.ownStep(func(row [][]byte) {
-		if string(row[0]) != b.facts.Fingerprint {
+		if string(row[0]) != b.facts.Exposed.Value {
 			b.fail(&failure{report: errRulesChanged, mark: b.replies.lastMark})
 		}
 	}), sql)

@@ -56,7 +56,7 @@ func (b *bracket) guard(state link.State) (*rewrite.Decline, error) {
 	decline, err := b.examine(state, unsettled)
 	switch {
 	case errors.Is(err, catalog.ErrTooComplex):
-		decline, err = rewrite.TooLarge.Because(err.Error()), nil
+		decline = rewrite.TooLarge.Because(err.Error())
 	case err != nil:
 		b.unsettled.Store(true)
 		return nil, err
@@ -172,7 +172,7 @@ func (b *bracket) confirm() (rights [][]byte, current bool, err error) {
 	if !b.environment.MaySetRole {
 		depth = catalog.WithSwitch
 	}
-	sql := "SELECT " + catalog.EnvironmentColumns(major, depth) + ", " + b.facts.FingerprintSQL
+	sql := "SELECT " + catalog.EnvironmentColumns(major, depth) + ", " + b.facts.Exposed.SQL + ", " + b.facts.Frozen.SQL
 	if b.plan != nil {
 		sql += ", " + b.plan.AdmitColumns()
 	}
@@ -185,7 +185,7 @@ func (b *bracket) confirm() (rights [][]byte, current bool, err error) {
 	}
 	var rest [][]byte
 	b.environment, rest = catalog.ParseEnvironment(major, rows[0])
-	return rest[1:], string(rest[0]) == b.facts.Fingerprint, nil
+	return rest[2:], string(rest[0]) == b.facts.Exposed.Value && string(rest[1]) == b.facts.Frozen.Value, nil
 }
 
 // sendLock queues the lock. If that fails, the client's statement would have

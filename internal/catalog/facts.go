@@ -7,8 +7,10 @@ const FirstUserOID = 16384
 type Lookup struct {
 	Major         int
 	Schema, Table string   // of the target; Schema is "" if search_path decides
-	Names         []string // every identifier in the statement, sorted
+	Names         []string // every other identifier that could name a table or a type, sorted
+	Qualifiers    []string // those that could name a schema
 	Calls         []string // those that could name a function
+	Operators     bool     // the statement looks up an operator by name
 	Queries       bool     // the statement might read the target
 	Types         []uint32 // user-defined types declared for its parameters
 }
@@ -16,9 +18,9 @@ type Lookup struct {
 // Facts is all that the catalogs say about a Lookup, read in one snapshot. It
 // is shared between connections and never changed.
 type Facts struct {
-	// Fingerprint is what FingerprintSQL, a scalar subquery, gives while the rest holds.
-	Fingerprint    string
-	FingerprintSQL string `json:"-"`
+	// The rest holds while both fingerprints do. Once a load has locked its
+	// target, only a change in Exposed can make it unsafe.
+	Exposed, Frozen Fingerprint
 
 	Target    *Relation `json:"-"` // nil if there is none
 	Tree      []uint32  `json:"-"` // the target and its partitions
@@ -70,20 +72,21 @@ func (f *Facts) Rows() int {
 
 // Relation is a row of pg_class.
 type Relation struct {
-	OID, SchemaOID     uint32
-	RowType, ArrayType uint32
-	Owner              uint32
-	Schema, Name       string
-	Kind               string
-	Heap               bool
-	RowSecurity        bool
-	HasRules           bool
-	IsPartition        bool
-	ReplicaIdentity    bool
-	Visible            bool     // on the search_path
-	Temporary          bool     // in this session's temporary schema
-	Named              bool     // an identifier of the statement could mean it
-	PartitionKey       []string // "" stands for an expression
+	OID, SchemaOID                uint32
+	RowType, ArrayType            uint32
+	Owner                         uint32
+	Schema, Name                  string
+	Kind                          string
+	Heap                          bool
+	RowSecurity                   bool
+	HasRules                      bool
+	MayHaveRules, MayHaveChildren bool // pg_class's hints, which the first rule or child sets
+	IsPartition                   bool
+	ReplicaIdentity               bool
+	Visible                       bool     // on the search_path
+	Temporary                     bool     // in this session's temporary schema
+	Named                         bool     // an identifier of the statement could mean it
+	PartitionKey                  []string // "" stands for an expression
 }
 
 // Partitioned reports whether the relation keeps its rows in partitions.

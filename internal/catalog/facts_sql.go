@@ -1,67 +1,10 @@
 package catalog
 
-import "strings"
-
-// In these templates {name} is one of scope's lists.
-//
-// The fingerprint runs twice in every bracket, freshly planned, so it has no
-// joins. It takes pg_class and pg_attribute by value, so that GRANT, TRUNCATE
-// or ANALYZE do not disturb it, and the rest by row version. It must cover every
-// row that factsSQL reads, unless that row cannot change without one that it covers.
-var fingerprintParts = []struct {
-	needs func(*scope) bool
-	sql   string
-}{
-	{always, `SELECT @concat_ws(' ', oid, relname, relnamespace::@regnamespace, relkind, relam, relrowsecurity, relreplident,
-			relowner, relispartition, @pg_table_is_visible(oid)) FROM @pg_class
-		WHERE oid = ANY({relations}) OR relname = ANY({names})
-			AND (@pg_table_is_visible(oid) OR relnamespace = ANY({schemas}))`},
-	{always, `SELECT @concat_ws(' ', attrelid, attnum, attname, atttypid, atttypmod, attcollation, attidentity, attgenerated)
-		FROM @pg_attribute WHERE attrelid = ANY({withColumns}) AND attnum > 0::@int2`},
-	{always, `SELECT @concat_ws(' ', inhparent, inhrelid) FROM @pg_inherits WHERE inhparent = ANY({code})`},
-	{hasAncestors, `SELECT @concat_ws(' ', 'up', inhparent, inhrelid) FROM @pg_inherits WHERE inhrelid = ANY({lineage})`},
-	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_trigger WHERE tgrelid = ANY({tree})`},
-	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_constraint WHERE conrelid = ANY({code})`},
-	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_rewrite WHERE ev_class = ANY({code})`},
-	{scans, `SELECT @concat(oid, xmin, ctid) FROM @pg_statistic_ext WHERE stxrelid = ANY({scanned})`},
-	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_attrdef WHERE adrelid = ANY({tree})`},
-	{always, `SELECT @concat(indexrelid, indisprimary, indisreplident) FROM @pg_index WHERE indrelid = ANY({code})
-		AND (indisprimary OR indisreplident OR indexprs IS NOT NULL OR indpred IS NOT NULL)`},
-	{always, `SELECT @concat(oid, xmin, ctid, typnamespace::@regnamespace) FROM @pg_type
-		WHERE oid = ANY({types}) OR typname = ANY({names}) AND typrelid = 0::@oid
-			AND (@pg_type_is_visible(oid) OR typnamespace = ANY({schemas}))`},
-	{hasTypes, `SELECT @concat(oid, xmin, ctid) FROM @pg_constraint WHERE contypid = ANY({types})`},
-	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_proc
-		WHERE oid = ANY({functions}) OR proname = ANY({calls})
-			AND (@pg_function_is_visible(oid) OR pronamespace = ANY({schemas}))`},
-	{always, `SELECT @concat(oid, xmin) FROM @pg_cast WHERE oid >= 16384::@oid`},
-	{always, `SELECT @concat(oid, xmin) FROM @pg_operator WHERE oid >= 16384::@oid`},
-	{always, `SELECT @concat(oid, xmin) FROM @pg_amproc WHERE oid >= 16384::@oid`},
-	{always, `SELECT @concat(oid, xmin, ctid) FROM @pg_publication`},
-	{publishes, `SELECT @concat(oid, xmin, ctid) FROM @pg_publication_rel WHERE prrelid = ANY({lineage})`},
-}
-
-func always(*scope) bool         { return true }
-func hasAncestors(s *scope) bool { return len(s.Ancestors) > 0 }
-func hasTypes(s *scope) bool     { return len(s.Types) > 0 }
-func scans(s *scope) bool        { return len(s.Scanned) > 0 }
-func publishes(s *scope) bool    { return s.Publishes }
-
-func fingerprintTemplate(s *scope) string {
-	var parts []string
-	for _, part := range fingerprintParts {
-		if part.needs(s) {
-			parts = append(parts, part.sql)
-		}
-	}
-	// A sum does not depend on the order in which a plan finds the rows.
-	return Qualified(`(SELECT @sum(@hashtextextended(v COLLATE @"C", 0))::@text FROM (` +
-		strings.Join(parts, "\nUNION ALL ") + `) AS catalog_rows(v))`)
-}
+// In these templates {name} is one of the lists that readRound fills in.
 
 // schemasSQL lists the schemas that an identifier of the statement could name.
-const schemasSQL = `ARRAY(SELECT oid FROM @pg_namespace WHERE nspname = ANY({names})
-	OR oid = @pg_my_temp_schema() AND 'pg_temp'::@name = ANY({names}))`
+const schemasSQL = `ARRAY(SELECT oid FROM @pg_namespace WHERE nspname = ANY({qualifiers})
+	OR oid = @pg_my_temp_schema() AND 'pg_temp'::@name = ANY({qualifiers}))`
 
 func columnNames(relation, numbers string) string {
 	return `ARRAY(SELECT COALESCE((SELECT attname FROM @pg_attribute WHERE attrelid = ` + relation + ` AND attnum = k.number), '')
@@ -85,7 +28,7 @@ func section(name, query string) string {
 }
 
 const (
-	namedRelation = `c.relname = ANY({names}) AND (@pg_table_is_visible(c.oid) OR c.relnamespace = ANY({schemas}))`
+	namedRelation = `c.relname = ANY({tableNames}) AND (@pg_table_is_visible(c.oid) OR c.relnamespace = ANY({schemas}))`
 	namedFunction = `p.proname = ANY({calls}) AND (@pg_function_is_visible(p.oid) OR p.pronamespace = ANY({schemas}))`
 
 	hooksSQL = `SELECT CASE WHEN castcontext = 'i' THEN 'implicit cast' ELSE 'cast' END AS kind, ''::@name AS name,
@@ -105,6 +48,7 @@ var factsSQL = Qualified(`SELECT @encode(@convert_to(@json_build_object(` +
 	section("relations", `SELECT c.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
 			c.relowner::@int8 AS owner, c.reltype::@int8 AS rowtype, (SELECT typarray::@int8 FROM @pg_type WHERE oid = c.reltype) AS arraytype,
 			c.relam = 2::@oid AS heap, c.relrowsecurity AS rowsecurity, c.relispartition AS ispartition,
+			c.relhasrules AS mayhaverules, c.relhassubclass AS mayhavechildren,
 			EXISTS (SELECT FROM @pg_rewrite WHERE ev_class = c.oid) AS hasrules,
 			c.relreplident = 'f' OR EXISTS (SELECT FROM @pg_index WHERE indrelid = c.oid AND indisvalid AND indimmediate
 				AND (c.relreplident = 'd' AND indisprimary OR c.relreplident = 'i' AND indisreplident)) AS replicaidentity,
@@ -162,7 +106,7 @@ var factsSQL = Qualified(`SELECT @encode(@convert_to(@json_build_object(` +
 		FROM (`+hooksSQL+`) h WHERE f <> 0::@oid`) +
 	`'publishes', EXISTS (SELECT FROM @pg_publication WHERE pubupdate),
 	'publishespartial', EXISTS (SELECT FROM @pg_publication_rel WHERE prrelid = ANY({lineage}) AND {partial}),
-	'fingerprint', {fingerprint})::@text, @getdatabaseencoding()), 'hex')`)
+	'exposed', @json_build_object('value', {exposed}), 'frozen', @json_build_object('value', {frozen}))::@text, @getdatabaseencoding()), 'hex')`)
 
 // consultedCatalogs is every catalog that the queries of this package read.
 var consultedCatalogs = []string{

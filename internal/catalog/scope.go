@@ -22,10 +22,10 @@ var ErrTooComplex = errors.New("the statement reaches too many catalog objects")
 
 // scope is the objects that a round of ReadFacts asks about. The lists are sorted.
 type scope struct {
-	Tree, Ancestors, Parents, Sources []uint32
-	WithColumns, Scanned              []uint32
-	Types, Functions                  []uint32
-	Publishes                         bool
+	Tree, Ancestors, Parents, Sources                     []uint32
+	WithColumns, Scanned                                  []uint32
+	Types, Functions                                      []uint32
+	Publishes, HasDefaults, MayHaveRules, MayHaveChildren bool
 }
 
 // ReadFacts follows a Lookup through the catalogs. Each round reads all that
@@ -58,12 +58,15 @@ func readRound(q Querier, lookup Lookup, s *scope) (*Facts, error) {
 		}
 		return otherwise
 	}
-	names := nameArray(lookup.Names)
-	userFunctions := slices.DeleteFunc(slices.Clone(s.Functions), func(oid uint32) bool { return oid < FirstUserOID })
+	schemas := OIDArray(nil)
+	if len(lookup.Qualifiers) > 0 {
+		schemas = strings.ReplaceAll(Qualified(schemasSQL), "{qualifiers}", nameArray(lookup.Qualifiers))
+	}
 	lists := []string{
-		"{names}", names,
+		"{names}", nameArray(lookup.Names),
+		"{tableNames}", nameArray(append([]string{lookup.Table}, lookup.Names...)),
 		"{calls}", nameArray(lookup.Calls),
-		"{schemas}", strings.ReplaceAll(Qualified(schemasSQL), "{names}", names),
+		"{schemas}", schemas,
 		"{tree}", OIDArray(s.Tree),
 		"{lineage}", OIDArray(slices.Concat(s.Tree, s.Ancestors)),
 		"{code}", OIDArray(slices.Concat(s.Tree, s.Sources)),
@@ -72,14 +75,16 @@ func readRound(q Querier, lookup Lookup, s *scope) (*Facts, error) {
 		"{scanned}", OIDArray(s.Scanned),
 		"{statistics}", since(14, "stxexprs", "NULL"),
 		"{types}", OIDArray(s.Types),
-		"{functions}", OIDArray(userFunctions),
+		"{functions}", OIDArray(s.userFunctions()),
 		"{allFunctions}", OIDArray(s.Functions),
 		"{multirange}", since(14, "OR g.rngmultitypid = t.oid", ""),
 		"{partial}", since(15, "(prqual IS NOT NULL OR prattrs IS NOT NULL)", "false"),
 		"{temporal}", since(18, "conperiod", "false"),
 	}
-	facts := &Facts{FingerprintSQL: strings.NewReplacer(lists...).Replace(fingerprintTemplate(s))}
-	rows, err := q.Query(strings.NewReplacer(append(lists, "{fingerprint}", facts.FingerprintSQL)...).Replace(factsSQL))
+	facts, fill := &Facts{}, strings.NewReplacer(lists...).Replace
+	exposed, frozen := fingerprintTemplates(lookup, s)
+	facts.Exposed.SQL, facts.Frozen.SQL = fill(exposed), fill(frozen)
+	rows, err := q.Query(strings.NewReplacer(append(lists, "{exposed}", facts.Exposed.SQL, "{frozen}", facts.Frozen.SQL)...).Replace(factsSQL))
 	if err != nil {
 		return nil, err
 	}
@@ -127,8 +132,11 @@ func (f *Facts) follow(lookup Lookup) *scope {
 		if r.Named && r.OID != f.Target.OID {
 			s.read(r.OID)
 		}
+		s.MayHaveRules = s.MayHaveRules || r.MayHaveRules
+		s.MayHaveChildren = s.MayHaveChildren || r.MayHaveChildren
 	}
 	for _, e := range f.Expressions {
+		s.HasDefaults = s.HasDefaults || e.Kind == "default" || e.Kind == "generated column"
 		s.read(e.Relations...)
 		s.Types = append(s.Types, e.Types...)
 		s.Functions = append(append(s.Functions, e.Calls...), e.Supports...)
@@ -154,6 +162,10 @@ func (f *Facts) follow(lookup Lookup) *scope {
 		*list = slices.DeleteFunc(slices.Compact(*list), func(oid uint32) bool { return oid == 0 })
 	}
 	return s
+}
+
+func (s *scope) userFunctions() []uint32 {
+	return slices.DeleteFunc(slices.Clone(s.Functions), func(oid uint32) bool { return oid < FirstUserOID })
 }
 
 // read adds relations whose rows, or row type, the statement might use.
