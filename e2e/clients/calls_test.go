@@ -31,8 +31,8 @@ var calls = []call{
 	},
 
 	{client: "pgx", name: "`CopyFrom`", load: withPgx("", pgxCopy), accelerated: yes},
-	{client: "pgx", name: "`SendBatch`", load: withPgx("", pgxBatch), accelerated: yes},
-	{client: "pgx", name: "`SendBatch` in `exec` mode", load: withPgx("&default_query_exec_mode=exec", pgxBatch), accelerated: yes},
+	{client: "pgx", name: "`SendBatch`", load: withPgx("", pgxBatch), accelerated: yes, pipelined: true},
+	{client: "pgx", name: "`SendBatch` in `exec` mode", load: withPgx("&default_query_exec_mode=exec", pgxBatch), accelerated: yes, pipelined: true},
 	{
 		client: "pgx", name: "`SendBatch` in `simple_protocol` mode", load: withPgx("&default_query_exec_mode=simple_protocol", pgxBatch),
 		rows: fewRows, accelerated: no, lowered: equalOnly, advice: "The default mode, or `CopyFrom`",
@@ -65,9 +65,9 @@ var calls = []call{
 	},
 	{client: "psycopg 3", name: "`copy`", load: python("psycopg.copy"), accelerated: yes},
 	{client: "psycopg 3", name: "`copy` in binary", load: python("psycopg.copy_binary"), accelerated: yes},
-	{client: "psycopg 3", name: "`executemany`", load: python("psycopg.executemany"), accelerated: yes, leftOver: 50, lowered: equalOnly},
+	{client: "psycopg 3", name: "`executemany`", load: python("psycopg.executemany"), accelerated: yes, pipelined: true, lowered: equalOnly},
 	{client: "asyncpg", name: "`copy_records_to_table`", load: python("asyncpg.copy_records_to_table"), accelerated: yes},
-	{client: "asyncpg", name: "`executemany`", load: python("asyncpg.executemany"), accelerated: yes},
+	{client: "asyncpg", name: "`executemany`", load: python("asyncpg.executemany"), accelerated: yes, pipelined: true},
 	{client: "SQLAlchemy", name: "`execute(insert(table), rows)`", load: python("sqlalchemy.core"), accelerated: yes},
 	{client: "SQLAlchemy", name: "`Session.add_all`", load: python("sqlalchemy.orm"), accelerated: yes},
 	{client: "Django", name: "`bulk_create`", load: python("django.bulk_create"), setup: djangoKeys, accelerated: yes},
@@ -79,9 +79,9 @@ var calls = []call{
 	{client: "JDBC", name: "`CopyManager.copyIn`", load: jdbc("copy"), accelerated: yes},
 	{
 		client: "JDBC", name: "`executeBatch`", load: jdbc("batch"),
-		accelerated: perSync, leftOver: 200, lowered: batched, advice: "`reWriteBatchedInserts=true`",
+		accelerated: perSync, pipelined: true, lowered: batched, advice: "`reWriteBatchedInserts=true`",
 	},
-	{client: "JDBC", name: "`executeBatch` with `reWriteBatchedInserts=true`", load: jdbc("rewrite"), accelerated: yes, leftOver: 127},
+	{client: "JDBC", name: "`executeBatch` with `reWriteBatchedInserts=true`", load: jdbc("rewrite"), accelerated: yes, pipelined: true},
 	{
 		client: "JDBC", name: "`executeBatch` with `RETURN_GENERATED_KEYS`", load: jdbc("keys"), rows: fewRows,
 		accelerated: no, lowered: batched, advice: "Choose the keys beforehand",

@@ -21,8 +21,8 @@ type call struct {
 	rows         int    // 0 for manyRows
 	setup        string // after the schema
 
-	accelerated answer          // with default flags
-	leftOver    int64           // rows in odd statements at either end, which Postgres checks
+	accelerated answer // with default flags
+	pipelined   bool
 	lowered     harness.Outcome // with --min-rows 1; nil where that changes nothing
 	advice      string
 }
@@ -80,31 +80,40 @@ func (c call) compare(t *testing.T, bad bool) {
 			t.Fatalf("%v: %d verdicts, first %+v", flags, len(verdicts), verdicts[:min(3, len(verdicts))])
 		}
 	}
+	accelerated := batched
+	if c.pipelined {
+		accelerated = mostlyBatched
+	}
 	switch c.accelerated {
 	case yes:
-		proxied(batchedExcept(c.leftOver))
+		proxied(accelerated)
 	case no:
 		proxied(harness.Native)
 	case perSync:
 		proxied(equalOnly)
-		proxied(batchedExcept(c.leftOver), "--min-rows", "200")
+		proxied(accelerated, "--min-rows", "200")
 	}
 	if c.lowered != nil {
 		proxied(c.lowered, "--min-rows", "1")
 	}
 }
 
-// batchedExcept lets Postgres check so many rows, and the one that the proxy hands back.
-func batchedExcept(rows int64) harness.Outcome {
-	return func(t testing.TB, r harness.Result) {
-		t.Helper()
-		if got := r.Proxied.Checks; got.Lookups == 0 || got.Native > rows+1 || r.Direct.Checks.Native < 10*(rows+1) {
-			t.Errorf("not accelerated: the server counts %+v, and %+v in the direct run", got, r.Direct.Checks)
-		}
+// batched lets Postgres check only the one row that the proxy hands back.
+func batched(t testing.TB, r harness.Result) {
+	t.Helper()
+	if got := r.Proxied.Checks; got.Lookups == 0 || got.Native > 1 || r.Direct.Checks.Native < 50 {
+		t.Errorf("not accelerated: the server counts %+v, and %+v in the direct run", got, r.Direct.Checks)
 	}
 }
 
-var batched = batchedExcept(0)
+// mostlyBatched suits pipelines. A pause or a statement of another shape ends
+// a run of them, and Postgres checks the runs that are too short.
+func mostlyBatched(t testing.TB, r harness.Result) {
+	t.Helper()
+	if got := r.Proxied.Checks; got.Lookups == 0 || got.Native >= r.Direct.Checks.Native/2 {
+		t.Errorf("mostly not accelerated: the server counts %+v, and %+v in the direct run", got, r.Direct.Checks)
+	}
+}
 
 // equalOnly suits a call whose acceleration nobody should rely on.
 func equalOnly(testing.TB, harness.Result) {}

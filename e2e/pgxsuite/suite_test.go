@@ -39,6 +39,8 @@ func TestPgxCannotTellTheProxyFromTheServer(t *testing.T) {
 	for _, v := range proxy.VerdictsWhere(func(harness.Verdict) bool { return true }) {
 		if v.Accelerated {
 			v.Reason = "accelerated"
+		} else if v.Reason == "" {
+			t.Errorf("a verdict gives no reason: %+v", v)
 		}
 		verdicts[v.Reason]++
 	}
