@@ -88,26 +88,28 @@ func (r *results) shifted(body []byte) wire.Report {
 	return report
 }
 
-// storeQuery runs a Query's statements in the extended protocol, where they do not commit.
+// storeQuery runs a Query's statements in the extended protocol, where they do not
+// commit. The Query would have replaced the unnamed statement anyway, and the
+// server copies that one's parse tree once less.
 func (b *bracket) storeQuery() error {
 	s, shift := b.session, 0
 	for i := 0; i < len(b.statements) && !b.failed.Load(); i++ {
 		statement := &b.statements[i]
 		route := link.Route{Handler: &results{bracket: b, shift: shift}}
 		shift += utf8.RuneCount(statement.SQL)
-		b.sendRewritten(route, loadName, statement, nil)
+		b.sendRewritten(route, "", statement, nil)
 		columns := 0
 		if statement.Returning {
 			// Bind must list a format for each of the client's columns before ours.
-			s.SendDescribe(route, 'S', loadName)
+			s.SendDescribe(route, 'S', "")
 			if err := b.wait(); err != nil {
 				return err
 			}
 			columns = int(binary.BigEndian.Uint16(b.replies.description))
 		}
-		s.SendBind(route, "", loadName, link.NoArguments, b.resultFormats(nil, nil, columns))
+		s.SendBind(route, "", "", link.NoArguments, b.resultFormats(nil, nil, columns))
 		s.SendExecute(route, "")
-		s.SendClose(route, 'S', loadName)
+		s.SendClose(route, 'S', "")
 	}
 	return nil
 }
