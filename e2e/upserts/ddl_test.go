@@ -3,7 +3,7 @@ package upserts
 import (
 	"testing"
 
-	. "pgsluice/e2e/harness" //nolint:staticcheck // See main_test.go.
+	. "pgsluice/e2e/harness"
 	"pgsluice/internal/pgtest/testdb"
 )
 

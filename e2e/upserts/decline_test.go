@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	. "pgsluice/e2e/harness" //nolint:staticcheck // See main_test.go.
+	. "pgsluice/e2e/harness"
 	"pgsluice/internal/pgtest/testdb"
 )
 

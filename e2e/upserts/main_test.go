@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	. "pgsluice/e2e/harness" //nolint:staticcheck // The scripts read as a language of their own.
+	. "pgsluice/e2e/harness"
 )
 
 func TestMain(m *testing.M) { Main(m) }
@@ -73,7 +73,7 @@ func times(n int, step Step) Step { return Steps(slices.Repeat([]Step{step}, n).
 func warm(params ...any) Step { return Steps(times(5, upsert(params...)), toLeaf(params...)) }
 
 // rewarm is warm for a statement on which the proxy may have backed off.
-func rewarm(params ...any) Step { return Steps(times(120, upsert(params...)), toLeaf(params...)) }
+func rewarm(params ...any) Step { return Steps(times(50, upsert(params...)), toLeaf(params...)) }
 
 // staysCold is warm for a statement that must not be routed.
 func staysCold(params ...any) Step { return times(6, toRoot(params...)) }

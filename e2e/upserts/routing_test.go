@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	. "pgsluice/e2e/harness" //nolint:staticcheck // See main_test.go.
+	. "pgsluice/e2e/harness"
 )
 
 func TestStatementForms(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	. "pgsluice/e2e/harness" //nolint:staticcheck // See main_test.go.
+	. "pgsluice/e2e/harness"
 	"pgsluice/internal/pgtest/testdb"
 )
 

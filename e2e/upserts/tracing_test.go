@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	. "pgsluice/e2e/harness" //nolint:staticcheck // See main_test.go.
+	. "pgsluice/e2e/harness"
 	"pgsluice/internal/pgtest/testdb"
 )
 
 func TestEveryExecutionIsTracedOnce(t *testing.T) {
 	db := testdb.New(t, tree)
-	proxy := StartProxy(t, db.Server.Addr(), eager...)
+	proxy := StartProxy(t, db.Server.Addr(), "--min-upserts", "1", "--slow-statement", "1ns") // a failure shows every execution
 	c, direct := Dial(t, db.URLVia(proxy.Addr)+"&lock_timeout=200"), Dial(t, db.URL())
 
 	c.Run(Synced(Parse("u", counter), Bind("u", 1), Execute()), times(9, upsert(1)))
@@ -28,7 +28,7 @@ func TestEveryExecutionIsTracedOnce(t *testing.T) {
 	var metrics string
 	defer func() {
 		if t.Failed() {
-			t.Log(regexp.MustCompile(`(?m)^pgsluice_statement.*(count|total) .*`).FindAllString(metrics, -1))
+			t.Log(regexp.MustCompile(`(?m)^pgsluice_(statement|connections).*(count|total) .*`).FindAllString(metrics, -1))
 		}
 	}()
 	Eventually(t, "12 executions, 11 rows and 1 error", func() bool {

@@ -108,9 +108,10 @@ func (b *PartitionBound) UnmarshalJSON(data []byte) error {
 		case ":upperdatums":
 			datums = &b.Upper
 		case ":kind":
-			if next == "-1" {
+			switch next {
+			case "-1":
 				*datums = append(*datums, Datum{Kind: DatumMin})
-			} else if next == "1" {
+			case "1":
 				*datums = append(*datums, Datum{Kind: DatumMax})
 			}
 		case ":consttype":
