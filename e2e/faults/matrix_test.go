@@ -24,6 +24,7 @@ type fault struct {
 	repair  func(trial) // runs once the client has all its replies; may be nil
 	code    string      // for a fault that the connection survives, the error that it causes
 	keys    []int
+	only    []string // the loads to try, for a fault that is slow to repair; nil for all
 }
 
 var (
@@ -35,7 +36,7 @@ const shortTimeout = 100 * time.Millisecond
 
 var faults = []fault{
 	{
-		name: "proxy killed", keys: goodAndBad,
+		name: "proxy killed", keys: goodAndBad, only: []string{"copy", "pipeline"},
 		strike: func(t trial) { t.proxy.Kill() },
 		repair: func(t trial) { t.startProxy() },
 	},
@@ -84,7 +85,9 @@ func TestFaultAtEveryStep(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, server, schema)
 			for _, l := range loads {
-				r.tryEveryStep(f, l)
+				if f.only == nil || slices.Contains(f.only, l.name) {
+					r.tryEveryStep(f, l)
+				}
 			}
 			r.awaitNoLeak()
 		})

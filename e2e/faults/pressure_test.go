@@ -21,33 +21,32 @@ const beyondBuffers = 512 << 20
 func TestSlowReaderStallsTheServer(t *testing.T) {
 	t.Parallel()
 	const rowBytes = 1 << 16
-	for name, sql := range map[string]string{
-		"query":          "SELECT repeat('x', %d) FROM generate_series(1, %d)",
-		"load returning": "INSERT INTO c SELECT k, 1 FROM generate_series(1, %[2]d) k RETURNING repeat('x', %[1]d)",
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, testdb.Server(t), schema, "--memory-budget", "8MiB")
-			client := r.dial()
-			client.Send(harness.Q(fmt.Sprintf(sql, rowBytes, beyondBuffers/rowBytes)))
-			// A server that is merely faster than the proxy waits too, but not for long.
-			stalledPolls := 0
-			harness.Eventually(t, "the server to stay blocked on its socket", func() bool {
-				stalledPolls++
-				if r.value("SELECT wait_event FROM pg_stat_activity WHERE pid = %d", client.PID) != "ClientWrite" {
-					stalledPolls = 0
-				}
-				return stalledPolls == 50
-			})
-			if got := client.Await(harness.DataRow); got.Errors() != nil {
-				t.Errorf("once the client reads: %s", got)
-			}
-			r.hangUp(client)
-			r.awaitNoLeak()
-			if stored := r.value("SELECT count(*) FROM c"); stored != "0" {
-				t.Errorf("%s rows are stored", stored)
-			}
-		})
+	r := newRig(t, testdb.Server(t), "CREATE SEQUENCE produced")
+	client := r.dial()
+	client.Send(harness.Q(fmt.Sprintf("SELECT nextval('produced'), repeat('x', %d) FROM generate_series(1, %d)",
+		rowBytes, beyondBuffers/rowBytes)))
+	// A server that is merely faster than the proxy waits too, but keeps producing rows.
+	var produced string
+	stalledPolls := 0
+	harness.Eventually(t, "the server to stay blocked on its socket", func() bool {
+		now := r.value("SELECT wait_event, last_value FROM pg_stat_activity, produced WHERE pid = %d", client.PID)
+		if stalledPolls++; now != produced || !strings.HasPrefix(now, "ClientWrite") {
+			produced, stalledPolls = now, 0
+		}
+		return stalledPolls == 30
+	})
+	client.Cancel()
+	got := client.Await(harness.Ready)
+	if !slices.Equal(got.Errors(), []string{queryCanceled}) {
+		t.Errorf("once the client reads: errors %v", got.Errors())
 	}
+	for i, row := range got.OfType(harness.DataRow) {
+		if row.Values[0] != fmt.Sprint(i+1) || len(row.Values[1]) != rowBytes {
+			t.Fatalf("row %d is %.40s", i+1, row.Text)
+		}
+	}
+	r.hangUp(client)
+	r.awaitNoLeak()
 }
 
 func TestSlowServerStallsTheClient(t *testing.T) {

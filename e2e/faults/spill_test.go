@@ -13,8 +13,8 @@ import (
 
 // The keys of a wide load are several times the budget. Key 0 has no parent.
 const (
-	smallBudget = "1MiB"
-	wideRows    = 20_000
+	smallBudget = "256KiB"
+	wideRows    = 6000
 	wideKey     = "%0200d"
 )
 
@@ -69,6 +69,22 @@ func TestSpilledKeysGiveRightResults(t *testing.T) {
 	}
 	if left, err := os.ReadDir(tempDir); err != nil || len(left) > 0 {
 		t.Errorf("left in --temp-dir: %v, %v", left, err)
+	}
+	r.hangUp(client)
+	r.awaitNoLeak()
+}
+
+func TestHeldRepliesSpill(t *testing.T) {
+	t.Parallel()
+	r, _ := newSpillRig(t)
+	const load = "INSERT INTO c SELECT k, lpad('1', 200, '0') FROM generate_series(1, 500) k RETURNING id, repeat(id::text, 1000)"
+	client := r.dial()
+	got := client.Query(load)
+	if checks := harness.TakeChecks(t, r.db); checks.Native != 0 || checks.Lookups == 0 {
+		t.Errorf("not accelerated: %+v", checks)
+	}
+	if d := harness.Diff(r.aside.MustQuery(load).Lines(), got.Lines()); d != "" {
+		t.Errorf("replies differ %s", d)
 	}
 	r.hangUp(client)
 	r.awaitNoLeak()
