@@ -39,6 +39,8 @@ func TestPgxCannotTellTheProxyFromTheServer(t *testing.T) {
 	for _, v := range proxy.VerdictsWhere(func(harness.Verdict) bool { return true }) {
 		if v.Accelerated {
 			v.Reason = "accelerated"
+		} else if v.SQLState == "08006" { // Some tests hang up in mid-COPY, which is no decline.
+			v.Reason = "connection ended"
 		} else if v.Reason == "" {
 			t.Errorf("a verdict gives no reason: %+v", v)
 		}
