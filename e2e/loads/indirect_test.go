@@ -65,8 +65,8 @@ func TestAHiddenPrepareNeverRunsInTheBracket(t *testing.T) {
 		Query(`DO $$ BEGIN EXECUTE 'DEALLOCATE s'; EXECUTE 'PREPARE s AS INSERT INTO side VALUES (9)'; END $$`),
 		Send(Bind("s"), Execute(), &pgproto3.CopyDone{}, &pgproto3.Sync{}), Await(Ready),
 	)})
-	if rows := StoredRows(t, r.DB); slices.ContainsFunc(rows, func(row string) bool { return strings.Contains(row, "side") }) {
-		t.Errorf("stored %q", rows)
+	if slices.ContainsFunc(r.Stored, func(row string) bool { return strings.Contains(row, "side") }) {
+		t.Errorf("stored %q", r.Stored)
 	}
 }
 
@@ -109,5 +109,21 @@ func TestAQueuedSettingCannotExposeALiteral(t *testing.T) {
 	r.Proxy.AwaitLog(t, "pg_sleep")
 	if strings.Contains(r.Proxy.Log(), "hunter2") {
 		t.Error(r.Proxy.Log())
+	}
+}
+
+func TestAHugeResultIsNotHeld(t *testing.T) {
+	t.Parallel()
+	const insert = "INSERT INTO c SELECT n, CASE n WHEN 1 THEN {k} ELSE 1 END FROM generate_series(1, 40) n RETURNING repeat('x', 1 << 20)"
+	for key, want := range map[string]string{"2": "INSERT 0 40", "9": orphan} {
+		r := RunProxied(t, Case{Setup: family, Script: Query(fill(insert, key))})
+		load := r.Replies[:slices.IndexFunc(r.Replies, func(reply Reply) bool { return reply.Type == Ready })]
+		rows, ending := len(load.OfType(DataRow)), slices.Concat(load.Tags(), load.Errors())
+		if rows != 40 || !slices.Equal(ending, []string{want}) {
+			t.Errorf("key %s: %d rows, then %q", key, rows, ending)
+		}
+		if stored := len(r.Stored) - 3; stored != map[string]int{"2": 40}[key] || r.Checks.Lookups == 0 {
+			t.Errorf("key %s: %d rows stored, %+v", key, stored, r.Checks)
+		}
 	}
 }

@@ -77,7 +77,7 @@ func (c *connection) attempt(l *load) error {
 }
 
 func (b *bracket) run() error {
-	b.keys, b.replies = newKeys(b.plan, b.config.Budget), newHeldReplies(b.config.Budget)
+	b.keys, b.replies = newKeys(b.plan, b.config.Budget), newHeldReplies(b.session, b.config.Budget)
 	b.trace.Phase("insert", "")
 	if err := b.switchOff(); err != nil {
 		return err

@@ -3,17 +3,26 @@ package bulk
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
+	"sync/atomic"
 
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
 )
 
+// maxHeld bounds the held replies. Past it a pipelined run ends, and a single
+// statement's rows go to the client as they come. Its tag still waits for the check.
+const maxHeld = 32 << 20
+
 // heldReplies are what the client will be sent if the check passes. A mark is
 // an offset into them. A statement's mark is where its rows or its tag begin,
 // which is where Postgres would have put a key error instead.
 type heldReplies struct {
+	session *session.Session
 	spool   *keyset.Spool
+	full    atomic.Bool // may be read without waiting
+	sent    int64       // how much went out early; if any, rows and notices bypass the spool
 	scratch []byte
 	err     error
 
@@ -26,8 +35,8 @@ type heldReplies struct {
 	statements, rows int64
 }
 
-func newHeldReplies(budget *keyset.Budget) *heldReplies {
-	return &heldReplies{spool: keyset.NewSpool(budget)}
+func newHeldReplies(s *session.Session, budget *keyset.Budget) *heldReplies {
+	return &heldReplies{session: s, spool: keyset.NewSpool(budget)}
 }
 
 func (h *heldReplies) close() { h.spool.Close() }
@@ -43,6 +52,13 @@ func (h *heldReplies) resultMark() int64 {
 }
 
 func (h *heldReplies) add(kind byte, parts ...[]byte) {
+	if h.length() > maxHeld && !h.full.Swap(true) && h.statements == 0 && h.err == nil {
+		h.err, h.sent = h.send(h.length()), h.length()
+	}
+	if h.sent > 0 && h.statements == 0 {
+		h.session.Emit(kind, slices.Concat(parts...))
+		return
+	}
 	size := 0
 	for _, part := range parts {
 		size += len(part)
@@ -86,11 +102,11 @@ func (h *heldReplies) addTag(body []byte) {
 }
 
 // send gives the client the replies before mark. If they could not be kept, the error will stand in for them all.
-func (h *heldReplies) send(s *session.Session, mark int64) error {
-	if h == nil || h.err != nil || mark == 0 {
+func (h *heldReplies) send(mark int64) error {
+	if h == nil || h.err != nil || mark <= h.sent {
 		return nil
 	}
-	return s.EmitFrom(h.spool.Reader(0, mark))
+	return h.session.EmitFrom(h.spool.Reader(h.sent, mark))
 }
 
 // withoutLastColumns returns a copy of a RowDescription's body, less its last n columns.

@@ -213,7 +213,7 @@ func (b *bracket) storeExecutions() error {
 		}
 		s.SendExecute(plain, "")
 		s.Client.Discard(e.size)
-		if !b.several || b.failed.Load() || b.isCancelled() {
+		if !b.several || b.failed.Load() || b.replies.full.Load() || b.isCancelled() {
 			break
 		}
 	}

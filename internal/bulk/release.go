@@ -33,14 +33,14 @@ func (b *bracket) release(outcome error) error {
 		if !b.statements[0].Returning {
 			s.SendClose(link.Route{Handler: &session.Result{}}, 'P', "") // ours could be executed again
 		}
-		if err := b.replies.send(s, b.replies.length()); err != nil {
+		if err := b.replies.send(b.replies.length()); err != nil {
 			return err
 		}
 		return b.awaitSync()
 	}
 
 	// A Query's last tag follows its commit, and is not sent if that fails.
-	if err := b.replies.send(s, b.replies.tagMark); err != nil {
+	if err := b.replies.send(b.replies.tagMark); err != nil {
 		return err
 	}
 	b.consumeQuery()
@@ -91,7 +91,7 @@ func (b *bracket) releaseFailure(f *failure) error {
 		}
 	}
 	if !f.delivered {
-		if err := b.replies.send(s, f.mark); err != nil {
+		if err := b.replies.send(f.mark); err != nil {
 			return err
 		}
 		b.sendNotice(b.verdict(0, f.report.Code()))
