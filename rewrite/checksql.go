@@ -61,6 +61,23 @@ func (p *Plan) CountSQL(key *Key, form Form, skipLocked bool) string {
 		checkMark, key.Parent.Scope(), catalog.Identifier(key.parentColumns[0].Name), compare.leftCast, compare.operator, keys, lockClause(skipLocked))
 }
 
+// RangeSQL is CountSQL for integer keys that lie close together, given as their
+// bounds and a bitmap; it is "" for any other key. One walk along the index, in
+// each partition, replaces a descent for every key. It locks the same rows.
+//
+//	… WHERE x.key BETWEEN $1 AND $2 AND get_bit($3, x.key - $1) = 1 FOR KEY SHARE OF x
+func (p *Plan) RangeSQL(key *Key, skipLocked bool) string {
+	if len(key.Columns) > 1 || !key.toParent[0].integers {
+		return ""
+	}
+	value := "x." + catalog.Identifier(key.parentColumns[0].Name) + key.toParent[0].leftCast
+	return fmt.Sprintf(rangeTemplate, checkMark, key.Parent.Scope(), value, lockClause(skipLocked))
+}
+
+// The CASE keeps get_bit within the bitmap in whatever order a plan tests the conditions.
+var rangeTemplate = catalog.Qualified(`SELECT %s @count(*) FROM (SELECT FROM %s x WHERE %[3]s >= $1::@int8 AND %[3]s <= $2::@int8
+	AND CASE WHEN %[3]s >= $1 AND %[3]s <= $2 THEN @get_bit($3::@bytea, (%[3]s OPERATOR(@-) $1)::@int4) = 1 END %[4]s) AS locked`)
+
 // MissingSQL locks the parents of one array per column, and returns the
 // positions, from 1, of the keys that have none.
 //

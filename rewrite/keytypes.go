@@ -96,6 +96,7 @@ type comparison struct {
 	operator            string
 	leftCast, rightCast string // "" or ::type
 	oneToOne            bool   // a right value can equal only one value of a unique left column
+	integers            bool   // it is the built-in equality of two integers
 	schemas             []uint32
 }
 
@@ -112,5 +113,6 @@ func resolveComparison(facts *catalog.Facts, operator catalog.Operator, left, ri
 		c.rightCast = "::" + wantRight.name
 	}
 	c.oneToOne = operator.Left == operator.Right || wantLeft.Class == Integer
+	c.integers = left.Class == Integer && right.Class == Integer && wantLeft.Class == Integer && operator.SchemaOID == catalogSchemaOID
 	return c, leftOK && rightOK
 }

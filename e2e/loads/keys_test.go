@@ -166,3 +166,26 @@ func TestDeferrableKeys(t *testing.T) {
 		}),
 	))
 }
+
+// Integer keys that lie close together are looked up as a range with a bitmap, and the rest as an array.
+func TestDenseAndSparseKeys(t *testing.T) {
+	t.Parallel()
+	const setup = `CREATE TABLE p (id bigint PRIMARY KEY); CREATE TABLE c (pid bigint REFERENCES p);
+		INSERT INTO p SELECT base + n FROM unnest('{-9223372036854775808, -10, 9223372036854775787}'::bigint[]) base,
+			generate_series(0, 20) n WHERE n <> 9`
+	var cases []Case
+	for name, keys := range map[string]struct{ good, missing string }{
+		"dense, across zero":   {"-10, -9, -7, -3, -2, 0, 1, 2, 4, 5, 7, 10", "-1"},
+		"dense, at the bottom": {"-9223372036854775808, -9223372036854775807, -9223372036854775803, -9223372036854775802, -9223372036854775801, -9223372036854775798", "-9223372036854775799"},
+		"dense, at the top":    {"9223372036854775795, 9223372036854775799, 9223372036854775800, 9223372036854775803, 9223372036854775805, 9223372036854775806, 9223372036854775807", "9223372036854775796"},
+		"sparse":               {"-9223372036854775808, 0, 9223372036854775807", "-1"},
+	} {
+		insert := func(list string) Step { return Query("INSERT INTO c SELECT unnest('{" + list + "}'::bigint[])") }
+		cases = append(cases,
+			Case{Name: name, Setup: setup, Script: insert(keys.good), Want: Accelerated},
+			Case{Name: name + ", one missing", Setup: setup, Script: insert(keys.good + ", " + keys.missing), Errors: orphan, Want: Batched})
+	}
+	cases = append(cases, Case{Name: "a parent between the keys is not locked", Setup: setup, Want: Accelerated, Script: Steps(
+		Query("BEGIN", "INSERT INTO c VALUES (1), (2), (4)"), Aside("SET lock_timeout = '5s'; DELETE FROM p WHERE id = 3"), Query("COMMIT"))})
+	CompareAll(t, cases)
+}

@@ -129,7 +129,10 @@ func (b *bracket) lookUp(c *chunk, firstTry bool) error {
 	s, key, form := b.session, b.plan.Keys[c.key], b.keys.form
 	// Postgres would not wait for the parent of a deferred key yet, so neither may we.
 	skipLocked := key.Deferrable && b.terms.HandBack
-	sql, counts := b.plan.CountSQL(key, form, skipLocked), true
+	sql, arguments, counts := b.plan.RangeSQL(key, skipLocked), c.dense, true
+	if sql == "" || arguments == nil || !firstTry {
+		sql, arguments = b.plan.CountSQL(key, form, skipLocked), c.arguments(b.plan, key.Columns, form)
+	}
 	if sql == "" || !firstTry {
 		sql, counts = b.plan.MissingSQL(key, form, skipLocked), false
 	}
@@ -149,7 +152,7 @@ func (b *bracket) lookUp(c *chunk, firstTry bool) error {
 		answer.Reply(kind, body)
 	}), checkName, sql, nil)
 	s.Send(wire.Flush, link.Route{}) // so that the phase starts when the lookup does
-	s.SendRun(answer, checkName, c.arguments(b.plan, key.Columns, form), binaryResults)
+	s.SendRun(answer, checkName, arguments, binaryResults)
 	s.SendClose(link.Route{Handler: answer}, 'S', checkName)
 	return nil
 }

@@ -13,6 +13,10 @@ import (
 const (
 	chunkKeys  = 1 << 15
 	chunkBytes = 1 << 20
+
+	// A walk over a range of integers reads rows that no key names. It beats a descent per key up
+	// to this many values per key, or more where each partition would make that descent.
+	sparseness, partitionedSparseness = 2, 8
 )
 
 // chunk is some keys of one foreign key, as one array per column, and the server's answer about them.
@@ -21,6 +25,8 @@ type chunk struct {
 	columns [][]byte // each column's length-prefixed values
 	count   int
 	bytes   int
+	// dense holds the arguments of rewrite's RangeSQL, if the keys are integers that lie close enough together.
+	dense []byte
 
 	short   bool  // a count found fewer parents than keys
 	missing []int // the positions, from 0, of keys with no parent
@@ -48,6 +54,24 @@ func (c *chunk) addInts(keys []int64, width int) {
 	}
 	c.columns[0] = elements
 	c.count += len(keys)
+}
+
+// denseArguments returns the bounds and the bitmap of sorted keys, or nil if
+// their range holds more than sparseness values for each key.
+func denseArguments(keys []int64, sparseness uint64) []byte {
+	if len(keys) == 0 {
+		return nil
+	}
+	low, high := uint64(keys[0]), uint64(keys[len(keys)-1])
+	if high-low >= sparseness*uint64(len(keys)) {
+		return nil
+	}
+	bitmap := make([]byte, (high-low)/8+1)
+	for _, key := range keys {
+		bit := uint64(key) - low
+		bitmap[bit/8] |= 1 << (bit % 8)
+	}
+	return binaryArguments(binary.BigEndian.AppendUint64(nil, low), binary.BigEndian.AppendUint64(nil, high), bitmap)
 }
 
 // eachMissing calls f with the values of each missing key.

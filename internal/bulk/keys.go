@@ -211,6 +211,11 @@ func (s *keySet) fill(c *chunk, rows int64) (err error) {
 		}
 		s.batch, err = s.ints.Next(s.batch)
 		c.addInts(s.batch, s.width)
+		if s.Parent.Partitioned() {
+			c.dense = denseArguments(s.batch, partitionedSparseness)
+		} else {
+			c.dense = denseArguments(s.batch, sparseness)
+		}
 		return err
 	}
 	for !c.full() {
