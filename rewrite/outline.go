@@ -40,8 +40,9 @@ type Outline struct {
 	name       [3]sqlscan.Token // the target's dotted name
 	nameParts  int
 	alias      sqlscan.Token
-	body       int // where the text after the target starts
-	assignment int // where a SET list starts, or 0
+	body       int    // where the text after the target starts
+	constants  [2]int // the span of a VALUES list with nothing in it to look up, or zeros
+	assignment int    // where a SET list starts, or 0
 }
 
 // Empty reports whether there was nothing but space, comments and semicolons.
@@ -104,6 +105,12 @@ func (c *cursor) isAny(words ...string) bool {
 		}
 	}
 	return false
+}
+
+// isConstant reports a literal, or punctuation that cannot call anything as a dot can.
+func (c *cursor) isConstant() bool {
+	kind := c.token.Kind
+	return kind == sqlscan.Number || kind == sqlscan.String || kind == sqlscan.Punct && c.mark() != '.' || c.is("null")
 }
 
 // clause reports whether the token is that reserved word, at the top level and not used as a label.
@@ -199,13 +206,19 @@ func (o *Outline) readInsert(c *cursor) {
 	if !c.accept("values") {
 		return
 	}
-	rows, expands := 0, false
+	rows, expands, constant, start := 0, false, true, c.token.Start
 	for more := true; more && c.mark() == '('; more = c.accept(",") {
 		rows++
 		for c.advance(); !c.done() && c.depth > 0; c.advance() {
-			expands = expands || rows == 1 && c.token.Kind == sqlscan.Ident && c.isAny("unnest", "generate_series")
+			if !c.isConstant() {
+				constant = false
+				expands = expands || rows == 1 && c.isAny("unnest", "generate_series")
+			}
 		}
 		c.accept(")")
+	}
+	if constant && rows > 0 {
+		o.constants = [2]int{start, c.previous.End}
 	}
 	if (c.done() || c.isAny("on", "returning")) && !expands {
 		o.Rows = rows

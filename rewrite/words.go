@@ -44,18 +44,29 @@ func (w *words) read(s *Statement) *Decline {
 		headEnd += c.previous.End
 	}
 
-	for c := newCursor(s.SQL[:s.End], l.Dialect.StandardStrings); c.token.Kind != sqlscan.EOF; c.advance() {
+	if s.constants[1] == 0 {
+		return w.readTokens(s.SQL[:s.End], s.TableStart(), headEnd)
+	}
+	if decline := w.readTokens(s.SQL[:s.constants[0]], s.TableStart(), headEnd); decline != nil {
+		return decline
+	}
+	return w.readTokens(s.SQL[s.constants[1]:s.End], 0, 0)
+}
+
+func (w *words) readTokens(sql []byte, headStart, headEnd int) *Decline {
+	l := w.load
+	for c := newCursor(sql, l.Dialect.StandardStrings); c.token.Kind != sqlscan.EOF; c.advance() {
 		switch c.token.Kind {
 		case sqlscan.Param:
 			l.Parameterised = true
 		case sqlscan.Operator:
-			if operator := s.SQL[c.token.Start:c.token.End]; c.is("!=") {
+			if operator := sql[c.token.Start:c.token.End]; c.is("!=") {
 				l.operators["<>"] = true
 			} else if !l.operators[string(operator)] { // looking allocates nothing; storing does
 				l.operators[string(operator)] = true
 			}
 		case sqlscan.Ident, sqlscan.QuotedIdent:
-			if decline := w.readName(&c, c.token.Start >= s.TableStart() && c.token.End <= headEnd); decline != nil {
+			if decline := w.readName(&c, c.token.Start >= headStart && c.token.End <= headEnd); decline != nil {
 				return decline
 			}
 		default:

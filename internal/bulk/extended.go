@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"pgsluice/internal/session"
-	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 )
@@ -72,7 +71,7 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 		return false, nil
 	}
 	if p.watcher == nil {
-		p.watcher = c.watcher(sqlscan.Hash(st.SQL, st.Settings.StandardStrings), st.SQL, &p.Outline)
+		p.watcher = c.watcher(st.Query, st.SQL, &p.Outline)
 	}
 	if rows == rewrite.UnknownRows && !c.mayBeLarge(p.watcher.history, &p.Outline, h.Size+len(st.SQL)) {
 		return complete, c.passExecution(first, p.watcher)

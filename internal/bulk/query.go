@@ -5,7 +5,6 @@ import (
 	"unicode/utf8"
 
 	"pgsluice/internal/session"
-	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
@@ -60,13 +59,14 @@ func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
 		c.noteSmall(sql, &first, rows)
 		return false, nil
 	}
-	watcher := c.watcher(sqlscan.Hash(sql, settings.StandardStrings), sql, &first)
+	query := s.Identify(sql)
+	watcher := c.watcher(query, sql, &first)
 	if whole && rows == rewrite.UnknownRows && !c.mayBeLarge(watcher.history, &first, h.Size) {
 		return true, s.Pass(h, watcher)
 	}
 
 	l := &load{
-		header: h, kind: kindOf(first.Verb), table: watcher.table, query: s.Identify(sql),
+		header: h, kind: kindOf(first.Verb), table: watcher.table, query: query,
 		rows: rows, history: watcher.history, text: sql, several: count > 1,
 	}
 	dialect := dialectOf(settings)

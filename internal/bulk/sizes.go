@@ -9,6 +9,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"pgsluice/internal/link"
+	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/telemetry"
 	"pgsluice/rewrite"
 )
@@ -89,7 +90,11 @@ type sizeWatcher struct {
 	kind, table string
 }
 
-func (c *connection) watcher(hash uint64, sql []byte, o *rewrite.Outline) *sizeWatcher {
+func (c *connection) watcher(query telemetry.Query, sql []byte, o *rewrite.Outline) *sizeWatcher {
+	hash := query.Hash()
+	if hash == 0 { // tracing is off
+		hash = sqlscan.Hash(sql, c.session.Settings().StandardStrings)
+	}
 	if w := c.watchers[hash]; w != nil {
 		return w
 	}
@@ -102,7 +107,7 @@ func (c *connection) watcher(hash uint64, sql []byte, o *rewrite.Outline) *sizeW
 		known = fresh
 		c.histories.Add(key, fresh)
 	}
-	w := &sizeWatcher{connection: c, history: known, query: c.session.Identify(sql), kind: kindOf(o.Verb), table: tableName(sql, o)}
+	w := &sizeWatcher{connection: c, history: known, query: query, kind: kindOf(o.Verb), table: tableName(sql, o)}
 	c.watchers[hash] = w
 	return w
 }
