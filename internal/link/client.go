@@ -86,7 +86,7 @@ func (l *Link) readUnlessInterrupted(p []byte) (int, error) {
 		if l.mode == atBoundary && l.interrupted.Swap(false) {
 			return 0, ErrInterrupted
 		}
-		n, err := client.Read(p)
+		n, err := l.clientIO.Read(p)
 		if n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}

@@ -48,8 +48,9 @@ type Link struct {
 	// Client is the stream of the client's messages.
 	Client *wire.Reader
 
-	config Config
-	epoch  time.Time // every time.Duration used as a moment counts from here
+	config             Config
+	clientIO, serverIO io.ReadWriter
+	epoch              time.Time // every time.Duration used as a moment counts from here
 
 	// Owned by the client goroutine.
 	clientSide
@@ -73,9 +74,10 @@ type Link struct {
 // New returns a Link for two sockets that have just finished logging in.
 func New(config Config) *Link {
 	l := &Link{config: config, epoch: time.Now(), relayed: make(chan struct{})}
+	l.clientIO, l.serverIO = newSocket(config.Client), newSocket(config.Server)
 	l.Client = wire.NewReader(readFunc(l.readClient), config.Budget)
 	l.server = wire.NewReader(readFunc(l.readServer), nil)
-	l.toServer = bufio.NewWriterSize(config.Server, wire.BufferSize)
+	l.toServer = bufio.NewWriterSize(l.serverIO, wire.BufferSize)
 	l.toClient = bufio.NewWriterSize(writeFunc(l.writeClient), wire.BufferSize)
 	l.queue.init(config.Blind)
 	return l

@@ -91,7 +91,7 @@ func (l *Link) readServer(p []byte) (int, error) {
 		return 0, err
 	}
 	l.record(relaying)
-	n, err := l.config.Server.Read(p)
+	n, err := l.serverIO.Read(p)
 	t.arrived = l.now()
 	return n, err
 }
@@ -126,7 +126,7 @@ func (l *Link) record(relaying time.Duration) {
 
 func (l *Link) writeClient(p []byte) (int, error) {
 	start := l.now()
-	n, err := l.config.Client.Write(p)
+	n, err := l.clientIO.Write(p)
 	if took := l.now() - start; took > slowWrite && l.queue.busy() {
 		l.clientWait.Add(int64(took))
 	}
