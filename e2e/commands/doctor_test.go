@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -40,18 +39,6 @@ func (f doctorFinding) String() string {
 	return strings.Join(slices.Compact(words), " ")
 }
 
-func doctorJSON(t *testing.T, url string, code int) (report doctorReport) {
-	t.Helper()
-	got := run(t, nil, "doctor", "--json", url)
-	got.expect(t, code)
-	decoder := json.NewDecoder(strings.NewReader(got.stdout))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&report); err != nil {
-		t.Fatalf("%v in:\n%s", err, got.stdout)
-	}
-	return report
-}
-
 func TestDoctorJudgesEachTable(t *testing.T) {
 	db := testdb.New(t, `
 		CREATE TABLE p (id int PRIMARY KEY);
@@ -64,7 +51,7 @@ func TestDoctorJudgesEachTable(t *testing.T) {
 		DO $$ BEGIN FOR n IN 1..14 LOOP CREATE INDEX ON tree (a, b); END LOOP; END $$`)
 
 	got := map[string][]string{}
-	for _, table := range doctorJSON(t, db.URL(), 1).Tables {
+	for _, table := range jsonReport[doctorReport](t, "doctor", db.URL(), 1).Tables {
 		got[table.Table] = []string{table.Copy.String(), table.Insert.String()}
 		if table.Upsert != nil {
 			got[table.Table] = append(got[table.Table], table.Upsert.String())
@@ -94,14 +81,14 @@ func TestDoctorsSQLMakesTheProxyAccelerate(t *testing.T) {
 
 	// The trigger hides the missing rights, so it takes two visits.
 	for range 2 {
-		for _, obstacle := range doctorJSON(t, url, 1).Tables[1].Copy.Obstacles {
+		for _, obstacle := range jsonReport[doctorReport](t, "doctor", url, 1).Tables[1].Copy.Obstacles {
 			if obstacle.SQL == "" || obstacle.Risk == "" {
 				t.Fatalf("no SQL or no risk in %+v", obstacle)
 			}
 			db.Exec(t, obstacle.SQL)
 		}
 	}
-	if report := doctorJSON(t, url, 0); !report.Healthy || report.Role != "patient" {
+	if report := jsonReport[doctorReport](t, "doctor", url, 0); !report.Healthy || report.Role != "patient" {
 		t.Errorf("after the fixes: %+v", report)
 	}
 

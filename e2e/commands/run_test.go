@@ -3,6 +3,7 @@ package commands
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"strings"
@@ -45,4 +46,17 @@ func (o outcome) expect(t *testing.T, code int, texts ...string) {
 			t.Errorf("the output lacks %q:\n%s%s", text, o.stdout, o.stderr)
 		}
 	}
+}
+
+// jsonReport runs a command with --json. A field that Report lacks fails the test.
+func jsonReport[Report any](t *testing.T, name, url string, code int) (report Report) {
+	t.Helper()
+	got := run(t, nil, name, "--json", url)
+	got.expect(t, code)
+	decoder := json.NewDecoder(strings.NewReader(got.stdout))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&report); err != nil {
+		t.Fatalf("%v in:\n%s", err, got.stdout)
+	}
+	return report
 }

@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -30,18 +29,6 @@ type verifyReport struct {
 		Query     string   `json:"query"`
 		Hidden    []string `json:"hidden"`
 	} `json:"constraints"`
-}
-
-func verifyJSON(t *testing.T, url string, code int) (report verifyReport) {
-	t.Helper()
-	got := run(t, nil, "verify", "--json", url)
-	got.expect(t, code)
-	decoder := json.NewDecoder(strings.NewReader(got.stdout))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&report); err != nil {
-		t.Fatalf("%v in:\n%s", err, got.stdout)
-	}
-	return report
 }
 
 const (
@@ -128,7 +115,7 @@ func TestVerifyCountsTheRowsThatPostgresRefuses(t *testing.T) {
 			if refused == 0 || refused == len(c.rows) {
 				t.Fatalf("Postgres refused %d of %d rows, so the case shows nothing", refused, len(c.rows))
 			}
-			report := verifyJSON(t, db.URL(), 1)
+			report := jsonReport[verifyReport](t, "verify", db.URL(), 1)
 			if len(report.Constraints) != 1 || report.Orphans != refused || report.Constraints[0].Orphans != refused || !report.Complete {
 				t.Fatalf("want one constraint with %d orphans, got %+v", refused, report)
 			}
@@ -182,9 +169,9 @@ func TestVerifySaysWhatIsHidden(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			db := testdb.New(t, plainTables, grants)
-			verifyJSON(t, harness.As("auditor", db.URL()), 0)
+			jsonReport[verifyReport](t, "verify", harness.As("auditor", db.URL()), 0)
 			db.Exec(t, change)
-			report := verifyJSON(t, harness.As("auditor", db.URL()), 3)
+			report := jsonReport[verifyReport](t, "verify", harness.As("auditor", db.URL()), 3)
 			if c := report.Constraints[0]; report.Complete || c.Status != "hidden" || strings.Join(c.Hidden, "; ") != want {
 				t.Errorf("got %+v, want it hidden by %q", report, want)
 			}

@@ -22,7 +22,7 @@ import (
 
 var soak = flag.Duration("soak", 0, "try fresh random cases for this long, not the fixed ones")
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { harness.MainWithQuickLogins(m) }
 
 func TestProxiedEqualsDirect(t *testing.T) {
 	const casesPerRound = 40

@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -16,7 +17,14 @@ import (
 var (
 	spareDatabases = make(chan *testdb.DB, 64)
 	renames        atomic.Int64
+	quickLogins    *sync.Once
 )
+
+// MainWithQuickLogins is Main for a package that can use testdb.QuickenLogins.
+func MainWithQuickLogins(m *testing.M) {
+	quickLogins = new(sync.Once)
+	Main(m)
+}
 
 // restingDatabases stay unused, since renaming one whose backends are still exiting takes 100 ms.
 const restingDatabases = 3
@@ -24,6 +32,9 @@ const restingDatabases = 3
 // takeDatabase returns an empty database under a name that no proxy has cached.
 func takeDatabase(t testing.TB) *testdb.DB {
 	t.Helper()
+	if quickLogins != nil {
+		quickLogins.Do(func() { testdb.QuickenLogins(t) })
+	}
 	if len(spareDatabases) > restingDatabases {
 		select {
 		case old := <-spareDatabases:

@@ -12,7 +12,7 @@ import (
 	"pgsluice/internal/pgtest/testdb"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { MainWithQuickLogins(m) }
 
 // The usual schemas. Parents 1 to 3 exist, and 9 does not.
 const (

@@ -16,7 +16,7 @@ import (
 	. "pgsluice/e2e/harness"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { MainWithQuickLogins(m) }
 
 // eager makes the proxy look at a statement from its first execution.
 var eager = []string{"--min-upserts", "1"}
