@@ -103,7 +103,7 @@ func Partitions(q Querier, oids []uint32) ([]Partition, error) {
 }
 
 func readPartitions(q Querier, members string) ([]Partition, error) {
-	rows, err := q.Query(partitionOperators.Replace(fmt.Sprintf(partitionFactsSQL, members)))
+	rows, err := q.Query(Qualified(fmt.Sprintf(partitionFactsSQL, members)))
 	if err != nil {
 		return nil, fmt.Errorf("read partitions: %w", err)
 	}
@@ -118,17 +118,6 @@ func readPartitions(q Querier, members string) ([]Partition, error) {
 	}
 	return partitions, nil
 }
-
-// partitionOperators keeps the client's search_path out of the query. Qualified
-// operators all have one precedence, hence the query's parentheses.
-var partitionOperators = strings.NewReplacer(
-	" = ", " OPERATOR(pg_catalog.=) ",
-	" <> ", " OPERATOR(pg_catalog.<>) ",
-	" < ", " OPERATOR(pg_catalog.<) ",
-	" > ", " OPERATOR(pg_catalog.>) ",
-	" & ", " OPERATOR(pg_catalog.&) ",
-	" ->> ", " OPERATOR(pg_catalog.->>) ",
-)
 
 // partitionFactsSQL yields a Partition as JSON for each OID of the subquery %s.
 // Bounds and defaults are read as stored node trees, since pg_get_expr locks the

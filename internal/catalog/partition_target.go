@@ -36,7 +36,7 @@ func ReadUpsertTarget(q Querier, name string) (target UpsertTarget, err error) {
 
 // The lock timeout is far below the default deadlock_timeout, so that in a
 // deadlock this transaction gives way before the server picks a victim.
-var upsertTargetSQL = partitionOperators.Replace(`
+var upsertTargetSQL = Qualified(`
 SELECT pg_catalog.json_build_object(
 	'OID', c.oid::pg_catalog.int8, 'Schema', n.nspname, 'Name', c.relname, 'Partitioned', c.relkind = 'p',
 	'Namesakes', (

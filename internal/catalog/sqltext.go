@@ -6,11 +6,11 @@ import (
 	"strings"
 )
 
-var spacedOperator = regexp.MustCompile(` (=|<>|<=|>=|<|>) `)
+var spacedOperator = regexp.MustCompile(` (=|<>|<=|>=|<|>|&|->>) `)
 
 // Qualified expands a SQL template so that no search_path can redirect it:
-// @name becomes pg_catalog.name, and a comparison between spaces becomes
-// OPERATOR(pg_catalog.…). Substitute names afterwards, never before.
+// @name becomes pg_catalog.name, and a common operator between spaces becomes
+// OPERATOR(pg_catalog.…), all of one precedence. Substitute names afterwards, never before.
 func Qualified(template string) string {
 	return spacedOperator.ReplaceAllString(strings.ReplaceAll(template, "@", "pg_catalog."), " OPERATOR(pg_catalog.$1) ")
 }
