@@ -169,7 +169,9 @@ func (b *bracket) reopen() {
 // table involved is locked by now, so if it still matches, it held throughout.
 func (b *bracket) sendClosing() {
 	b.tuned = false
-	sql := "SELECT " + b.facts.Exposed.SQL + ", " + plannerCalls(b.environment.Planner)
+	// Restored first: the fingerprint's plan needs a bitmap scan to stay cheap on large catalogs.
+	b.session.SendQuery(b.ownStep(nil), "SELECT "+plannerCalls(b.environment.Planner))
+	sql := "SELECT " + b.facts.Exposed.SQL
 	if timeout := b.environment.StatementTimeout; timeout > 0 {
 		sql += ", " + timeoutCall(timeout)
 	}

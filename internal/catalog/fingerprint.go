@@ -23,7 +23,10 @@ func fingerprintTemplates(lookup Lookup, s *scope) (exposed, frozen string) {
 	}{
 		{true, false, `SELECT @concat_ws(' ', oid, relname, relnamespace::@regnamespace, relkind, relam, relrowsecurity, relreplident,
 				relowner, relispartition, relhasrules, relhassubclass, @pg_table_is_visible(oid)) FROM @pg_class
-			WHERE oid = ANY({relations}) OR relname = ANY({tableNames}) AND (@pg_table_is_visible(oid) OR relnamespace = ANY({schemas}))`},
+			WHERE oid = ANY({relations})`},
+		// A target that was found is covered above: another table of its name would hide it.
+		{len(lookup.Names) > 0 || len(s.Tree) == 0, false, `SELECT @concat_ws(' ', 'named', oid) FROM @pg_class
+			WHERE relname = ANY({tableNames}) AND (@pg_table_is_visible(oid) OR relnamespace = ANY({schemas}))`},
 		{true, false, `SELECT @concat_ws(' ', attrelid, attnum, attname, atttypid, atttypmod, attcollation, attidentity, attgenerated, atthasdef)
 			FROM @pg_attribute WHERE attrelid = ANY({withColumns}) AND attnum > 0::@int2`},
 		{s.MayHaveChildren, false, `SELECT @concat_ws(' ', inhparent, inhrelid) FROM @pg_inherits WHERE inhparent = ANY({code})`},
