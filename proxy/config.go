@@ -25,7 +25,7 @@ const (
 // What a zero in Config stands for.
 const (
 	DefaultListen         = "127.0.0.1:6543"
-	DefaultMinRows        = 500 // the break-even in docs/benchmarks.md
+	DefaultMinRows        = 400 // the break-even in docs/benchmarks.md
 	DefaultMinUpserts     = upsert.DefaultMinUses
 	DefaultMemoryBudget   = 64 << 20
 	DefaultInspectLimit   = 16 << 20
