@@ -37,6 +37,13 @@ func skipsPendingChecks(direct, proxied harness.Replies) bool {
 	return slices.ContainsFunc(direct, pending) && !slices.ContainsFunc(proxied, pending)
 }
 
+// faultsAnOldOrphan: once a script has stored orphans with its keys off, an update that touches
+// one, or a COPY that reads it back, fails where Postgres overlooks it. The sides' rows then differ.
+func faultsAnOldOrphan(s step, direct, proxied harness.Replies) bool {
+	seesOldRows := strings.Contains(s.text, "UPDATE") || strings.Contains(s.text, "COPY")
+	return s.load && seesOldRows && slices.Contains(proxied.Errors(), foreignKeyViolation) && len(proxied.Tags()) <= len(direct.Tags())
+}
+
 // transcript leaves out what may differ. An error that the proxy composed has no source line.
 func transcript(s step, replies harness.Replies, composed bool) []string {
 	lines := replies.Lines()

@@ -119,6 +119,9 @@ func compare(t testing.TB, s *scenario) tally {
 			return proxied.tally
 		}
 		if d := difference(step, direct.replies[i], proxied.replies[i]); d != "" {
+			if s.keysLapse && faultsAnOldOrphan(step, direct.replies[i], proxied.replies[i]) {
+				return proxied.tally
+			}
 			t.Fatalf("replies to step %d differ %s", i, d)
 		}
 	}
