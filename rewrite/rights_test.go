@@ -1,0 +1,18 @@
+package rewrite
+
+import (
+	"strconv"
+	"testing"
+
+	"pgsluice/internal/catalog"
+)
+
+func TestALargeUnevenTreeIsNotReadBack(t *testing.T) {
+	plan := &Plan{Target: &catalog.Relation{}, Uneven: true}
+	for size, want := range map[int]int{maxReadBack: 0, maxReadBack + 1: 1} {
+		yes := []byte("t")
+		if _, declines := plan.Admit([][]byte{yes, []byte(strconv.Itoa(size)), yes, yes}, true); len(declines) != want {
+			t.Errorf("%d bytes: %v", size, declines)
+		}
+	}
+}
