@@ -113,7 +113,7 @@ func (c *Cache) load(q catalog.Querier, key Key, f *flight) (*Tree, error) {
 	if len(facts) == 0 {
 		return nil, ErrGone
 	}
-	loaded := entry{NewTree(facts), began, weigh(facts)}
+	loaded := entry{newTree(facts), began, weigh(facts)}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -67,8 +67,8 @@ func compareBounds(a, b bound, columns int) int {
 	return 0
 }
 
-// NewTree indexes the result of catalog.PartitionTree, which must not be empty.
-func NewTree(facts []catalog.Partition) *Tree {
+// newTree indexes the result of catalog.PartitionTree, which must not be empty.
+func newTree(facts []catalog.Partition) *Tree {
 	t := &Tree{facts: facts, names: make(map[string]bool, len(facts))}
 	nodes := make(map[uint32]*Node, len(facts))
 	indexParents := map[uint32]uint32{}
@@ -203,8 +203,8 @@ func (n *Node) Path() []*catalog.Partition {
 	return append(n.Up.Path(), n.Partition)
 }
 
-// IndexAncestors returns the indexes that an index of this leaf is attached to, nearest first.
-func (n *Node) IndexAncestors(index uint32) []uint32 { return n.ancestors[index] }
+// indexAncestors returns the indexes that an index of this leaf is attached to, nearest first.
+func (n *Node) indexAncestors(index uint32) []uint32 { return n.ancestors[index] }
 
 // Constraint returns this leaf's name for a unique or exclusion constraint of the root.
 func (t *Tree) Constraint(leaf *Node, name string) (string, bool) {
@@ -213,7 +213,7 @@ func (t *Tree) Constraint(leaf *Node, name string) (string, bool) {
 			continue
 		}
 		for _, index := range leaf.Indexes {
-			if slices.Contains(leaf.IndexAncestors(index.OID), top.OID) {
+			if slices.Contains(leaf.indexAncestors(index.OID), top.OID) {
 				return index.Constraint, index.Constraint != ""
 			}
 		}

@@ -28,9 +28,6 @@ func reason(code, explanation, fix string) *Reason {
 	return r
 }
 
-// Reasons returns every reason.
-func Reasons() []*Reason { return slices.Clone(reasons) }
-
 // Because returns a Decline for this reason.
 func (r *Reason) Because(detail string) *Decline { return &Decline{Reason: r, Detail: detail} }
 

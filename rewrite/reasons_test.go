@@ -13,7 +13,7 @@ var update = flag.Bool("update", false, "rewrite the tables in docs/reason-codes
 
 func TestTheManualListsEveryReason(t *testing.T) {
 	const path, firstTable = "../docs/reason-codes.md", "## Loads\n"
-	all := Reasons()
+	all := slices.Clone(reasons)
 	slices.SortFunc(all, func(a, b *Reason) int { return strings.Compare(a.Code, b.Code) })
 	const heading = "\n| Code | Meaning | Fix |\n|---|---|---|\n"
 	loads, upserts := firstTable+heading, "\n## Upserts\n"+heading

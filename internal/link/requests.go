@@ -126,9 +126,6 @@ func (l *Link) strings(values ...string) []byte {
 	return l.scratch
 }
 
-// FlushServer sends what is queued without waiting for replies.
-func (l *Link) FlushServer() error { return l.toServer.Flush() }
-
 // Wait returns once the server has answered or skipped every request, or wants
 // COPY data. All that Handlers did before then is visible to the caller.
 func (l *Link) Wait() (State, error) {

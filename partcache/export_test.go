@@ -1,0 +1,5 @@
+package partcache
+
+var NewTree = newTree
+
+func (n *Node) IndexAncestors(index uint32) []uint32 { return n.indexAncestors(index) }
