@@ -3,7 +3,7 @@ package upserts
 import (
 	"io"
 	"net/http"
-	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -16,6 +16,11 @@ func TestEveryExecutionIsTracedOnce(t *testing.T) {
 	proxy := StartProxy(t, db.Server.Addr(), "--min-upserts", "1", "--slow-statement", "1ns") // a failure shows every execution
 	c, direct := Dial(t, db.URLVia(proxy.Addr)+"&lock_timeout=200"), Dial(t, db.URL())
 
+	// After a slow login the driver sends a ping, which counts too.
+	c.MustQuery("SELECT 1")
+	Eventually(t, "the first row", func() bool { return readTotals(t, proxy).rows == 1 })
+	before := readTotals(t, proxy)
+
 	c.Run(Synced(Parse("u", counter), Bind("u", 1), Execute()), times(9, upsert(1)))
 	direct.MustQuery("BEGIN; LOCK l1")
 	c.Run(upsert(1)) // times out in the leaf's Bind
@@ -25,22 +30,25 @@ func TestEveryExecutionIsTracedOnce(t *testing.T) {
 		t.Fatalf("errors %v, or no guard failed", got)
 	}
 
-	var metrics string
-	defer func() {
-		if t.Failed() {
-			t.Log(regexp.MustCompile(`(?m)^pgsluice_(statement|connections).*(count|total) .*`).FindAllString(metrics, -1))
-		}
-	}()
-	Eventually(t, "12 executions, 11 rows and 1 error", func() bool {
-		response, err := http.Get("http://" + proxy.Admin + "/metrics")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer response.Body.Close()
-		body, _ := io.ReadAll(response.Body)
-		metrics = string(body)
-		return strings.Contains(metrics, "\npgsluice_statement_duration_seconds_count 12\n") &&
-			strings.Contains(metrics, "\npgsluice_statement_rows_total 11\n") &&
-			strings.Contains(metrics, "\npgsluice_statement_errors_total 1\n")
+	Eventually(t, "12 more executions, 11 more rows and 1 error", func() bool {
+		return readTotals(t, proxy) == totals{executions: before.executions + 12, rows: before.rows + 11, errors: 1}
 	})
+}
+
+type totals struct{ executions, rows, errors int }
+
+func readTotals(t *testing.T, proxy *Proxy) totals {
+	response, err := http.Get("http://" + proxy.Admin + "/metrics")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	metric := func(name string) int {
+		_, rest, _ := strings.Cut(string(body), "\npgsluice_statement_"+name+" ")
+		value, _, _ := strings.Cut(rest, "\n")
+		n, _ := strconv.Atoi(value)
+		return n
+	}
+	return totals{metric("duration_seconds_count"), metric("rows_total"), metric("errors_total")}
 }
