@@ -98,8 +98,13 @@ func TestVerifyCountsTheRowsThatPostgresRefuses(t *testing.T) {
 			continue
 		}
 		t.Run(c.name, func(t *testing.T) {
-			db := testdb.New(t, c.schema)
+			db := testdb.New(t)
 			conn := db.Connect(t)
+			if _, err := conn.Exec(t.Context(), c.schema); err != nil && strings.Contains(err.Error(), "ICU is not supported") {
+				t.Skip("this build of PostgreSQL has no ICU")
+			} else if err != nil {
+				t.Fatal(err)
+			}
 			refused := 0
 			for _, row := range c.rows {
 				insert := "INSERT INTO c VALUES (" + row + ")"
