@@ -9,6 +9,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/link"
+	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
@@ -187,7 +188,7 @@ func (b *bracket) sendClosing() {
 // and drops a cancel that arrives between two.
 func (b *bracket) keepDeadline() error {
 	if b.isCancelled() {
-		return b.abort(errCancelled)
+		return b.abort(session.Cancelled)
 	}
 	if b.environment.StatementTimeout == 0 {
 		return nil

@@ -1,7 +1,6 @@
 package bulk
 
 import (
-	"bytes"
 	"errors"
 	"strings"
 	"syscall"
@@ -25,8 +24,7 @@ var (
 			With(wire.FieldHint, "Nothing of the load was kept. Retry the transaction.")
 	errNotRestored = wire.NewReport("ERROR", "XX000", "pgsluice: session_replication_role could not be restored").
 			With(wire.FieldHint, "Nothing of the load was kept. SET pgsluice.mode = off to load natively.")
-	errCancelled = wire.NewReport("ERROR", "57014", "canceling statement due to user request")
-	errTimedOut  = wire.NewReport("ERROR", "57014", "canceling statement due to statement timeout")
+	errTimedOut = wire.NewReport("ERROR", "57014", "canceling statement due to statement timeout")
 )
 
 func storageError(err error) wire.Report {
@@ -51,7 +49,7 @@ func (b *bracket) fail(f *failure) {
 // suits a cancel, a timeout or a deadlock. A name or a right that the guard saw
 // and is now gone means that the rules have changed.
 func (b *bracket) failOwnStep(body []byte) {
-	report := wire.Report(bytes.Clone(body)).With(wire.FieldPosition, "")
+	report := wire.Report(body).With(wire.FieldPosition, "")
 	if code := report.Code(); b.replies != nil && (strings.HasPrefix(code, "42") || code == "3F000") {
 		report = errRulesChanged.With(wire.FieldDetail, "The proxy's check failed with SQLSTATE "+code+".")
 	}

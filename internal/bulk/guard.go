@@ -10,6 +10,7 @@ import (
 	"pgsluice/fkcache"
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/link"
+	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 )
@@ -70,7 +71,7 @@ func (b *bracket) guard(state link.State) (*rewrite.Decline, error) {
 			last.until = time.Now().Add(refusalRest)
 		}
 		if b.isCancelled() {
-			return nil, b.abort(errCancelled)
+			return nil, b.abort(session.Cancelled)
 		}
 	}
 	return decline, nil

@@ -30,7 +30,7 @@ func (c *conn) decideBefore(h wire.Header) (handled bool, err error) {
 	if err := c.decide(st); err != nil || !c.TakeCancel() {
 		return false, err
 	}
-	c.fail(cancelled)
+	c.fail(session.Cancelled)
 	if h.Type != wire.Query {
 		return false, nil // the server skips it
 	}

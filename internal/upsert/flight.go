@@ -172,7 +172,7 @@ func (c *conn) land() error {
 		c.abort(f.failure)
 	case c.TakeCancel():
 		c.tripped(st)
-		c.abort(cancelled)
+		c.abort(session.Cancelled)
 	default:
 		c.tripped(st)
 		c.Send(wire.Bind, link.Route{Handler: f.control.Handler, Traced: true, Query: st.client.Query}, f.bind)
@@ -207,8 +207,6 @@ func (c *conn) abort(report wire.Report) {
 		c.Emit(wire.ErrorResponse, report)
 	}
 }
-
-var cancelled = wire.NewReport("ERROR", "57014", "canceling statement due to user request")
 
 // fail makes the server abort and skip to the next Sync, and shows the client report as the cause.
 func (c *conn) fail(report wire.Report) {
