@@ -53,9 +53,6 @@ func (b *bracket) release(outcome error) error {
 			s.Emit(wire.CommandComplete, tag)
 		}
 		s.Emit(kind, body)
-		if kind == wire.ReadyForQuery {
-			_ = s.FlushClient() // ahead of logging the verdict; the relay's next flush reports any error
-		}
 	})})
 	return nil
 }
