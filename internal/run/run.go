@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
+	"pgsluice/internal/owner"
 	"pgsluice/proxy"
 )
 
@@ -41,7 +43,7 @@ func Run(o Options) (Exit, error) {
 	defer signal.Stop(signals)
 	line := &statusLine{terminal: os.Stderr}
 	r := &runner{Options: o, report: &report{totals: map[outcome]*total{}, afterLongLoad: line.erase}}
-	to := redirection{env: currentEnvironment(), command: o.Command, tcp: !o.Socket && canTellOwners(), start: r.startProxy}
+	to := redirection{env: currentEnvironment(), command: o.Command, tcp: !o.Socket && owner.KnownOverTCP(), start: r.startProxy}
 	defer to.removeFiles()
 
 	var err error
@@ -95,6 +97,17 @@ func (r *runner) startProxy(listen endpoint, to server) (endpoint, error) {
 	go p.Serve()
 	r.proxies = append(r.proxies, p)
 	return endpointOf(p.Addr()), nil
+}
+
+// admitOwner keeps other users out even if they know a password.
+func admitOwner(client net.Conn) error {
+	if _, isSocket := client.(*net.UnixConn); isSocket {
+		return nil // Its directory is ours alone.
+	}
+	if err := owner.Check(client); err != nil {
+		return fmt.Errorf(`this port is private to the user who started "pgsluice run", and %w`, err)
+	}
+	return nil
 }
 
 func (r *runner) stopProxies() {
