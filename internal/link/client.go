@@ -43,6 +43,7 @@ type clientSide struct {
 	bound     bool          // a Bind was
 	unsynced  bool          // any extended-protocol request was
 	bareParse bool          // nothing that the server must answer was sent since the last Parse
+	last      lastSent
 
 	drips                        int  // short reads since the look ahead began
 	patient                      bool // see Patiently

@@ -85,3 +85,15 @@ func TestAForfeitedTransactionMustHaveFailed(t *testing.T) {
 		p.wantClient(wantClient)
 	}
 }
+
+func TestAReplyOfAnImpossibleLengthEndsTheLink(t *testing.T) {
+	for kind, size := range map[byte]int{wire.CloseComplete: 1, wire.CommandComplete: 500 << 20, 0: 500 << 20} {
+		p := newPeers(t)
+		p.request("E", Route{Handler: &transcript{}})
+		_, _ = p.serverEnd.Write(wire.AppendHeader(nil, kind, size))
+		if err := <-p.relayError; !errors.Is(err, wire.ErrLength) {
+			t.Errorf("%q: got %v", kind, err)
+		}
+		p.wantClient("E")
+	}
+}

@@ -2,6 +2,7 @@ package link
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"pgsluice/internal/wire"
@@ -25,7 +26,16 @@ func (l *Link) Relay() error {
 	for {
 		h, err := l.server.Header(0)
 		if err == nil {
+			err = h.CheckReply()
+		}
+		if err == nil {
 			err = l.relayReply(&x, h)
+		}
+		if errors.Is(err, wire.ErrLength) {
+			err = fmt.Errorf("from the server: %w", err)
+			_ = l.Divert(nil) // the connection ends either way
+			l.Emit(wire.ErrorResponse, wire.NewReport("FATAL", "08P01", "pgsluice: "+err.Error()))
+			_ = l.FlushClient()
 		}
 		if err != nil {
 			return err
@@ -88,8 +98,7 @@ func isAcknowledgement(reply byte) bool {
 
 // isBulky reports whether a message can be of any size and never changes the connection's state.
 func isBulky(reply byte) bool {
-	const functionCallResponse = 'V'
-	return reply == wire.DataRow || reply == wire.CopyData || reply == wire.NoticeResponse || reply == functionCallResponse
+	return reply == wire.DataRow || reply == wire.CopyData || reply == wire.NoticeResponse || reply == wire.FunctionCallResponse
 }
 
 // isUnsolicited reports whether a message is for the client whatever was asked.

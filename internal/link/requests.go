@@ -60,6 +60,7 @@ func (l *Link) Forward(h wire.Header, route Route) error {
 	if l.refuses(h.Type, true) {
 		return ErrCheckOwed
 	}
+	l.fenceFor(h.Type, route)
 	l.expect(h.Type, route)
 	if l.screen != nil {
 		return l.streamScreened(h)
@@ -87,6 +88,9 @@ func (l *Link) Skip(h wire.Header) error { return l.Client.Stream(h.Size, io.Dis
 func (l *Link) Send(kind byte, route Route, parts ...[]byte) {
 	if l.refuses(kind, false) {
 		return
+	}
+	if closesPortal := kind == wire.Close && len(parts) > 0 && parts[0][0] == 'P'; !closesPortal {
+		l.fenceFor(kind, route)
 	}
 	l.expect(kind, route)
 	size := 0
@@ -154,7 +158,7 @@ func (l *Link) Wait() (State, error) {
 	}
 	if l.bareParse && l.queue.busy() {
 		// A pooler may keep its own answer to a Parse until the server next speaks.
-		l.SendClose(Route{Handler: HandlerFunc(func(byte, []byte) {})}, 'P', "pgsluice_none")
+		l.SendClose(Route{Handler: HandlerFunc(func(byte, []byte) {})}, 'P', fencePortal)
 		l.bareParse = false
 	}
 	if l.unflushed && l.queue.busy() {
@@ -204,6 +208,7 @@ func (l *Link) AwaitsReady() bool { return l.queue.awaitsReady() }
 
 // expect notes a message that is about to be written to the server.
 func (l *Link) expect(kind byte, route Route) {
+	l.last = lastSent{kind, route.Handler != nil || l.last.own && (kind == wire.Flush || kind == wire.CopyData || kind == wire.CopyDone)}
 	if kind != wire.Close && kind != wire.Flush {
 		l.bareParse = kind == wire.Parse
 	}

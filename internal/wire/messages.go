@@ -32,6 +32,7 @@ const (
 	DataRow              = 'D'
 	EmptyQueryResponse   = 'I'
 	ErrorResponse        = 'E'
+	FunctionCallResponse = 'V'
 	NoData               = 'n'
 	NoticeResponse       = 'N'
 	NotificationResponse = 'A'

@@ -18,6 +18,9 @@ const (
 	// maxLength is the largest length word that PostgreSQL accepts.
 	maxLength = 1<<30 - 2
 
+	// maxShortReply is libpq's limit for the replies that carry no data of the user's.
+	maxShortReply = 30000
+
 	// BufferSize is what a Reader starts with, and all that streaming needs.
 	BufferSize = 16 << 10
 
@@ -56,12 +59,28 @@ type Header struct {
 	Size int
 }
 
+// CheckReply refuses a length that a server's message of this type never has. As in
+// libpq, that is taken to mean that the stream is out of step.
+func (h Header) CheckReply() error {
+	limit := maxShortReply
+	switch h.Type {
+	case DataRow, CopyData, FunctionCallResponse, ErrorResponse, NoticeResponse, NotificationResponse, RowDescription, ParameterDescription, ParameterStatus:
+		return nil
+	case ParseComplete, BindComplete, CloseComplete, NoData, EmptyQueryResponse, PortalSuspended:
+		limit = HeaderSize
+	}
+	if h.Size > limit {
+		return fmt.Errorf("%w %d for type %q", ErrLength, h.Size-1, h.Type)
+	}
+	return nil
+}
+
 // Reader looks ahead in a stream of messages and consumes it separately.
 // Offsets count from the first unconsumed byte. A returned slice lives until
 // the next call that may read, after which it may show another Reader's bytes.
 type Reader struct {
 	source     io.Reader
-	budget     Budget // nil means no limit beyond the protocol's
+	budget     Budget // may be nil
 	buffer     []byte // own, *borrowed, or one that is reserved
 	own        []byte
 	borrowed   *[]byte
@@ -142,6 +161,12 @@ func (r *Reader) Stream(n int, w io.Writer) error {
 func (r *Reader) Close() { r.release(0) }
 
 func (r *Reader) fill(want int) error {
+	// With no Budget to answer for a length word, memory follows the bytes that have come.
+	for r.budget == nil && want > max(pooledSize, 2*r.Buffered()) {
+		if err := r.fill(max(pooledSize, 2*r.Buffered())); err != nil {
+			return err
+		}
+	}
 	switch {
 	case want > len(r.buffer):
 		if err := r.grow(want); err != nil {

@@ -143,3 +143,12 @@ func TestAReaderWaitsWithItsOwnBufferOnly(t *testing.T) {
 		}
 	}
 }
+
+func TestMemoryFollowsTheBytesAndNotTheLengthWord(t *testing.T) {
+	const sent = 3 << 20
+	r := NewReader(bytes.NewReader(append(AppendHeader(nil, DataRow, 500<<20), make([]byte, sent)...)), nil)
+	h, _ := r.Header(0)
+	if _, err := r.Body(0, h); !errors.Is(err, io.EOF) || len(r.buffer) > 3*sent {
+		t.Errorf("got %v, with a buffer of %d bytes", err, len(r.buffer))
+	}
+}
