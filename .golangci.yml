@@ -55,6 +55,10 @@ linters:
                   "!**/internal/demo/**", "!**/internal/doctor/**", "!**/internal/verify/**"]
           deny:
             - { pkg: pgsluice/internal/engine, desc: the engine is driven by internal/bulk }
+        below-plan:
+          files: ["!$test", "**/rewrite/*/**"]
+          deny:
+            - { pkg: pgsluice/rewrite$, desc: the Plan is built from the packages under it }
         # An allowlist of packages that obey it too, so nothing reaches the relay indirectly.
         relay:
           files: ["!$test", "**/internal/link/**", "**/internal/observe/**", "**/internal/wire/**"]

@@ -6,7 +6,7 @@ TESTFLAGS ?=
 PACKAGES ?= ./...
 GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0)
 
-.PHONY: build demo test test-all test-stacks test-tools lint api bench
+.PHONY: build demo test test-all test-stacks test-tools lint bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/pgsluice ./cmd/pgsluice
@@ -36,9 +36,6 @@ test-tools:
 lint:
 	go vet ./...
 	$(GOLANGCI_LINT) run
-
-api:
-	@sh .ci/api
 
 # make bench BENCHFLAGS='--suites loads --rounds 5'
 bench:

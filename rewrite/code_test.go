@@ -6,6 +6,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/pgtest/testdb"
+	"pgsluice/rewrite/statement"
 )
 
 // planner returns the plan and facts of a statement as the database now stands.
@@ -13,8 +14,8 @@ func planner(t *testing.T, db *testdb.DB) func(sql string) (*Plan, *catalog.Fact
 	querier := catalog.OnConn(context.Background(), db.Connect(t).PgConn())
 	return func(sql string) (*Plan, *catalog.Facts) {
 		t.Helper()
-		statement := Statement{SQL: []byte(sql), Outline: NextOutline([]byte(sql), true)}
-		load, decline := ReadLoad([]Statement{statement}, nil, Dialect{Major: db.Server.Major, StandardStrings: true, ClientEncoding: "UTF8", ServerEncoding: "UTF8"})
+		s := statement.Statement{SQL: []byte(sql), Outline: statement.NextOutline([]byte(sql), true)}
+		load, decline := statement.ReadLoad([]statement.Statement{s}, nil, statement.Dialect{Major: db.Server.Major, StandardStrings: true, ClientEncoding: "UTF8", ServerEncoding: "UTF8"})
 		if decline != nil {
 			t.Fatalf("%s: %s", sql, decline.Sentence())
 		}
@@ -22,7 +23,7 @@ func planner(t *testing.T, db *testdb.DB) func(sql string) (*Plan, *catalog.Fact
 		if err != nil {
 			t.Fatal(err)
 		}
-		plan, decline := load.Plan(facts)
+		plan, decline := NewPlan(load, facts)
 		if decline != nil {
 			t.Fatalf("%s: %s", sql, decline.Sentence())
 		}

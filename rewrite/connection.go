@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // SwitchSQL installs the function that stands in for GRANT SET on 12 to 14. A
@@ -14,48 +16,61 @@ CREATE FUNCTION pgsluice.set_replication_role(text) RETURNS text LANGUAGE sql SE
 REVOKE ALL ON FUNCTION pgsluice.set_replication_role(text) FROM PUBLIC;`
 
 // AdmitVersion declines a major whose triggers and catalogs the rules were not written for.
-func AdmitVersion(major int) *Decline {
+func AdmitVersion(major int) *reason.Decline {
 	if major < 12 || major > 19 {
-		return serverVersion.Because(fmt.Sprint("it is ", major))
+		return reason.ServerVersion.Because(fmt.Sprint("it is ", major))
 	}
 	return nil
 }
 
-func closedCatalog(e catalog.Environment) *Decline {
+func closedCatalog(e catalog.Environment) *reason.Decline {
 	switch {
 	case e.UnreadableCatalog != "":
-		return &Decline{
-			Detail: e.UnreadableCatalog, SQL: "GRANT SELECT ON " + e.UnreadableCatalog + " TO " + grantee + ";",
+		return &reason.Decline{
+			Detail: e.UnreadableCatalog, SQL: "GRANT SELECT ON " + e.UnreadableCatalog + " TO " + reason.Grantee + ";",
 			Risk: "The role can read that catalog, as every role can by default.",
 		}
 	case e.RevokedFunction != "":
-		return &Decline{
-			Detail: e.RevokedFunction, SQL: "GRANT EXECUTE ON FUNCTION " + e.RevokedFunction + " TO " + grantee + ";",
+		return &reason.Decline{
+			Detail: e.RevokedFunction, SQL: "GRANT EXECUTE ON FUNCTION " + e.RevokedFunction + " TO " + reason.Grantee + ";",
 			Risk: "The role can call that function, as every role can by default.",
 		}
 	}
 	return nil
 }
 
-func cannotSwitch(e catalog.Environment) *Decline {
+func cannotSwitch(e catalog.Environment) *reason.Decline {
 	if !e.NeedsSet() || e.MayUseSet {
 		return nil
 	}
-	finding := &Decline{
-		SQL:  "GRANT SET ON PARAMETER session_replication_role TO " + grantee + ";",
+	finding := &reason.Decline{
+		SQL:  "GRANT SET ON PARAMETER session_replication_role TO " + reason.Grantee + ";",
 		Risk: "The role can then skip triggers and foreign-key checks on its own, in every table that it can write.",
 	}
 	if e.Major < 15 {
-		finding.SQL = SwitchSQL + "\nGRANT USAGE ON SCHEMA pgsluice TO " + grantee +
-			";\nGRANT EXECUTE ON FUNCTION pgsluice.set_replication_role(text) TO " + grantee + ";"
+		finding.SQL = SwitchSQL + "\nGRANT USAGE ON SCHEMA pgsluice TO " + reason.Grantee +
+			";\nGRANT EXECUTE ON FUNCTION pgsluice.set_replication_role(text) TO " + reason.Grantee + ";"
 	}
 	return finding
 }
 
 // AdmitSize declines a load whose hidden RETURNING might be too much for the server.
-func (l *Load) AdmitSize(e catalog.Environment) *Decline {
-	if l.Verb != Copy && l.unbounded && e.LimitsTempFiles {
-		return tempFileLimit.Because("")
+func AdmitSize(l *statement.Load, e catalog.Environment) *reason.Decline {
+	if l.Verb != statement.Copy && l.Unbounded && e.LimitsTempFiles {
+		return reason.TempFileLimit.Because("")
 	}
 	return nil
+}
+
+// SwitchCall returns the expression that sets session_replication_role for the rest of the transaction.
+func SwitchCall(e catalog.Environment, value string) string {
+	if e.MaySetRole {
+		return SetCall("session_replication_role", value)
+	}
+	return "pgsluice.set_replication_role(" + catalog.Literal(value) + "::pg_catalog.text)"
+}
+
+// SetCall returns the expression that changes a setting for the rest of the transaction.
+func SetCall(name, value string) string {
+	return "pg_catalog.set_config('" + name + "', " + catalog.Literal(value) + ", true)"
 }

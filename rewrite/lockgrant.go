@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/checksql"
 )
 
 // Only a column's name hints at what changing it could do.
@@ -17,12 +18,12 @@ var (
 
 // lockRight is the right to lock a parent's rows, which UPDATE on any one
 // column gives. It suggests the column that looks least harmful to change.
-func (p *Plan) lockRight(key *Key) right {
+func lockRight(p *Plan, key *checksql.Key) right {
 	const generated, incidental, plain, weighty, referenced = 0, 1, 2, 3, 4
 	parent := key.Parent
 	harm := func(c *catalog.Column) int {
 		switch name := strings.ToLower(c.Name); {
-		case slices.ContainsFunc(p.Keys, func(k *Key) bool { return slices.Contains(k.parentColumns, c) }):
+		case slices.ContainsFunc(p.Keys, func(k *checksql.Key) bool { return slices.Contains(k.ParentColumns, c) }):
 			return referenced
 		case c.Generated:
 			return generated
@@ -33,7 +34,7 @@ func (p *Plan) lockRight(key *Key) right {
 		}
 		return plain
 	}
-	chosen, least := key.parentColumns[0], referenced
+	chosen, least := key.ParentColumns[0], referenced
 	for i := range p.facts.Columns {
 		if c := &p.facts.Columns[i]; c.Relation == parent.OID && harm(c) < least {
 			chosen, least = c, harm(c)

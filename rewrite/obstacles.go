@@ -4,10 +4,12 @@ import (
 	"slices"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // EnvironmentObstacles is AdmitEnvironment without stopping at the first.
-func EnvironmentObstacles(e catalog.Environment) (all []*Decline) {
+func EnvironmentObstacles(e catalog.Environment) (all []*reason.Decline) {
 	for _, r := range rules {
 		if r.connection == nil {
 			continue
@@ -19,13 +21,13 @@ func EnvironmentObstacles(e catalog.Environment) (all []*Decline) {
 	return all
 }
 
-// Obstacles is Plan without stopping at the first; some may be repeated. The Plan
+// Obstacles is NewPlan without stopping at the first; some may be repeated. The Plan
 // is good for Admit alone, and is nil if no right could make a difference.
-func (l *Load) Obstacles(facts *catalog.Facts) (_ *Plan, all []*Decline) {
+func Obstacles(l *statement.Load, facts *catalog.Facts) (_ *Plan, all []*reason.Decline) {
 	if facts.Target == nil {
-		return nil, []*Decline{unknownTable.Because("")}
+		return nil, []*reason.Decline{reason.UnknownTable.Because("")}
 	}
-	p := l.draft(facts)
+	p := draft(l, facts)
 	for _, r := range rules {
 		if r.tables == nil {
 			continue
@@ -37,10 +39,10 @@ func (l *Load) Obstacles(facts *catalog.Facts) (_ *Plan, all []*Decline) {
 		if finding = r.decline(finding); finding.NothingToGain() && len(all) > 0 {
 			return nil, all
 		}
-		if all = append(all, finding); finding.NothingToGain() || finding.Reason == extensionTable {
+		if all = append(all, finding); finding.NothingToGain() || finding.Reason == reason.ExtensionTable {
 			return nil, all
 		}
-		for _, narrower := range p.oneCulpritEach() {
+		for _, narrower := range oneCulpritEach(p) {
 			if finding := r.tables(narrower); finding != nil {
 				all = append(all, r.decline(finding))
 			}
@@ -51,7 +53,7 @@ func (l *Load) Obstacles(facts *catalog.Facts) (_ *Plan, all []*Decline) {
 
 // oneCulpritEach returns a copy of the Plan for each trigger, odd key and stored
 // expression, without the others of its kind. A rule names only the first that it meets.
-func (p *Plan) oneCulpritEach() (plans []*Plan) {
+func oneCulpritEach(p *Plan) (plans []*Plan) {
 	narrow := func(change func(*Plan)) {
 		narrower := *p
 		change(&narrower)

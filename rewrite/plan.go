@@ -1,21 +1,27 @@
+// Package rewrite decides whether a statement can be accelerated, and how. It
+// is pure: a statement and table facts go in; a plan or a reason to decline comes out.
 package rewrite
 
 import (
 	"slices"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/checksql"
+	"pgsluice/rewrite/reach"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // Plan is how to check a load's keys, provided that Admit agrees at the time.
 type Plan struct {
 	Target  *catalog.Relation
-	Columns []KeyColumn
-	Keys    []*Key
-	Copy    *CopyPlan // nil unless the load is a COPY
+	Columns []checksql.Column
+	Keys    []*checksql.Key
+	Copy    *statement.CopyPlan // nil unless the load is a COPY
 	// Uneven reports that some partitions lack some keys.
 	Uneven bool
 
-	load     *Load
+	load     *statement.Load
 	facts    *catalog.Facts
 	triggers triggers
 	// unchecked names the keys that are left out of Keys, because the proxy cannot check them.
@@ -25,26 +31,48 @@ type Plan struct {
 }
 
 // draft works out what a load would involve. It judges nothing: the rules read the result.
-func (l *Load) draft(facts *catalog.Facts) *Plan {
+func draft(l *statement.Load, facts *catalog.Facts) *Plan {
 	p := &Plan{Target: facts.Target, load: l, facts: facts}
 	constraints := map[uint32]*catalog.ForeignKey{}
 	for i := range facts.ForeignKeys {
 		constraints[facts.ForeignKeys[i].OID] = &facts.ForeignKeys[i]
 	}
-	p.triggers = l.sortTriggers(facts, constraints)
+	p.triggers = sortTriggers(l, facts, constraints)
 	event := onInsert
-	if l.Verb == Update {
+	if l.Verb == statement.Update {
 		event = onUpdate
 	}
-	p.readKeys(p.triggers.checks[event], constraints)
+	set := checksql.ReadKeys(facts, l.Dialect.Major, p.triggers.checks[event], constraints)
+	p.Keys, p.Columns, p.unchecked = set.Keys, set.Columns, set.Unchecked
 	leaves := len(slices.DeleteFunc(p.tree(), (*catalog.Relation).Partitioned))
-	p.Uneven = slices.ContainsFunc(p.Keys, func(key *Key) bool { return len(key.Leaves) < leaves })
-	if l.Verb == Copy {
-		p.Copy = l.planCopy(facts, p.Columns)
+	p.Uneven = slices.ContainsFunc(p.Keys, func(key *checksql.Key) bool { return len(key.Leaves) < leaves })
+	if l.Verb == statement.Copy {
+		var names []string
+		for _, column := range p.Columns {
+			names = append(names, column.Name)
+		}
+		p.Copy = l.PlanCopy(facts, names)
 	}
-	p.handBackColumn = p.findHandBackColumn()
+	p.handBackColumn = findHandBackColumn(p)
 	return p
 }
+
+// Rows returns the SQL that finds the load's rows again.
+func (p *Plan) Rows() checksql.Rows {
+	return checksql.Rows{Target: p.Target, Columns: p.Columns, Keys: p.Keys, Uneven: p.Uneven, HandBackColumn: p.handBackColumn}
+}
+
+// Returning returns the load's hidden RETURNING.
+func (p *Plan) Returning() checksql.Returning {
+	return checksql.Returning{Rows: p.Rows(), Load: p.load, Facts: p.facts}
+}
+
+func (p *Plan) code() reach.Code {
+	return reach.Code{Load: p.load, Facts: p.facts, Triggers: p.triggers.firing}
+}
+
+// RunsQueries reports whether some function or trigger that the load can reach may read a table.
+func (p *Plan) RunsQueries() bool { return p.code().RunsQueries() }
 
 // Leaf returns a table of the target's tree, or nil.
 func (p *Plan) Leaf(oid uint32) *catalog.Relation { return p.facts.Relation(oid) }
@@ -57,15 +85,10 @@ func (p *Plan) tree() []*catalog.Relation {
 	return tables
 }
 
-// isGenerated looks at the whole tree: before 16 a partition could generate a column that its parent did not.
-func isGenerated(facts *catalog.Facts, column string) bool {
-	return slices.ContainsFunc(facts.Expressions, func(e catalog.Expression) bool { return e.Kind == "generated column" && e.Name == column })
-}
-
 // findHandBackColumn returns a column such that assigning it to itself makes
 // Postgres run a row's key checks and nothing else.
-func (p *Plan) findHandBackColumn() *catalog.Column {
-	if p.triggers.otherUpdate != nil || !p.triggers.symmetric() || p.recheckMayRaise() {
+func findHandBackColumn(p *Plan) *catalog.Column {
+	if p.triggers.otherUpdate != nil || !p.triggers.symmetric() || p.code().RecheckMayRaise() {
 		return nil
 	}
 	if p.facts.Publishes {
@@ -77,7 +100,7 @@ func (p *Plan) findHandBackColumn() *catalog.Column {
 		}
 	}
 	for _, key := range p.Columns {
-		if column := p.facts.Column(p.Target.OID, key.Name); !isGenerated(p.facts, key.Name) && !column.AlwaysIdentity {
+		if column := p.facts.Column(p.Target.OID, key.Name); !p.facts.Generated(key.Name) && !column.AlwaysIdentity {
 			return column
 		}
 	}
@@ -86,10 +109,10 @@ func (p *Plan) findHandBackColumn() *catalog.Column {
 
 // Shareable reports whether several statements may be checked as one. They may
 // not if a later one could supply a parent that an earlier one lacked.
-func (p *Plan) Shareable() *Decline {
+func (p *Plan) Shareable() *reason.Decline {
 	for _, key := range p.Keys {
 		if slices.Contains(p.facts.Tree, key.Parent.OID) || slices.Contains(p.facts.Ancestors, key.Parent.OID) {
-			return pipelineOrder.Because(key.Name + " references the table itself")
+			return reason.PipelineOrder.Because(key.Name + " references the table itself")
 		}
 	}
 	return p.load.Shareable()

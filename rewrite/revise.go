@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/checksql"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // Relookup is the Lookup for reading the Plan's facts again, whatever its target is called by then.
@@ -26,8 +29,8 @@ func (p *Plan) Revise(facts *catalog.Facts, written map[uint32]bool) *Plan {
 			return nil // the target's name has come to mean this one
 		}
 	}
-	next := p.load.draft(facts.Within(written))
-	if next.firstObstacle(noForeignKeys) != nil {
+	next := draft(p.load, facts.Within(written))
+	if firstObstacle(next, reason.NoForeignKeys) != nil {
 		return nil
 	}
 	for _, key := range next.Keys {
@@ -50,10 +53,10 @@ func (p *Plan) ReviseStored(facts *catalog.Facts, written map[uint32]bool) *Plan
 	if facts.Target == nil {
 		return p.renamedAs(&Plan{Target: p.Target, facts: p.facts})
 	}
-	next := p.load.draft(facts.Within(written))
+	next := draft(p.load, facts.Within(written))
 	for _, key := range next.Keys {
 		// ALTER CONSTRAINT does not change what is owed already.
-		if i := slices.IndexFunc(p.Keys, key.sharesConstraint); i >= 0 {
+		if i := slices.IndexFunc(p.Keys, key.SharesConstraint); i >= 0 {
 			key.Deferrable, key.Deferred = p.Keys[i].Deferrable, p.Keys[i].Deferred
 		}
 	}
@@ -66,37 +69,25 @@ func (p *Plan) ReviseStored(facts *catalog.Facts, written map[uint32]bool) *Plan
 		}
 		lost := func(fk catalog.ForeignKey) bool {
 			_, followed := revised.Keys[i].Leaves[fk.Child]
-			return !followed && written[fk.Child] && slices.Contains(key.constraints, fk.OID)
+			return !followed && written[fk.Child] && slices.Contains(key.Constraints, fk.OID)
 		}
 		if slices.ContainsFunc(facts.ForeignKeys, lost) {
 			return nil
 		}
 	}
-	if next.managedTable() != nil {
+	if managedTable(next) != nil {
 		return nil
 	}
 	return revised
 }
 
-func (k *Key) sharesConstraint(other *Key) bool {
-	return slices.ContainsFunc(k.constraints, func(oid uint32) bool { return slices.Contains(other.constraints, oid) })
-}
-
-// Gone reports that a revised Plan has no rows under this key.
-func (k *Key) Gone() bool { return len(k.Leaves) == 0 }
-
 // Definition is equal for two Plans' keys if the same values satisfy both, whatever anything is called.
-func (p *Plan) Definition(key *Key) string {
-	parts := []any{p.Target.OID, key.Parent.OID, key.MatchFull, key.Deferrable, key.Deferred}
-	for i, column := range key.Columns {
-		c := p.Columns[column]
-		parts = append(parts, c.number, c.oid, c.modifier, key.parentColumns[i].Number)
-	}
-	return fmt.Sprint(parts...)
+func (p *Plan) Definition(key *checksql.Key) string {
+	return fmt.Sprint(p.Target.OID, " ", key.Definition())
 }
 
-func (p *Plan) counterpart(other *Plan, key *Key) int {
-	return slices.IndexFunc(p.Keys, func(own *Key) bool { return p.Definition(own) == other.Definition(key) })
+func (p *Plan) counterpart(other *Plan, key *checksql.Key) int {
+	return slices.IndexFunc(p.Keys, func(own *checksql.Key) bool { return p.Definition(own) == other.Definition(key) })
 }
 
 // renamedAs returns p under the names, and with the leaves, of a newer draft.
@@ -122,12 +113,12 @@ func (p *Plan) renamedAs(next *Plan) *Plan {
 }
 
 // Only returns a Plan for checking some of p's keys, long after its load. They keep their order.
-func (p *Plan) Only(keep func(*Key) bool) *Plan {
+func (p *Plan) Only(keep func(*checksql.Key) bool) *Plan {
 	only := *p
 	only.Copy, only.Keys, only.Columns = nil, nil, nil
-	only.load = &Load{Verb: Insert, Dialect: p.load.Dialect, Lookup: catalog.Lookup{Major: p.load.Lookup.Major, Table: p.Target.Name}}
-	if p.load.Verb == Update {
-		only.load.Verb = Update
+	only.load = &statement.Load{Verb: statement.Insert, Dialect: p.load.Dialect, Lookup: catalog.Lookup{Major: p.load.Lookup.Major, Table: p.Target.Name}}
+	if p.load.Verb == statement.Update {
+		only.load.Verb = statement.Update
 	}
 	for _, key := range p.Keys {
 		if !keep(key) {

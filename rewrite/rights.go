@@ -7,13 +7,10 @@ import (
 	"strings"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/checksql"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
-
-// grantee stands for the role in a Decline's SQL. No name can contain it.
-const grantee = "\x00"
-
-// SQLFor returns the statement that removes the cause for a role, given as a quoted name.
-func (d *Decline) SQLFor(role string) string { return strings.ReplaceAll(d.SQL, grantee, role) }
 
 // maxReadBack is the largest table, in bytes, that is scanned for the rows of every COPY into it.
 const maxReadBack = 256 << 20
@@ -21,49 +18,45 @@ const maxReadBack = 256 << 20
 // right is a condition on the role or its transaction, and what to say if it fails.
 type right struct {
 	test    string
-	lacking Decline
+	lacking reason.Decline
 }
 
 func granted(test, what, risk string) right {
-	return right{test, Decline{Detail: "needs " + what, SQL: "GRANT " + what + " TO " + grantee + ";", Risk: risk}}
+	return right{test, reason.Decline{Detail: "needs " + what, SQL: "GRANT " + what + " TO " + reason.Grantee + ";", Risk: risk}}
 }
 
-func (p *Plan) childRights() []right {
+func childRights(p *Plan) []right {
 	return []right{granted(fmt.Sprintf("pg_catalog.has_table_privilege(%d::pg_catalog.oid, 'SELECT')", p.Target.OID),
 		"SELECT ON "+p.Target.SQL(), "The role can read the table.")}
 }
 
-func (p *Plan) settledKeys() []right {
-	if p.Copy == nil || !slices.ContainsFunc(p.Keys, func(key *Key) bool { return !key.validated }) {
+func settledKeys(p *Plan) []right {
+	if p.Copy == nil || !slices.ContainsFunc(p.Keys, func(key *checksql.Key) bool { return !key.Validated }) {
 		return nil
 	}
 	return []right{{test: fmt.Sprintf(noFreshKeySQL, catalog.OIDArray(p.facts.Tree))}}
 }
 
-func (p *Plan) parentRights() (rights []right) {
-	schemas := []uint32{0, catalogSchemaOID}
+func parentRights(p *Plan) (rights []right) {
+	schemas := []uint32{0, catalog.SystemSchemaOID}
 	for _, key := range p.Keys {
 		parent := key.Parent
-		for _, column := range key.parentColumns {
+		for _, column := range key.ParentColumns {
 			rights = append(rights, granted(
 				fmt.Sprintf("pg_catalog.has_column_privilege(%d::pg_catalog.oid, %d::pg_catalog.int2, 'SELECT')", parent.OID, column.Number),
 				"SELECT ("+catalog.Identifier(column.Name)+") ON "+parent.SQL(), "The role can read that column."))
 		}
-		rights = append(rights, p.lockRight(key))
+		rights = append(rights, lockRight(p, key))
 		// Postgres runs its own check as the parent's owner, and fails if that role has given up its rights.
 		rights = append(rights, right{
 			fmt.Sprintf(ownerMayLockSQL, parent.Owner, parent.OID, parent.SchemaOID),
-			*ownerCannotLock.Because(parent.String()),
+			*reason.OwnerCannotLock.Because(parent.String()),
 		})
-		needed := []uint32{p.Target.SchemaOID, parent.SchemaOID}
-		for _, c := range slices.Concat(key.toParent, key.toItself) {
-			needed = append(needed, c.schemas...)
-		}
-		for _, schema := range needed {
+		for _, schema := range append([]uint32{p.Target.SchemaOID, parent.SchemaOID}, key.Schemas()...) {
 			if !slices.Contains(schemas, schema) {
 				schemas = append(schemas, schema)
 				rights = append(rights, granted(fmt.Sprintf("pg_catalog.has_schema_privilege(%d::pg_catalog.oid, 'USAGE')", schema),
-					"USAGE ON SCHEMA "+catalog.Identifier(p.schemaName(schema)), "The role can name objects in the schema."))
+					"USAGE ON SCHEMA "+catalog.Identifier(schemaName(p.facts, schema)), "The role can name objects in the schema."))
 			}
 		}
 	}
@@ -76,15 +69,13 @@ var ownerMayLockSQL = catalog.Qualified(`@has_table_privilege(%[1]d::@oid, %[2]d
 var noFreshKeySQL = catalog.Qualified(`NOT EXISTS (SELECT FROM @pg_constraint
 	WHERE conrelid = ANY(%s) AND contype = 'f' AND NOT convalidated AND @age(xmin) <= 0)`)
 
-const catalogSchemaOID = 11
-
-func (p *Plan) schemaName(oid uint32) string {
-	for _, r := range p.facts.Relations {
+func schemaName(facts *catalog.Facts, oid uint32) string {
+	for _, r := range facts.Relations {
 		if r.SchemaOID == oid {
 			return r.Schema
 		}
 	}
-	for _, t := range p.facts.Types {
+	for _, t := range facts.Types {
 		if t.SchemaOID == oid {
 			return t.Schema
 		}
@@ -102,14 +93,14 @@ func (p *Plan) AdmitColumns() string {
 	switch {
 	case p.Copy != nil && p.Uneven:
 		size = fmt.Sprintf("(SELECT pg_catalog.sum(pg_catalog.pg_relation_size(relid)) FROM pg_catalog.pg_partition_tree(%d))", p.Target.OID)
-	case p.Copy != nil, p.load.Verb == Insert && !p.Target.Partitioned(): // its rows may go as a COPY
+	case p.Copy != nil, p.load.Verb == statement.Insert && !p.Target.Partitioned(): // its rows may go as a COPY
 		size = fmt.Sprintf("pg_catalog.pg_relation_size(%d)", p.Target.OID)
 	}
 	columns := []string{mayHandBack, size, "true"}
 	if p.deferrableKey() != nil {
 		columns[2] = fmt.Sprintf(actionsFireSQL, catalog.OIDArray(slices.Concat(p.facts.Tree, p.facts.Ancestors)))
 	}
-	for _, r := range p.neededRights() {
+	for _, r := range neededRights(p) {
 		columns = append(columns, r.test)
 	}
 	return strings.Join(columns, ", ")
@@ -126,16 +117,16 @@ type Terms struct {
 // Admit applies the rules that depend on the role's rights, and returns every
 // one that fails. wholeTransaction says that the load is a transaction by
 // itself, so no parent can follow it.
-func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, declines []*Decline) {
+func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, declines []*reason.Decline) {
 	terms.HandBack = string(values[0]) == "t"
 	terms.Size, _ = strconv.ParseInt(string(values[1]), 10, 64)
-	for i, r := range p.neededRights() {
+	for i, r := range neededRights(p) {
 		if string(values[3+i]) != "t" {
 			declines = append(declines, &r.lacking)
 		}
 	}
 	if p.Uneven && terms.Size > maxReadBack {
-		declines = append(declines, unevenPartitions.Because(""))
+		declines = append(declines, reason.UnevenPartitions.Because(""))
 	}
 	if p.deferrableKey() != nil && !wholeTransaction {
 		if decline := p.admitDeferring(terms, string(values[2]) == "t"); decline != nil {
@@ -143,4 +134,15 @@ func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, decli
 		}
 	}
 	return terms, declines
+}
+
+// pinningRights are asked only where PinnedSQL is used.
+func pinningRights(p *Plan) (rights []right) {
+	for _, key := range p.Keys {
+		if key.Pinned() {
+			rights = append(rights, granted(fmt.Sprintf("pg_catalog.has_table_privilege(%d::pg_catalog.oid, 'SELECT')", key.Parent.OID),
+				"SELECT ON "+key.Parent.SQL(), "The role can read the table."))
+		}
+	}
+	return rights
 }

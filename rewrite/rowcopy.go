@@ -2,13 +2,13 @@ package rewrite
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"pgsluice/internal/catalog"
-	"pgsluice/internal/sqlscan"
+	"pgsluice/rewrite/checksql"
+	"pgsluice/rewrite/statement"
 )
 
 // RowCopy is a binary COPY that does what a plain INSERT does, or many executions of one.
@@ -31,26 +31,48 @@ type RowField struct {
 //	INSERT INTO t [(columns)] VALUES ($1, $2, …)
 //
 // and nothing in the table could tell a COPY of many such rows from their INSERTs.
-func (p *Plan) AsCopy(s *Statement) *RowCopy {
-	names, row := p.plainInsert(s)
-	if names == nil || s.Rows != 1 || !row.accept("(") {
-		return nil
+func (p *Plan) AsCopy(s *statement.Statement) *RowCopy {
+	if values := p.values(s); values != nil && values.AreParameters() {
+		return copyInto(p, values.Columns)
 	}
-	for i := range names {
-		if row.token.Kind != sqlscan.Param || string(row.text()) != "$"+strconv.Itoa(i+1) {
-			return nil
-		}
-		row.advance()
-		row.accept(",") // the server has parsed the statement, so its grammar is sound
-	}
-	if !row.accept(")") || !row.done() {
-		return nil
-	}
-	return p.copyInto(names)
+	return nil
 }
 
-func (p *Plan) copyInto(names []string) *RowCopy {
-	if !p.blindToCopy() {
+// ConstantsAsCopy returns nil unless the statement begins exactly
+//
+//	INSERT INTO t [(columns)] VALUES (
+//
+// and nothing in the table could tell a COPY of its rows from the statement.
+// The server will not see its text, so the COPY spells each name as the client did: a reserved word is still refused.
+func (p *Plan) ConstantsAsCopy(s *statement.Statement) (*RowCopy, *statement.Values) {
+	values := p.values(s)
+	if values == nil || values.Target == "" || !p.load.Dialect.StandardStrings {
+		return nil, nil
+	}
+	rowCopy := copyInto(p, values.Columns)
+	if rowCopy == nil {
+		return nil, nil
+	}
+	target := values.Target
+	if !values.Listed {
+		target += columnList(values.Columns)
+	}
+	rowCopy.SQL = copyFrom(target)
+	return rowCopy, values
+}
+
+func (p *Plan) values(s *statement.Statement) *statement.Values {
+	var names []string
+	for _, column := range p.facts.Columns {
+		if column.Relation == p.Target.OID {
+			names = append(names, column.Name)
+		}
+	}
+	return s.Values(names, p.load.Dialect.StandardStrings)
+}
+
+func copyInto(p *Plan, names []string) *RowCopy {
+	if !blindToCopy(p) {
 		return nil
 	}
 	c := &RowCopy{}
@@ -59,8 +81,7 @@ func (p *Plan) copyInto(names []string) *RowCopy {
 		if column == nil || column.Generated || column.AlwaysIdentity || slices.Contains(names[:i], name) {
 			return nil
 		}
-		resolved, _ := resolveColumn(p.facts, name, column.Type, column.Modifier)
-		c.Fields = append(c.Fields, RowField{Type: column.Type, MaxLength: resolved.MaxLength})
+		c.Fields = append(c.Fields, RowField{Type: column.Type, MaxLength: checksql.MaxLength(p.facts, column)})
 	}
 	for _, column := range p.Columns {
 		c.Keys = append(c.Keys, slices.Index(names, column.Name))
@@ -82,38 +103,6 @@ func columnList(names []string) string {
 	return "(" + strings.Join(quoted, ", ") + ")"
 }
 
-// plainInsert returns the column of each value in the first row of an INSERT … VALUES, or nil, and a cursor at that row.
-func (p *Plan) plainInsert(s *Statement) (names []string, row cursor) {
-	standardStrings := p.load.Dialect.StandardStrings
-	if head := newCursor(s.SQL, standardStrings); !head.is("insert") || s.Rows == UnknownRows || s.Returning {
-		return nil, row
-	}
-	row = newCursor(s.SQL[s.body:s.End], standardStrings)
-	listed := row.mark() == '('
-	if listed {
-		names = row.nameList()
-	} else {
-		for _, column := range p.facts.Columns {
-			if column.Relation == p.Target.OID {
-				names = append(names, column.Name)
-			}
-		}
-	}
-	if !row.accept("values") || row.mark() != '(' {
-		return nil, row
-	}
-	width, c := 1, row
-	for c.advance(); !c.done() && c.depth > 0; c.advance() {
-		if c.depth == 1 && c.mark() == ',' {
-			width++
-		}
-	}
-	if width > len(names) || listed && width < len(names) {
-		return nil, row
-	}
-	return names[:width], row
-}
-
 // statementClocks give each INSERT a value of its own, but perhaps not each row of a COPY.
 var statementClocks = []string{"statement_timestamp", "clock_timestamp", "timeofday"}
 
@@ -128,7 +117,7 @@ func isNoisy(function string) bool {
 
 // blindToCopy holds for a table with no code of the user's. COPY stores rows in
 // bunches, leaf by leaf, and does not apply a domain to a column that is left out.
-func (p *Plan) blindToCopy() bool {
+func blindToCopy(p *Plan) bool {
 	mayTell := func(oid uint32) bool {
 		f := p.facts.Function(oid)
 		return oid >= catalog.FirstUserOID || f != nil && (slices.Contains(statementClocks, f.Name) || isNoisy(f.Name))

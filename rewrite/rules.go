@@ -4,69 +4,71 @@ import (
 	"slices"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // rule is one reason to leave a load alone, and how to tell whether it applies.
 // It has one of the three tests. A test returns nil, or what it found; the rule supplies the Reason.
 type rule struct {
-	reason     *Reason
-	connection func(catalog.Environment) *Decline
-	tables     func(*Plan) *Decline
+	why        *reason.Reason
+	connection func(catalog.Environment) *reason.Decline
+	tables     func(*Plan) *reason.Decline
 	rights     func(*Plan) []right // the server is asked about these at every load
 }
 
 // rules holds every condition on a load whose text ReadLoad has accepted, in the order that they are reported.
 var rules = []rule{
-	{reason: catalogPrivilege, connection: closedCatalog},
-	{reason: ClientOptOut, connection: func(e catalog.Environment) *Decline { return when(e.OptOut) }},
-	{reason: readOnly, connection: func(e catalog.Environment) *Decline { return when(e.ReadOnly) }},
-	{reason: isolationLevel, connection: func(e catalog.Environment) *Decline { return when(!e.ReadCommitted) }},
-	{reason: alreadyReplica, connection: func(e catalog.Environment) *Decline { return when(e.ReplicationRole == "replica") }},
-	{reason: plannerSettings, connection: func(e catalog.Environment) *Decline { return when(e.InvitesJIT) }},
-	{reason: switchPrivilege, connection: cannotSwitch},
+	{why: reason.CatalogPrivilege, connection: closedCatalog},
+	{why: reason.ClientOptOut, connection: func(e catalog.Environment) *reason.Decline { return when(e.OptOut) }},
+	{why: reason.ReadOnly, connection: func(e catalog.Environment) *reason.Decline { return when(e.ReadOnly) }},
+	{why: reason.IsolationLevel, connection: func(e catalog.Environment) *reason.Decline { return when(!e.ReadCommitted) }},
+	{why: reason.AlreadyReplica, connection: func(e catalog.Environment) *reason.Decline { return when(e.ReplicationRole == "replica") }},
+	{why: reason.PlannerSettings, connection: func(e catalog.Environment) *reason.Decline { return when(e.InvitesJIT) }},
+	{why: reason.SwitchPrivilege, connection: cannotSwitch},
 
-	{reason: extensionTable, tables: (*Plan).managedTable},
-	{reason: notHeap, tables: (*Plan).otherKindOfTarget},
-	{reason: noForeignKeys, tables: (*Plan).noKeyAtAll}, // early, since removing any other obstacle would not help
-	{reason: notHeap, tables: (*Plan).otherKindOfLeaf},
-	{reason: tableRule, tables: (*Plan).rewriteRule},
-	{reason: deferrableUnique, tables: (*Plan).uniqueTrigger},
-	{reason: userTrigger, tables: (*Plan).otherTrigger},
-	{reason: unsupportedKey, tables: (*Plan).oddKey},
-	{reason: noForeignKeys, tables: (*Plan).noKeyInPlay},
-	{reason: unsafeUpdate, tables: (*Plan).riskyUpdate},
-	{reason: blindUpdate, tables: (*Plan).blindUpdate},
-	{reason: userCode, tables: (*Plan).reachableCode},
-	{reason: UnsafeEncoding, tables: (*Plan).lossyEncoding},
-	{reason: copyOption, tables: (*Plan).unknownCopyFormat},
-	{reason: copyColumns, tables: (*Plan).keyOutsideCopy},
+	{why: reason.ExtensionTable, tables: managedTable},
+	{why: reason.NotHeap, tables: otherKindOfTarget},
+	{why: reason.NoForeignKeys, tables: noKeyAtAll}, // early, since removing any other obstacle would not help
+	{why: reason.NotHeap, tables: otherKindOfLeaf},
+	{why: reason.TableRule, tables: rewriteRule},
+	{why: reason.DeferrableUnique, tables: uniqueTrigger},
+	{why: reason.UserTrigger, tables: otherTrigger},
+	{why: reason.UnsupportedKey, tables: oddKey},
+	{why: reason.NoForeignKeys, tables: noKeyInPlay},
+	{why: reason.UnsafeUpdate, tables: riskyUpdate},
+	{why: reason.BlindUpdate, tables: hiddenOldRows},
+	{why: reason.UserCode, tables: reachableCode},
+	{why: reason.UnsafeEncoding, tables: lossyEncoding},
+	{why: reason.CopyOption, tables: unknownCopyFormat},
+	{why: reason.CopyColumns, tables: keyOutsideCopy},
 
-	{reason: rowSecurity, rights: (*Plan).unfilteredRows},
-	{reason: userCode, rights: (*Plan).unfilteredSources},
-	{reason: childPrivilege, rights: (*Plan).childRights},
-	{reason: freshKey, rights: (*Plan).settledKeys},
-	{reason: parentPrivilege, rights: (*Plan).parentRights},
-	{reason: parentPrivilege, rights: (*Plan).pinningRights},
+	{why: reason.RowSecurity, rights: unfilteredRows},
+	{why: reason.UserCode, rights: unfilteredSources},
+	{why: reason.ChildPrivilege, rights: childRights},
+	{why: reason.FreshKey, rights: settledKeys},
+	{why: reason.ParentPrivilege, rights: parentRights},
+	{why: reason.ParentPrivilege, rights: pinningRights},
 }
 
-func when(applies bool) *Decline {
+func when(applies bool) *reason.Decline {
 	if applies {
-		return &Decline{}
+		return &reason.Decline{}
 	}
 	return nil
 }
 
-func found(detail string) *Decline { return &Decline{Detail: detail} }
+func found(detail string) *reason.Decline { return &reason.Decline{Detail: detail} }
 
-func (r *rule) decline(finding *Decline) *Decline {
+func (r *rule) decline(finding *reason.Decline) *reason.Decline {
 	if finding.Reason == nil {
-		finding.Reason = r.reason
+		finding.Reason = r.why
 	}
 	return finding
 }
 
 // AdmitEnvironment applies the rules that depend on the connection alone.
-func AdmitEnvironment(e catalog.Environment) *Decline {
+func AdmitEnvironment(e catalog.Environment) *reason.Decline {
 	for _, r := range rules {
 		if r.connection == nil {
 			continue
@@ -78,31 +80,31 @@ func AdmitEnvironment(e catalog.Environment) *Decline {
 	return nil
 }
 
-// Plan applies the rules that depend on the catalogs alone.
-func (l *Load) Plan(facts *catalog.Facts) (*Plan, *Decline) {
+// NewPlan applies the rules that depend on the catalogs alone.
+func NewPlan(l *statement.Load, facts *catalog.Facts) (*Plan, *reason.Decline) {
 	if facts.Target == nil {
-		return nil, unknownTable.Because("")
+		return nil, reason.UnknownTable.Because("")
 	}
-	p := l.draft(facts)
-	if decline := p.firstObstacle(); decline != nil {
+	p := draft(l, facts)
+	if decline := firstObstacle(p); decline != nil {
 		return nil, decline
 	}
 	return p, nil
 }
 
-// PlanKeyless is Plan for a load that was declined only for having no keys to check.
-func (l *Load) PlanKeyless(facts *catalog.Facts) (*Plan, *Decline) {
-	p := l.draft(facts)
-	if decline := p.firstObstacle(noForeignKeys); decline != nil {
+// NewKeylessPlan is NewPlan for a load that was declined only for having no keys to check.
+func NewKeylessPlan(l *statement.Load, facts *catalog.Facts) (*Plan, *reason.Decline) {
+	p := draft(l, facts)
+	if decline := firstObstacle(p, reason.NoForeignKeys); decline != nil {
 		return nil, decline
 	}
 	return p, nil
 }
 
 // firstObstacle applies the rules on tables, less those for the excused reasons.
-func (p *Plan) firstObstacle(excused ...*Reason) *Decline {
+func firstObstacle(p *Plan, excused ...*reason.Reason) *reason.Decline {
 	for _, r := range rules {
-		if r.tables == nil || slices.Contains(excused, r.reason) {
+		if r.tables == nil || slices.Contains(excused, r.why) {
 			continue
 		}
 		if finding := r.tables(p); finding != nil {
@@ -113,7 +115,7 @@ func (p *Plan) firstObstacle(excused ...*Reason) *Decline {
 }
 
 // neededRights lists the rules on rights as they apply to this Plan.
-func (p *Plan) neededRights() (all []right) {
+func neededRights(p *Plan) (all []right) {
 	for _, r := range rules {
 		if r.rights == nil {
 			continue

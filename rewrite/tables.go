@@ -1,14 +1,18 @@
 package rewrite
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/checksql"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // managedTable lets a hypertable be read. Citus plans any statement that touches a table of its own.
-func (p *Plan) managedTable() *Decline {
+func managedTable(p *Plan) *reason.Decline {
 	for _, m := range p.facts.Managed {
 		isParent := func(key catalog.ForeignKey) bool { return key.Parent == m.Relation }
 		if m.Extension == catalog.Citus || slices.Contains(p.facts.Tree, m.Relation) || slices.ContainsFunc(p.facts.ForeignKeys, isParent) {
@@ -18,9 +22,9 @@ func (p *Plan) managedTable() *Decline {
 	return nil
 }
 
-func (p *Plan) otherKindOfTarget() *Decline {
+func otherKindOfTarget(p *Plan) *reason.Decline {
 	if p.Target.Kind == "f" {
-		return otherStorage.Because(p.Target.String())
+		return reason.OtherStorage.Because(p.Target.String())
 	}
 	if p.Target.Kind != "r" && !p.Target.Partitioned() {
 		return found(p.Target.String())
@@ -28,15 +32,15 @@ func (p *Plan) otherKindOfTarget() *Decline {
 	return nil
 }
 
-func (p *Plan) otherKindOfLeaf() *Decline {
+func otherKindOfLeaf(p *Plan) *reason.Decline {
 	finding := anyOf(p.tree(), "", func(r *catalog.Relation) bool { return !r.Partitioned() && (r.Kind != "r" || !r.Heap) })
 	if finding != nil {
-		finding.Reason = otherStorage
+		finding.Reason = reason.OtherStorage
 	}
 	return finding
 }
 
-func (p *Plan) rewriteRule() *Decline {
+func rewriteRule(p *Plan) *reason.Decline {
 	return anyOf(p.tree(), "on ", func(r *catalog.Relation) bool { return r.HasRules })
 }
 
@@ -47,21 +51,23 @@ func (p *Plan) parents() (parents []*catalog.Relation) {
 	return parents
 }
 
-func anyOf(tables []*catalog.Relation, preposition string, applies func(*catalog.Relation) bool) *Decline {
+func anyOf(tables []*catalog.Relation, preposition string, applies func(*catalog.Relation) bool) *reason.Decline {
 	if i := slices.IndexFunc(tables, applies); i >= 0 {
 		return found(preposition + tables[i].String())
 	}
 	return nil
 }
 
-func (p *Plan) noKeyAtAll() *Decline { return when(!slices.ContainsFunc(p.facts.Triggers, isKeyCheck)) }
-
-func (p *Plan) noKeyInPlay() *Decline {
-	assigned := func(c KeyColumn) bool { return p.load.assigned[c.Name] }
-	return when(len(p.unchecked) == 0 && (len(p.Keys) == 0 || p.load.Verb == Update && !slices.ContainsFunc(p.Columns, assigned)))
+func noKeyAtAll(p *Plan) *reason.Decline {
+	return when(!slices.ContainsFunc(p.facts.Triggers, isKeyCheck))
 }
 
-func (p *Plan) oddKey() *Decline {
+func noKeyInPlay(p *Plan) *reason.Decline {
+	assigned := func(c checksql.Column) bool { return p.load.Assigned[c.Name] }
+	return when(len(p.unchecked) == 0 && (len(p.Keys) == 0 || p.load.Verb == statement.Update && !slices.ContainsFunc(p.Columns, assigned)))
+}
+
+func oddKey(p *Plan) *reason.Decline {
 	if len(p.unchecked) > 0 {
 		return found(p.unchecked[0])
 	}
@@ -69,21 +75,21 @@ func (p *Plan) oddKey() *Decline {
 }
 
 // lossyEncoding applies if names or keys could be changed, or refused, on the way to the proxy and back.
-func (p *Plan) lossyEncoding() *Decline {
+func lossyEncoding(p *Plan) *reason.Decline {
 	d := p.load.Dialect
 	if d.Unicode() {
 		return nil
 	}
-	names := p.ReadBackSQL() + p.Target.SQL()
+	names := p.Rows().ReadBackSQL() + p.Target.SQL()
 	for _, key := range p.Keys {
-		names += p.MissingSQL(key, Binary, false) + key.Name
+		names += key.MissingSQL(checksql.Binary, false) + key.Name
 	}
-	if !IsASCII(names) {
+	if !statement.IsASCII(names) {
 		return found("a name is not ASCII")
 	}
 	lossless := d.ClientEncoding == d.ServerEncoding || d.ClientEncoding == "SQL_ASCII" ||
 		d.ClientEncoding == "UTF8" && strings.HasPrefix(d.ServerEncoding, "LATIN")
-	if !lossless && p.load.Verb != Copy && slices.ContainsFunc(p.Columns, func(c KeyColumn) bool { return c.textual }) {
+	if !lossless && p.load.Verb != statement.Copy && slices.ContainsFunc(p.Columns, func(c checksql.Column) bool { return c.Textual }) {
 		return found("text keys would be converted from " + d.ServerEncoding + " to " + d.ClientEncoding)
 	}
 	return nil
@@ -91,15 +97,30 @@ func (p *Plan) lossyEncoding() *Decline {
 
 // AdmitPrepared declines a statement that was parsed some time ago, if parsing
 // it again could give a name another meaning. The server does not notice that a name has become hidden.
-func (p *Plan) AdmitPrepared() *Decline {
+func (p *Plan) AdmitPrepared() *reason.Decline {
 	if len(p.facts.Hidden) > 0 {
-		return ambiguousName.Because(p.facts.Hidden[0])
+		return reason.AmbiguousName.Because(p.facts.Hidden[0])
 	}
 	for _, f := range p.facts.Functions {
 		overloads := func(other catalog.Function) bool { return other.Named && other.Name == f.Name && other.OID != f.OID }
 		if f.Named && f.OID >= catalog.FirstUserOID && f.Extension == "" && slices.ContainsFunc(p.facts.Functions, overloads) {
-			return overloaded.Because("function " + f.Name)
+			return reason.Overloaded.Because("function " + f.Name)
 		}
 	}
-	return p.laterHook()
+	return p.code().LaterHook()
+}
+
+// reachableCode applies if anything that the load can run might write to
+// another table, whose triggers would be silenced too, or see the bracket.
+func reachableCode(p *Plan) *reason.Decline {
+	facts := p.facts
+	if obstacle := p.code().Obstacle(); obstacle != "" {
+		return found(obstacle)
+	}
+	for _, oid := range facts.Sources {
+		if r := facts.Relation(oid); r == nil || r.RowSecurity && mayReadAsAnother(p) || r.Kind == "f" {
+			return reason.OpaqueSource.Because(fmt.Sprint(r))
+		}
+	}
+	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // The event bits of pg_trigger.tgtype.
@@ -27,17 +29,7 @@ func isKeyCheck(t catalog.Trigger) bool {
 	return t.Internal == "RI_FKey_check_ins" || t.Internal == "RI_FKey_check_upd"
 }
 
-func (l *Load) events() int {
-	switch {
-	case l.Verb == Update:
-		return onUpdate
-	case l.assigned != nil:
-		return onInsert | onUpdate
-	}
-	return onInsert
-}
-
-func (l *Load) sortTriggers(facts *catalog.Facts, constraints map[uint32]*catalog.ForeignKey) triggers {
+func sortTriggers(l *statement.Load, facts *catalog.Facts, constraints map[uint32]*catalog.ForeignKey) triggers {
 	sorted := triggers{checks: map[int][]catalog.Trigger{}}
 	for i, t := range facts.Triggers {
 		key, event := constraints[t.Constraint], t.Type&(onInsert|onUpdate)
@@ -50,7 +42,7 @@ func (l *Load) sortTriggers(facts *catalog.Facts, constraints map[uint32]*catalo
 		case key != nil && !isKeyCheck(t) && t.Internal != "":
 			sorted.referenced = append(sorted.referenced, key.ParentColumns...)
 		default:
-			if event&l.events() != 0 {
+			if event&l.Events() != 0 {
 				sorted.firing = append(sorted.firing, t)
 			}
 			if event&onUpdate != 0 {
@@ -63,7 +55,7 @@ func (l *Load) sortTriggers(facts *catalog.Facts, constraints map[uint32]*catalo
 
 func rechecksUniqueness(t catalog.Trigger) bool { return t.Internal == "unique_key_recheck" }
 
-func (p *Plan) uniqueTrigger() *Decline {
+func uniqueTrigger(p *Plan) *reason.Decline {
 	if i := slices.IndexFunc(p.triggers.firing, rechecksUniqueness); i >= 0 {
 		return found("on " + p.facts.Relation(p.triggers.firing[i].Relation).String())
 	}

@@ -12,6 +12,7 @@ import (
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // Config holds the operator's choices.
@@ -103,6 +104,6 @@ func (c *connection) mustNotWait() bool {
 	return c.mayBePooled() && !c.engine.Standing() && c.session.State().Unsynced && c.session.AwaitsReady()
 }
 
-func dialectOf(s *session.Settings) rewrite.Dialect {
-	return rewrite.Dialect{Major: s.Major, StandardStrings: s.StandardStrings, ClientEncoding: s.ClientEncoding, ServerEncoding: s.ServerEncoding}
+func dialectOf(s *session.Settings) statement.Dialect {
+	return statement.Dialect{Major: s.Major, StandardStrings: s.StandardStrings, ClientEncoding: s.ClientEncoding, ServerEncoding: s.ServerEncoding}
 }

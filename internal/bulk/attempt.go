@@ -8,7 +8,8 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // longLoad is the number of rows from which DDL in mid-load is worth looking for before the check.
@@ -18,8 +19,8 @@ const longLoad = 5000
 type adapter interface {
 	engine.Source
 	// obstacle says why the connection's state, or the messages, rule out a bracket, before the guard and after it.
-	obstacle(link.State) *rewrite.Decline
-	misfit() (*rewrite.Decline, error)
+	obstacle(link.State) *reason.Decline
+	misfit() (*reason.Decline, error)
 	// Exactly one of these ends an attempt, and consumes the load's messages.
 	forward(watch func() link.Watcher) error
 	succeed() error
@@ -52,7 +53,7 @@ func (c *connection) try(l *load, adapt func(*attempt) adapter) error {
 	through := adapt(a)
 	if c.mustNotWait() {
 		a.begin(through, link.State{})
-		return a.pass(through, rewrite.UnansweredSync.Because(""))
+		return a.pass(through, reason.UnansweredSync.Because(""))
 	}
 	state, err := s.Wait()
 	if err != nil {
@@ -90,7 +91,7 @@ func (a *attempt) begin(through adapter, state link.State) {
 	s.TakeClientWait()
 	load := engine.Load{
 		Read: a.read, Decline: a.decline, Identity: a.history, Source: through, Trace: a.trace,
-		Batch: a.batch != nil, Rows: a.expectedRows(), Long: a.rows == rewrite.UnknownRows || a.rows >= longLoad,
+		Batch: a.batch != nil, Rows: a.expectedRows(), Long: a.rows == statement.UnknownRows || a.rows >= longLoad,
 		WholeTransaction: a.header.Type == wire.Query && !a.several && !state.InBlock,
 		OnNotice:         func(body []byte) { a.replies.add(wire.NoticeResponse, body) },
 	}
@@ -102,21 +103,21 @@ func (a *attempt) begin(through adapter, state link.State) {
 
 // expectedRows may fall short for a pipeline, of which only the start has been counted.
 func (a *attempt) expectedRows() int64 {
-	if last := a.history.lastRows.Load(); last > 0 && (a.rows == rewrite.UnknownRows || a.kind == "pipeline") {
+	if last := a.history.lastRows.Load(); last > 0 && (a.rows == statement.UnknownRows || a.kind == "pipeline") {
 		return max(last, int64(a.rows))
 	}
 	return int64(a.rows)
 }
 
-func (a *attempt) admit(through adapter, state link.State) (*rewrite.Decline, error) {
+func (a *attempt) admit(through adapter, state link.State) (*reason.Decline, error) {
 	if !state.Usable() {
-		return rewrite.FailedTransaction.Because(""), nil
+		return reason.FailedTransaction.Because(""), nil
 	}
 	if decline := through.obstacle(state); decline != nil {
 		return decline, nil
 	}
 	if a.decline == nil && a.history.takeRest() {
-		return rewrite.LittleGain.Because(""), nil
+		return reason.LittleGain.Because(""), nil
 	}
 	decline, err := a.bracket.Guard(state)
 	if decline == nil && err == nil {

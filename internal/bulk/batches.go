@@ -7,7 +7,8 @@ import (
 
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // A batch is an INSERT … VALUES, or a pipeline of them, inside a transaction
@@ -140,11 +141,11 @@ func (c *connection) preparesBatch(h wire.Header) bool {
 		return isStatement && st != nil && s.JustParsed(st)
 	}
 	parse, valid := wire.ViewParse(body)
-	statement := rewrite.Statement{SQL: parse.SQL, Outline: rewrite.NextOutline(parse.SQL, s.Settings().StandardStrings)}
-	if !valid || !isBatch(&statement.Outline) || !s.Settings().ASCIISafe() {
+	next := statement.Statement{SQL: parse.SQL, Outline: statement.NextOutline(parse.SQL, s.Settings().StandardStrings)}
+	if !valid || !isBatch(&next.Outline) || !s.Settings().ASCIISafe() {
 		return false
 	}
-	read, decline := rewrite.ReadLoad([]rewrite.Statement{statement}, parse.Types, dialectOf(s.Settings()))
+	read, decline := statement.ReadLoad([]statement.Statement{next}, parse.Types, dialectOf(s.Settings()))
 	return decline == nil && c.engine.MayParse(read, func() bool { return stringStart.Match(parse.SQL) })
 }
 
@@ -158,7 +159,7 @@ func (c *connection) bindsLastParsed(h wire.Header) bool {
 }
 
 // threshold is the fewest rows for which the statement is tried.
-func (c *connection) threshold(sql []byte, o *rewrite.Outline) int {
+func (c *connection) threshold(sql []byte, o *statement.Outline) int {
 	b := &c.batches
 	if !b.trying {
 		return c.config.MinRows
@@ -176,8 +177,8 @@ func (c *connection) threshold(sql []byte, o *rewrite.Outline) int {
 	return min(minBatchRows, c.config.MinRows)
 }
 
-func isBatch(o *rewrite.Outline) bool {
-	return o.Verb == rewrite.Insert && o.Rows != rewrite.UnknownRows && !o.InWith()
+func isBatch(o *statement.Outline) bool {
+	return o.Verb == statement.Insert && o.Rows != statement.UnknownRows && !o.InWith()
 }
 
 // notABatch is the threshold of a statement that the standing bracket does not take.
@@ -225,7 +226,7 @@ func (b *batches) table(written []byte) *batchTable {
 
 // noteBatch follows a load that has passed its check.
 func (a *attempt) noteBatch() {
-	if a.rows == rewrite.UnknownRows {
+	if a.rows == statement.UnknownRows {
 		return
 	}
 	b, rows := &a.batches, int(a.replies.rows)
@@ -242,12 +243,12 @@ func (a *attempt) noteBatch() {
 }
 
 // noteDecline keeps small batches from paying for the same answer again.
-func (a *attempt) noteDecline(decline *rewrite.Decline) {
+func (a *attempt) noteDecline(decline *reason.Decline) {
 	if a.batch == nil {
 		return
 	}
 	a.countBatch(a.rows)
-	if a.batch.keyless = decline.NothingToGain() && !a.engine.InRun(); !a.batch.keyless && decline.Reason != rewrite.ProtocolState {
+	if a.batch.keyless = decline.NothingToGain() && !a.engine.InRun(); !a.batch.keyless && decline.Reason != reason.ProtocolState {
 		a.batch.notBefore = time.Now().Add(ineligibleFor)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 
 	"pgsluice/internal/engine"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // storeConstants sends an INSERT … VALUES of plain constants as a COPY, which the server
@@ -15,18 +15,18 @@ func (q *queryAdapter) storeConstants() (stored bool, err error) {
 	if q.several || q.rows < minCopiedRows || q.rows > maxCopiedRows || q.header.Size > maxCopiedBytes || q.mayBePooled() {
 		return false, nil
 	}
-	rows := q.bracket.Plan().ConstantsAsCopy(&q.statements[0])
+	rowCopy, rows := q.bracket.Plan().ConstantsAsCopy(&q.statements[0])
 	if rows == nil || !utf8.Valid(q.text) { // the server would refuse a bad byte even in a comment
 		return false, nil
 	}
 	q.session.FlushServer() // it switches while the rows are encoded
 	data := append(make([]byte, 0, 2*q.header.Size), copyHeader...)
 	starts := make([]int, 0, q.rows)
-	readable := rows.Each(func(row []rewrite.Constant) (ok bool) {
+	readable := rows.Each(func(row []statement.Constant) (ok bool) {
 		starts = append(starts, len(data))
 		data = binary.BigEndian.AppendUint16(data, uint16(len(row)))
 		for i, value := range row {
-			if data, ok = appendConstant(data, value, rows.Fields[i]); !ok {
+			if data, ok = appendConstant(data, value, rowCopy.Fields[i]); !ok {
 				break
 			}
 		}
@@ -37,10 +37,10 @@ func (q *queryAdapter) storeConstants() (stored bool, err error) {
 	}
 
 	mark := q.replies.beginResult()
-	if err := q.sendCopy(rows.RowCopy, data, []engine.Mark{mark}); err != nil {
+	if err := q.sendCopy(rowCopy, data, []engine.Mark{mark}); err != nil {
 		return true, err
 	}
-	keys := newSentKeys(rows.RowCopy)
+	keys := newSentKeys(rowCopy)
 	for _, start := range starts {
 		q.bracket.AddSentRow(mark, keys.of(data[start:]))
 	}

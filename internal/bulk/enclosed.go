@@ -7,7 +7,7 @@ import (
 
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // enclosedResult undoes Plan.EnclosedSQL, for a load that is an INSERT in a query's WITH.
@@ -18,10 +18,10 @@ type enclosedResult struct {
 
 // sendEnclosedTwin prepares the stand-in for such a load. The server has described the
 // client's own text by now, so any error in that has been reported as the client wrote it.
-func (a *attempt) sendEnclosedTwin(route link.Route, name string, statement *rewrite.Statement, types, description []byte) error {
+func (a *attempt) sendEnclosedTwin(route link.Route, name string, statement *statement.Statement, types, description []byte) error {
 	s, plan := a.session, a.bracket.Plan()
 	var returned []string
-	if sql := plan.EnclosedColumnsSQL(statement); sql != "" {
+	if sql := plan.Returning().EnclosedColumnsSQL(statement); sql != "" {
 		probe := link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 			if kind == wire.RowDescription {
 				eachColumn(body, func(name, _ []byte) { returned = append(returned, string(name)) })
@@ -36,7 +36,7 @@ func (a *attempt) sendEnclosedTwin(route link.Route, name string, statement *rew
 		}
 	}
 	a.enclosed = &enclosedResult{description: description}
-	s.SendPrepare(onlyErrors(route).Handler, name, plan.EnclosedSQL(statement, returned, int(binary.BigEndian.Uint16(description))), types)
+	s.SendPrepare(onlyErrors(route).Handler, name, plan.Returning().EnclosedSQL(statement, returned, int(binary.BigEndian.Uint16(description))), types)
 	return nil
 }
 
@@ -46,8 +46,8 @@ func (r *results) enclosedReply(kind byte, body []byte) bool {
 	switch kind {
 	case wire.DataRow:
 		r.values, _ = wire.ViewDataRow(r.values[:0], body)
-		own, mark := len(r.values)-plan.StoredColumns(), held.beginResult()
-		if !plan.IsStored(r.values[own:]) {
+		own, mark := len(r.values)-plan.Returning().StoredColumns(), held.beginResult()
+		if !plan.Returning().IsStored(r.values[own:]) {
 			e.listed++
 			held.addRow(body, r.values[:own])
 			break

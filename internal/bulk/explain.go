@@ -13,6 +13,8 @@ import (
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 const (
@@ -24,11 +26,11 @@ const (
 type finished struct {
 	query    telemetry.Query
 	kind     string
-	table    rewrite.TableRef
+	table    statement.TableRef
 	took     time.Duration
 	rows     int64
 	sqlState string
-	decline  *rewrite.Decline
+	decline  *reason.Decline
 
 	// seekKeys makes the verdict name the unindexed keys that the statement reaches.
 	// With onlyKeys there is no verdict unless it reaches some.
@@ -92,7 +94,7 @@ func (f *finished) release(table catalog.Written) {
 		f.held.Drop()
 		return
 	case f.seekKeys && table.Name != "":
-		v = declined(v, rewrite.SlowDelete.Because("every key that it reaches has one"))
+		v = declined(v, reason.SlowDelete.Because("every key that it reaches has one"))
 	}
 	f.held.Release(v)
 }
@@ -108,7 +110,7 @@ func blameKeys(v telemetry.Verdict, keys []catalog.UnindexedKey) telemetry.Verdi
 	if len(keys) > maxKeysNamed {
 		names, fixes = append(names, "and more"), append(fixes, "-- pgsluice doctor --sql prints the rest")
 	}
-	v = declined(v, rewrite.UnindexedKey.Because(strings.Join(names, "; ")))
+	v = declined(v, reason.UnindexedKey.Because(strings.Join(names, "; ")))
 	v.Fix = strings.Join(fixes, " ")
 	return v
 }

@@ -6,21 +6,22 @@ import (
 
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // preparedLoad is what has been worked out about a prepared statement's text.
 type preparedLoad struct {
-	rewrite.Statement
+	statement.Statement
 	watcher *sizeWatcher
-	read    *rewrite.Load
-	decline *rewrite.Decline
+	read    *statement.Load
+	decline *reason.Decline
 }
 
 func loadOf(st *session.Statement) *preparedLoad {
 	p, _ := st.Bulk.(*preparedLoad)
 	if p == nil {
-		p = &preparedLoad{Statement: rewrite.Statement{SQL: st.SQL, Outline: rewrite.NextOutline(st.SQL, st.Settings.StandardStrings)}}
+		p = &preparedLoad{Statement: statement.Statement{SQL: st.SQL, Outline: statement.NextOutline(st.SQL, st.Settings.StandardStrings)}}
 		st.Bulk = p
 	}
 	return p
@@ -53,7 +54,7 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 		return false, nil
 	}
 	p := loadOf(st)
-	if p.Verb == rewrite.NotALoad {
+	if p.Verb == statement.NotALoad {
 		return false, nil
 	}
 	threshold := c.threshold(st.SQL, &p.Outline)
@@ -65,12 +66,12 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 		return false, err
 	}
 	first, complete := c.executionAt(0, st)
-	if !complete && whole && s.Client.Buffered() == h.Size && (p.Rows >= c.config.MinRows || p.Rows == rewrite.UnknownRows && h.Size > 4*c.config.MinRows) {
+	if !complete && whole && s.Client.Buffered() == h.Size && (p.Rows >= c.config.MinRows || p.Rows == statement.UnknownRows && h.Size > 4*c.config.MinRows) {
 		s.Patiently(func() { first, complete = c.executionAt(0, st) }) // a large Bind's Execute is worth waiting for
 	}
 
 	count, rows := 1, p.Rows
-	if complete && rows != rewrite.UnknownRows {
+	if complete && rows != statement.UnknownRows {
 		var size int
 		count, size = c.measureRun(first, p.Rows)
 		complete = !c.reusesPortal(first.size) // that message may have come only now
@@ -82,14 +83,14 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 	if c.batches.trying && (!complete || rows < threshold) {
 		return false, nil
 	}
-	if rows != rewrite.UnknownRows && rows < threshold || s.Client.Position() < c.passUntil {
+	if rows != statement.UnknownRows && rows < threshold || s.Client.Position() < c.passUntil {
 		c.noteSmall(st.SQL, &p.Outline, rows)
 		return false, nil
 	}
 	if p.watcher == nil {
 		p.watcher = c.watcher(st.Query, st.SQL, &p.Outline)
 	}
-	if rows == rewrite.UnknownRows && !c.mayBeLarge(p.watcher.history, &p.Outline, h.Size+len(st.SQL)) {
+	if rows == statement.UnknownRows && !c.mayBeLarge(p.watcher.history, &p.Outline, h.Size+len(st.SQL)) {
 		if !complete {
 			return true, c.passBind(h, nil, p.watcher)
 		}
@@ -97,10 +98,10 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 	}
 
 	if p.read == nil && p.decline == nil {
-		p.read, p.decline = rewrite.ReadLoad([]rewrite.Statement{p.Statement}, st.Types, dialectOf(st.Settings))
+		p.read, p.decline = statement.ReadLoad([]statement.Statement{p.Statement}, st.Types, dialectOf(st.Settings))
 	}
 	l := &load{
-		header: h, kind: kindOf(p.Verb), table: p.watcher.table, query: st.Query, statements: []rewrite.Statement{p.Statement},
+		header: h, kind: kindOf(p.Verb), table: p.watcher.table, query: st.Query, statements: []statement.Statement{p.Statement},
 		rows: rows, history: p.watcher.history, read: p.read, decline: p.decline, several: count > 1,
 	}
 	if c.batches.trying {
@@ -111,11 +112,11 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 	}
 	switch {
 	case !whole:
-		l.decline = rewrite.TooLarge.Because("")
+		l.decline = reason.TooLarge.Because("")
 	case !complete:
-		l.decline = rewrite.PortalInParts.Because("")
+		l.decline = reason.PortalInParts.Because("")
 	case first.rowLimit > 0 && p.Returning:
-		l.decline = rewrite.RowLimit.Because("")
+		l.decline = reason.RowLimit.Because("")
 	}
 	return true, c.try(l, func(a *attempt) adapter {
 		return &pipelineAdapter{attempt: a, prepared: st, first: first, justParsed: s.JustParsed(st)}
@@ -197,7 +198,7 @@ func (c *connection) reusesPortal(offset int) bool {
 // prepare one text several times, as its values' types change.
 func sameText(a, b *session.Statement) bool {
 	return a == b || a != nil && bytes.Equal(a.SQL, b.SQL) && *a.Settings == *b.Settings &&
-		slices.Equal(rewrite.UserTypes(a.Types), rewrite.UserTypes(b.Types))
+		slices.Equal(statement.UserTypes(a.Types), statement.UserTypes(b.Types))
 }
 
 // beforeParse keeps the Parse of a likely load from bringing mustNotWait about.
@@ -211,9 +212,9 @@ func (c *connection) beforeParse(h wire.Header) error {
 		return err
 	}
 	parse, _ := wire.ViewParse(body)
-	switch o := rewrite.NextOutline(parse.SQL, s.Settings().StandardStrings); {
-	case o.Verb == rewrite.NotALoad || !whole:
-	case max(o.Rows, 1) >= c.config.MinRows || o.Rows == rewrite.UnknownRows && !o.Pointed || s.Client.Position() == c.beginEnd:
+	switch o := statement.NextOutline(parse.SQL, s.Settings().StandardStrings); {
+	case o.Verb == statement.NotALoad || !whole:
+	case max(o.Rows, 1) >= c.config.MinRows || o.Rows == statement.UnknownRows && !o.Pointed || s.Client.Position() == c.beginEnd:
 		_, err = s.Wait()
 	}
 	return err

@@ -11,7 +11,8 @@ import (
 	"pgsluice/internal/observe"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 const (
@@ -31,7 +32,7 @@ type meter struct {
 	steps      []step
 	script     bool
 	// reason is for a write whose own form is no obstacle.
-	reason *rewrite.Reason
+	reason *reason.Reason
 
 	// Of the run being answered.
 	completed int // statements
@@ -40,7 +41,7 @@ type meter struct {
 }
 
 type meteredWrite struct {
-	rewrite.Write
+	statement.Write
 	listed int64 // rows in the text, if it is Nested
 	speaks bool  // it is the first in its WITH that stores rows, and has the verdict for them all
 
@@ -56,18 +57,18 @@ var countedKinds = [...]string{"insert", "update", "merge"}
 
 // newMeter reads a text. Its row lists count only if the meter will serve no other text of the same shape.
 func (c *connection) newMeter(query telemetry.Query, sql []byte, whole, ownText bool) link.Watcher {
-	settings, reason := c.session.Settings(), rewrite.StatementShape
+	settings, why := c.session.Settings(), reason.StatementShape
 	if !whole {
-		reason = rewrite.TooLarge
+		why = reason.TooLarge
 	}
 	if !settings.ASCIISafe() {
-		reason = rewrite.UnsafeEncoding
+		why = reason.UnsafeEncoding
 	}
 	legible := c.session.Legible(sql)
 	var writes []meteredWrite
 	var steps []step
 	spokenFor := -1
-	statements := rewrite.ReadWrites(legible, settings.StandardStrings, func(statement int, w rewrite.Write, rows int) {
+	statements := statement.ReadWrites(legible, settings.StandardStrings, func(statement int, w statement.Write, rows int) {
 		i := slices.IndexFunc(writes, func(known meteredWrite) bool { return known.Write == w })
 		if i < 0 && len(writes) < maxWrites {
 			i, writes = len(writes), append(writes, meteredWrite{Write: w})
@@ -91,10 +92,10 @@ func (c *connection) newMeter(query telemetry.Query, sql []byte, whole, ownText 
 		return nil
 	}
 	if statements > 1 {
-		reason = rewrite.InScript
+		why = reason.InScript
 	}
 	query.Parent = observe.TraceParent{} // it belongs to one run
-	return &meter{connection: c, query: query, writes: writes, steps: steps, script: statements > 1, reason: reason}
+	return &meter{connection: c, query: query, writes: writes, steps: steps, script: statements > 1, reason: why}
 }
 
 // Completed implements link.Meter.
@@ -167,7 +168,7 @@ func (m *meter) judge(w *meteredWrite, f finished) {
 	config := &m.connection.config
 	f.kind, f.table, f.rows = w.Kind, w.Table, w.rows
 	slow, failed, minRows := m.took >= cmp.Or(config.Slow, time.Second), f.sqlState != "", int64(config.MinRows)
-	reason, detail := cmp.Or(w.Reason, m.reason), ""
+	why, detail := cmp.Or(w.Reason, m.reason), ""
 	switch {
 	case w.Kind == "execute": // its tag has told what it was
 		return
@@ -175,7 +176,7 @@ func (m *meter) judge(w *meteredWrite, f finished) {
 		if !slow {
 			return
 		}
-		if reason = rewrite.OpaqueCall; m.script {
+		if why = reason.OpaqueCall; m.script {
 			detail = "the time is that of the whole script"
 		}
 	case w.Kind == "delete":
@@ -184,8 +185,8 @@ func (m *meter) judge(w *meteredWrite, f finished) {
 		if !slow || f.onlyKeys && !f.seekKeys {
 			return
 		}
-		if reason = rewrite.UnexaminedDelete; !f.seekKeys {
-			reason, detail = rewrite.SlowDelete, "it deleted no row"
+		if why = reason.UnexaminedDelete; !f.seekKeys {
+			why, detail = reason.SlowDelete, "it deleted no row"
 		}
 	case w.Nested && w.listed >= minRows:
 		f.rows = w.listed
@@ -196,9 +197,9 @@ func (m *meter) judge(w *meteredWrite, f finished) {
 	case f.rows >= minRows:
 	case w.Nested && m.took >= uncountedTime:
 		f.rows, detail = 0, "the server does not say how many rows it wrote"
-	case !failed || !slow && m.reason != rewrite.TooLarge:
+	case !failed || !slow && m.reason != reason.TooLarge:
 		return
 	}
-	f.decline = reason.Because(detail)
+	f.decline = why.Because(detail)
 	m.connection.giveVerdict(f)
 }

@@ -8,7 +8,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/link"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 const (
@@ -30,7 +30,7 @@ type knownTable struct {
 	until    time.Time
 }
 
-func (k *knownTables) find(table rewrite.TableRef, withKeys bool) (catalog.Written, bool) {
+func (k *knownTables) find(table statement.TableRef, withKeys bool) (catalog.Written, bool) {
 	if !withKeys && (table.Qualified || table.SQL == "") {
 		return catalog.Written{Name: table.Text}, true
 	}
@@ -43,7 +43,7 @@ func (k *knownTables) find(table rewrite.TableRef, withKeys bool) (catalog.Writt
 	return known.Written, true
 }
 
-func (k *knownTables) learn(table rewrite.TableRef, written catalog.Written, withKeys bool) {
+func (k *knownTables) learn(table statement.TableRef, written catalog.Written, withKeys bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.byName == nil || len(k.byName) == maxKnownTables {
@@ -64,8 +64,8 @@ func (k *knownTables) commandDone(tag []byte) {
 }
 
 // mayLookUp reports whether a name is sure to reach the server as it was meant.
-func (c *connection) mayLookUp(table rewrite.TableRef) bool {
-	return rewrite.IsASCII(table.SQL) || c.session.Settings().ASCIISafe()
+func (c *connection) mayLookUp(table statement.TableRef) bool {
+	return statement.IsASCII(table.SQL) || c.session.Settings().ASCIISafe()
 }
 
 // nameTable learns the full name of a declined load's table, while the guard's shelter can still be had.

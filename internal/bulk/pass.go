@@ -6,11 +6,11 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
 )
 
 // pass forwards the load untouched, and gives its verdict when it has run.
-func (a *attempt) pass(through adapter, decline *rewrite.Decline) error {
+func (a *attempt) pass(through adapter, decline *reason.Decline) error {
 	if a.sharesVerdict() {
 		if a.batch.verdict.Accelerated { // that one is the earlier batches'
 			a.trace = a.session.Config.Trace.StartLoad(a.query, a.kind, a.tableName())

@@ -6,6 +6,8 @@ import (
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // minRowsAlone is the least that each of a pipeline's statements must have to get a bracket of its own.
@@ -22,14 +24,14 @@ type pipelineAdapter struct {
 	storedSingly bool
 }
 
-func (p *pipelineAdapter) obstacle(link.State) *rewrite.Decline {
+func (p *pipelineAdapter) obstacle(link.State) *reason.Decline {
 	if !p.prepared.Confirmed() {
-		return rewrite.StalePrepared.Because("PREPARE may have reused the statement's name")
+		return reason.StalePrepared.Because("PREPARE may have reused the statement's name")
 	}
 	return nil
 }
 
-func (p *pipelineAdapter) Accepts(plan *rewrite.Plan) *rewrite.Decline {
+func (p *pipelineAdapter) Accepts(plan *rewrite.Plan) *reason.Decline {
 	if decline := plan.AdmitPrepared(); decline != nil && !p.justParsed {
 		return decline
 	}
@@ -50,10 +52,10 @@ func (p *pipelineAdapter) Restarted() {
 	}
 }
 
-func (p *pipelineAdapter) misfit() (*rewrite.Decline, error) {
+func (p *pipelineAdapter) misfit() (*reason.Decline, error) {
 	t, err := p.twinOf(p.currentExecution())
 	if err == nil && !t.accepts(p.currentExecution()) {
-		return rewrite.Faulty.Because("Bind does not fit the statement"), nil
+		return reason.Faulty.Because("Bind does not fit the statement"), nil
 	}
 	return nil, err
 }
@@ -66,7 +68,7 @@ func (p *pipelineAdapter) currentExecution() execution {
 
 // Store always runs a statement of ours: whatever a client's name has come to mean must not run in the bracket.
 func (p *pipelineAdapter) Store() error {
-	if p.read.Verb != rewrite.Copy {
+	if p.read.Verb != statement.Copy {
 		return p.storeExecutions()
 	}
 	return p.storeCopy(true, func(route link.Route) {

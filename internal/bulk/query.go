@@ -6,7 +6,8 @@ import (
 
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // minRowsPerStatement is what each statement of a multi-statement Query must
@@ -17,22 +18,22 @@ const minRowsPerStatement = 10
 type load struct {
 	header     wire.Header
 	kind       string
-	table      rewrite.TableRef
+	table      statement.TableRef
 	query      telemetry.Query
-	statements []rewrite.Statement
-	rows       int      // or rewrite.UnknownRows
+	statements []statement.Statement
+	rows       int      // or statement.UnknownRows
 	history    *history // nil unless the size is unknown or the load is a candidate
 
 	// read is nil if decline is set, which the text or the messages alone have decided.
-	read    *rewrite.Load
-	decline *rewrite.Decline
+	read    *statement.Load
+	decline *reason.Decline
 
 	several bool
 	batch   *batchTable // nil unless the bracket is to stand afterwards
 }
 
-func kindOf(verb rewrite.Verb) string {
-	return [...]string{rewrite.Insert: "insert", rewrite.Update: "update", rewrite.Copy: "copy", rewrite.Merge: "merge"}[verb]
+func kindOf(verb statement.Verb) string {
+	return [...]string{statement.Insert: "insert", statement.Update: "update", statement.Copy: "copy", statement.Merge: "merge"}[verb]
 }
 
 func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
@@ -43,8 +44,8 @@ func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
 	}
 	sql, rest, terminated := wire.CutString(body)
 	settings := s.Settings()
-	first := rewrite.NextOutline(sql, settings.StandardStrings)
-	if first.Verb == rewrite.NotALoad || whole && (!terminated || len(rest) > 0) {
+	first := statement.NextOutline(sql, settings.StandardStrings)
+	if first.Verb == statement.NotALoad || whole && (!terminated || len(rest) > 0) {
 		return false, nil
 	}
 
@@ -53,13 +54,13 @@ func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
 	if c.batches.trying && (threshold == notABatch || !whole || !uniform || rows < threshold || count > 1 && rows/count < min(minRowsPerStatement, threshold)) {
 		return false, nil
 	}
-	if whole && rows != rewrite.UnknownRows && rows < threshold {
+	if whole && rows != statement.UnknownRows && rows < threshold {
 		c.noteSmall(sql, &first, rows)
 		return false, nil
 	}
 	query := s.Identify(sql)
 	watcher := c.watcher(query, sql, &first)
-	if whole && rows == rewrite.UnknownRows && !c.mayBeLarge(watcher.history, &first, h.Size) {
+	if whole && rows == statement.UnknownRows && !c.mayBeLarge(watcher.history, &first, h.Size) {
 		return true, s.Pass(h, watcher)
 	}
 
@@ -73,19 +74,19 @@ func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
 	dialect := dialectOf(settings)
 	switch {
 	case !whole:
-		l.rows, l.decline = rewrite.UnknownRows, rewrite.TooLarge.Because("")
+		l.rows, l.decline = statement.UnknownRows, reason.TooLarge.Because("")
 	case !settings.ASCIISafe():
-		l.decline = rewrite.UnsafeEncoding.Because(settings.ClientEncoding)
+		l.decline = reason.UnsafeEncoding.Because(settings.ClientEncoding)
 	case !uniform:
-		l.decline = rewrite.InScript.Because("")
+		l.decline = reason.InScript.Because("")
 	case count > 1 && rows/count < min(minRowsPerStatement, threshold):
-		l.decline = rewrite.BelowMinRows.Because("each statement of the Query is small")
+		l.decline = reason.BelowMinRows.Because("each statement of the Query is small")
 	case !survivesSplitting(sql, &first, count, dialect):
-		l.decline = rewrite.UnsafeEncoding.Because(settings.ClientEncoding)
+		l.decline = reason.UnsafeEncoding.Because(settings.ClientEncoding)
 	default:
 		survey(sql, &first, settings.StandardStrings, &l.statements)
-		if l.read, l.decline = rewrite.ReadLoad(l.statements, nil, dialect); l.decline == nil && l.read.Parameterised {
-			l.decline = rewrite.QueryParameter.Because("")
+		if l.read, l.decline = statement.ReadLoad(l.statements, nil, dialect); l.decline == nil && l.read.Parameterised {
+			l.decline = reason.QueryParameter.Because("")
 		}
 	}
 	return true, c.try(l, func(a *attempt) adapter { return &queryAdapter{attempt: a, text: sql} })
@@ -93,16 +94,16 @@ func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
 
 // survey counts a Query's statements and rows. Several are uniform if all are
 // INSERT … VALUES into one table; if not, rows is the first one's. It appends the statements to into, unless that is nil.
-func survey(sql []byte, first *rewrite.Outline, standardStrings bool, into *[]rewrite.Statement) (count, rows int, uniform bool) {
+func survey(sql []byte, first *statement.Outline, standardStrings bool, into *[]statement.Statement) (count, rows int, uniform bool) {
 	table := first.Table(sql)
-	for o := *first; !o.Empty(); o = rewrite.NextOutline(sql, standardStrings) {
+	for o := *first; !o.Empty(); o = statement.NextOutline(sql, standardStrings) {
 		count++
-		if count > 1 && (o.Verb != rewrite.Insert || o.Rows < 0 || rows < 0 || !bytes.Equal(o.Table(sql), table)) {
+		if count > 1 && (o.Verb != statement.Insert || o.Rows < 0 || rows < 0 || !bytes.Equal(o.Table(sql), table)) {
 			return count, first.Rows, false
 		}
 		rows += o.Rows
 		if into != nil {
-			*into = append(*into, rewrite.Statement{SQL: sql[:o.Next], Outline: o})
+			*into = append(*into, statement.Statement{SQL: sql[:o.Next], Outline: o})
 		}
 		sql = sql[o.Next:]
 	}
@@ -111,12 +112,12 @@ func survey(sql []byte, first *rewrite.Outline, standardStrings bool, into *[]re
 
 // survivesSplitting reports whether a Query fails or succeeds alike, with the
 // same positions, once it is cut into statements and its tail is dropped.
-func survivesSplitting(sql []byte, first *rewrite.Outline, count int, dialect rewrite.Dialect) bool {
+func survivesSplitting(sql []byte, first *statement.Outline, count int, dialect statement.Dialect) bool {
 	switch {
 	case dialect.Unicode():
 		return utf8.Valid(sql)
 	case count > 1:
-		return rewrite.IsASCII(sql)
+		return statement.IsASCII(sql)
 	}
-	return rewrite.IsASCII(sql[:first.TableStart()]) && rewrite.IsASCII(sql[first.End:])
+	return statement.IsASCII(sql[:first.TableStart()]) && statement.IsASCII(sql[first.End:])
 }

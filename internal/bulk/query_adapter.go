@@ -9,6 +9,8 @@ import (
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 // queryAdapter is for a load in a simple Query. It runs the statements in the
@@ -18,16 +20,16 @@ type queryAdapter struct {
 	text []byte // nil once the Query is consumed
 }
 
-func (q *queryAdapter) obstacle(state link.State) *rewrite.Decline {
+func (q *queryAdapter) obstacle(state link.State) *reason.Decline {
 	if state.Executed && !state.InBlock {
 		// From 18, a Query would not commit if we had executed anything since the
 		// last Sync; and a Sync of ours would commit what the client has.
-		return rewrite.QueryInPipeline.Because("")
+		return reason.QueryInPipeline.Because("")
 	}
 	return nil
 }
 
-func (q *queryAdapter) Accepts(plan *rewrite.Plan) *rewrite.Decline {
+func (q *queryAdapter) Accepts(plan *rewrite.Plan) *reason.Decline {
 	if q.several {
 		return plan.Shareable()
 	}
@@ -36,15 +38,15 @@ func (q *queryAdapter) Accepts(plan *rewrite.Plan) *rewrite.Decline {
 
 func (q *queryAdapter) CommitFollows() bool { return !q.inBlock }
 
-func (*queryAdapter) Guarding()                         {}
-func (*queryAdapter) Restarted()                        {}
-func (*queryAdapter) misfit() (*rewrite.Decline, error) { return nil, nil }
+func (*queryAdapter) Guarding()                        {}
+func (*queryAdapter) Restarted()                       {}
+func (*queryAdapter) misfit() (*reason.Decline, error) { return nil, nil }
 
 // Store uses the unnamed statement: the Query would have replaced it anyway,
 // and the server copies that one's parse tree once less.
 func (q *queryAdapter) Store() error {
 	s, shift := q.session, 0
-	if q.read.Verb == rewrite.Copy {
+	if q.read.Verb == statement.Copy {
 		return q.storeCopy(false, func(route link.Route) {
 			s.SendPrepare(route.Handler, loadName, string(q.text), nil)
 			q.consume()

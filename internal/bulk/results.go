@@ -4,7 +4,7 @@ import (
 	"pgsluice/internal/engine"
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // loadName is the private statement that stands in for the client's.
@@ -36,7 +36,7 @@ func (r *results) Reply(kind byte, body []byte) {
 	switch kind {
 	case wire.DataRow:
 		r.values, _ = wire.ViewDataRow(r.values[:0], body)
-		own := len(r.values) - r.bracket.Plan().StoredColumns()
+		own := len(r.values) - r.bracket.Plan().Returning().StoredColumns()
 		r.bracket.AddRow(held.beginResult(), r.values[own:])
 		if own > 0 {
 			held.addRow(body, r.values[:own])
@@ -53,7 +53,7 @@ func (r *results) Reply(kind byte, body []byte) {
 			held.add(wire.NoData)
 		}
 	case wire.RowDescription:
-		if description := withoutLastColumns(body, r.bracket.Plan().StoredColumns()); r.simple {
+		if description := withoutLastColumns(body, r.bracket.Plan().Returning().StoredColumns()); r.simple {
 			held.description = description
 		} else {
 			held.add(kind, description)
@@ -66,9 +66,9 @@ func (r *results) Reply(kind byte, body []byte) {
 }
 
 // sendTwin prepares the client's statement with our RETURNING on it.
-func (a *attempt) sendTwin(route link.Route, name string, statement *rewrite.Statement, types []byte) {
+func (a *attempt) sendTwin(route link.Route, name string, statement *statement.Statement, types []byte) {
 	a.session.SendClose(route, 'S', name)
-	a.session.SendParse(route, name, types, statement.SQL[:statement.End], []byte(a.bracket.Plan().ReturningSuffix(statement)))
+	a.session.SendParse(route, name, types, statement.SQL[:statement.End], []byte(a.bracket.Plan().Returning().Suffix(statement)))
 }
 
 // resultFormats appends the client's formats for its columns, then binary for ours.
@@ -83,7 +83,7 @@ func (a *attempt) resultFormats(dst, asked []byte, columns int) []byte {
 			dst = append(dst, asked[2*i:2*i+2]...)
 		}
 	}
-	for range a.bracket.Plan().StoredColumns() {
+	for range a.bracket.Plan().Returning().StoredColumns() {
 		dst = append(dst, 0, 1)
 	}
 	return dst

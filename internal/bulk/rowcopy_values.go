@@ -12,6 +12,7 @@ import (
 
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // A row is copied only if the server cannot refuse its values, because it words
@@ -51,13 +52,13 @@ func appendRow(dst []byte, bind wire.BindView, types []byte, fields []rewrite.Ro
 }
 
 // appendConstant appends a constant as a field of binary COPY data, or reports false.
-func appendConstant(dst []byte, value rewrite.Constant, to rewrite.RowField) ([]byte, bool) {
+func appendConstant(dst []byte, value statement.Constant, to rewrite.RowField) ([]byte, bool) {
 	switch {
-	case value.Kind == rewrite.NumberConstant:
+	case value.Kind == statement.NumberConstant:
 		return appendField(dst, value.Text, pgtype.Int8OID, false, to)
-	case value.Kind == rewrite.BoolConstant:
+	case value.Kind == statement.BoolConstant:
 		return appendField(dst, value.Text, pgtype.BoolOID, true, to)
-	case value.Kind == rewrite.StringConstant && to.Type == pgtype.UUIDOID:
+	case value.Kind == statement.StringConstant && to.Type == pgtype.UUIDOID:
 		uuid, ok := readUUID(value.Text)
 		return wire.AppendValue(dst, uuid[:]), ok
 	}

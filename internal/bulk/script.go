@@ -11,7 +11,7 @@ import (
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/script"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // A script is a Query of several statements. Inside a transaction block it can
@@ -34,7 +34,7 @@ func (c *connection) interceptScript(h wire.Header, sql []byte) (handled bool, e
 	cuts := c.cutScript(sql, statements)
 	unicode := dialectOf(settings).Unicode()
 	if len(cuts) == 0 || len(sql)+wire.HeaderSize+1 != h.Size || c.mustNotWait() || !script.Separable(sql, statements, cuts[0]) ||
-		unicode && !utf8.Valid(sql) || !unicode && !rewrite.IsASCII(sql) {
+		unicode && !utf8.Valid(sql) || !unicode && !statement.IsASCII(sql) {
 		return false, nil
 	}
 	state, err := s.Wait()
@@ -84,18 +84,18 @@ func (c *connection) cutScript(sql []byte, statements []script.Statement) (cuts 
 func (c *connection) loadAt(sql []byte, statements []script.Statement) (count int, large bool) {
 	standardStrings := c.session.Settings().StandardStrings
 	text := func(i int) []byte { return sql[statements[i].Start:statements[i].End] }
-	first := rewrite.NextOutline(text(0), standardStrings)
+	first := statement.NextOutline(text(0), standardStrings)
 	switch {
-	case first.Verb == rewrite.NotALoad || c.config.Observe:
+	case first.Verb == statement.NotALoad || c.config.Observe:
 		return 1, false
-	case first.Rows == rewrite.UnknownRows:
+	case first.Rows == statement.UnknownRows:
 		history := c.watcher(c.session.Identify(text(0)), text(0), &first).history
 		return 1, c.config.MinRows <= 1 || (!first.Pointed || history.wasLarge.Load()) && history.smallStreak.Load() < smallRuns
 	}
 	rows := first.Rows
 	for count = 1; count < len(statements); count++ {
-		o := rewrite.NextOutline(text(count), standardStrings)
-		if o.Verb != rewrite.Insert || o.Rows < 0 || !bytes.Equal(o.Table(text(count)), first.Table(text(0))) {
+		o := statement.NextOutline(text(count), standardStrings)
+		if o.Verb != statement.Insert || o.Rows < 0 || !bytes.Equal(o.Table(text(count)), first.Table(text(0))) {
 			break
 		}
 		rows += o.Rows

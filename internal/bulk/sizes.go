@@ -10,7 +10,8 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/telemetry"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 const (
@@ -72,7 +73,7 @@ func newHistories() *histories {
 }
 
 // mayBeLarge guesses at a statement whose text does not give its size.
-func (c *connection) mayBeLarge(h *history, o *rewrite.Outline, requestBytes int) bool {
+func (c *connection) mayBeLarge(h *history, o *statement.Outline, requestBytes int) bool {
 	if c.config.MinRows <= 1 {
 		return true
 	}
@@ -86,7 +87,7 @@ func (c *connection) mayBeLarge(h *history, o *rewrite.Outline, requestBytes int
 		h.smallBytes.Store(int64(requestBytes))
 	}
 	rare := false
-	if o.Verb == rewrite.Copy {
+	if o.Verb == statement.Copy {
 		now := time.Now().UnixNano()
 		rare = time.Duration(now-h.lastRun.Swap(now)) > rareCopy
 	} else if o.InWith() { // only a bracket can count its rows
@@ -102,11 +103,11 @@ type sizeWatcher struct {
 	history    *history
 	query      telemetry.Query
 	kind       string
-	table      rewrite.TableRef
+	table      statement.TableRef
 	took       time.Duration // by the run being answered
 }
 
-func (c *connection) watcher(query telemetry.Query, sql []byte, o *rewrite.Outline) *sizeWatcher {
+func (c *connection) watcher(query telemetry.Query, sql []byte, o *statement.Outline) *sizeWatcher {
 	hash := query.Hash()
 	if hash == 0 { // tracing is off
 		hash = sqlscan.Hash(sql, c.session.Settings().StandardStrings)
@@ -138,9 +139,9 @@ func (w *sizeWatcher) Done(outcome link.Outcome) {
 	run := finished{query: w.query, kind: w.kind, table: w.table, took: w.took, rows: outcome.Rows}
 	switch {
 	case outcome.Rows >= int64(minRows):
-		run.decline = rewrite.ExpectedSmall.Because("")
+		run.decline = reason.ExpectedSmall.Because("")
 	case w.kind == "copy" && w.history.mayMention():
-		run.decline = rewrite.SmallCopies.Because("")
+		run.decline = reason.SmallCopies.Because("")
 	default:
 		return
 	}
@@ -166,7 +167,7 @@ type trickle struct {
 }
 
 // noteSmall gives one verdict for a load that arrives a few rows at a time.
-func (c *connection) noteSmall(sql []byte, o *rewrite.Outline, rows int) {
+func (c *connection) noteSmall(sql []byte, o *statement.Outline, rows int) {
 	c.countBatch(rows)
 	t := &c.trickle
 	if table := o.Table(sql); !bytes.Equal(table, t.table) {
@@ -176,7 +177,7 @@ func (c *connection) noteSmall(sql []byte, o *rewrite.Outline, rows int) {
 	if t.rows += rows; before < trickleRows && t.rows >= trickleRows {
 		c.giveVerdict(finished{
 			query: c.session.Identify(sql), kind: "insert", table: o.TableRef(sql), rows: int64(t.rows),
-			decline: rewrite.BelowMinRows.Because("these rows came in many small statements"),
+			decline: reason.BelowMinRows.Because("these rows came in many small statements"),
 		})
 	}
 }

@@ -5,7 +5,7 @@ import (
 
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // The server gathers all of a RETURNING before it sends any, on disk if need
@@ -22,15 +22,15 @@ const maxStreamedText = 8 << 10
 // streams reports whether the Query is an INSERT … SELECT that may be wrapped, with no empty statement before it.
 // The server does not count a COPY TO as a write when it logs.
 func (q *queryAdapter) streams() bool {
-	statement := &q.statements[0]
-	return statement.Verb == rewrite.Insert && q.rows == rewrite.UnknownRows && !q.several && !statement.Returning &&
-		statement.End <= maxStreamedText && !bytes.Contains(statement.SQL[:statement.End], []byte(";")) && !q.engine.Environment().LogsOnlyWrites
+	insert := &q.statements[0]
+	return insert.Verb == statement.Insert && q.rows == statement.UnknownRows && !q.several && !insert.Returning &&
+		insert.End <= maxStreamedText && !bytes.Contains(insert.SQL[:insert.End], []byte(";")) && !q.engine.Environment().LogsOnlyWrites
 }
 
 // lockSources binds the bare statement, and does not run it. A COPY takes its snapshot before
 // it waits for its tables' locks, and so would miss what their holders then commit.
 func (q *queryAdapter) lockSources() {
-	s, statement := q.session, &q.statements[0]
+	s, insert := q.session, &q.statements[0]
 	var notices [][]byte // the COPY repeats them, if it comes to that
 	route := link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		switch rest := (&results{attempt: q.attempt, simple: true}); {
@@ -43,13 +43,13 @@ func (q *queryAdapter) lockSources() {
 			rest.Reply(kind, body)
 		}
 	})}
-	q.sendTwin(route, "", statement, nil)
+	q.sendTwin(route, "", insert, nil)
 	s.SendBind(route, "", "", link.NoArguments, nil)
 }
 
 func (q *queryAdapter) storeStreamed() {
 	q.lockSources()
-	s, statement := q.session, &q.statements[0]
+	s, insert := q.session, &q.statements[0]
 	rows := &results{attempt: q.attempt, simple: true, shift: -len(streamPrefix)}
 	route := link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		switch kind {
@@ -64,7 +64,7 @@ func (q *queryAdapter) storeStreamed() {
 		}
 	})}
 	s.SendClose(route, 'S', "")
-	s.SendParse(route, "", nil, []byte(streamPrefix), statement.SQL[:statement.End], []byte(q.bracket.Plan().ReturningSuffix(statement)+streamSuffix))
+	s.SendParse(route, "", nil, []byte(streamPrefix), insert.SQL[:insert.End], []byte(q.bracket.Plan().Returning().Suffix(insert)+streamSuffix))
 	s.SendBind(route, "", "", link.NoArguments, nil)
 	s.SendExecute(route, "")
 	s.SendClose(route, 'S', "")

@@ -8,7 +8,7 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/script"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // This file sees every message before any accelerator does. It has the engine
@@ -107,7 +107,7 @@ func (c *connection) watchQuery(h wire.Header) (handled bool, err error) {
 	if whole && alone && script.StartsPlain(sql) {
 		return c.beforeImplicitCommit(h)
 	}
-	if !whole || !s.Settings().ASCIISafe() && !rewrite.IsASCII(sql) {
+	if !whole || !s.Settings().ASCIISafe() && !statement.IsASCII(sql) {
 		if !whole || script.MentionsConstraints(sql) {
 			e.DoubtConstraints()
 		}

@@ -6,12 +6,12 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
 )
 
-var errorBeforeLoad = rewrite.Faulty.Because("")
+var errorBeforeLoad = reason.Faulty.Because("")
 
-func declined(v telemetry.Verdict, decline *rewrite.Decline) telemetry.Verdict {
+func declined(v telemetry.Verdict, decline *reason.Decline) telemetry.Verdict {
 	v.Accelerated, v.Reason, v.Detail, v.Fix = false, decline.Code, decline.Sentence(), decline.Fix
 	return v
 }

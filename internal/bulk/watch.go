@@ -8,7 +8,7 @@ import (
 	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/statement"
 )
 
 // longText is the size from which a text may list enough rows to be a load, unlike others of its shape.
@@ -89,13 +89,13 @@ func (c *connection) watchText(h wire.Header) error {
 	}
 	if h.Type == wire.Query {
 		sql, _, _ := wire.CutString(body)
-		if rewrite.MayHideWrite(sql) || rewrite.IsScript(sql) {
+		if statement.MayHideWrite(sql) || statement.IsScript(sql) {
 			route.Watcher = c.meterFor(route.Query, sql, whole)
 		}
 	} else {
 		parse, _ := wire.ViewParse(body)
 		// A load whose text was not kept is out of the accelerator's sight.
-		if st := s.Statement(parse.Name); rewrite.MayHideWrite(parse.SQL) || len(st.SQL) == 0 && session.MayWrite(parse.SQL) {
+		if st := s.Statement(parse.Name); statement.MayHideWrite(parse.SQL) || len(st.SQL) == 0 && session.MayWrite(parse.SQL) {
 			st.Watcher = c.meterFor(route.Query, parse.SQL, whole)
 		}
 	}

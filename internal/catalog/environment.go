@@ -27,6 +27,7 @@ type Environment struct {
 	SearchPath          string // a hash of what decides how names resolve
 	LimitsTempFiles     bool
 	LogsOnlyWrites      bool // log_statement is mod
+	LogicalSlot         bool // this database has one, so its changes may be decoded
 	ClientEncoding      string
 	ServerEncoding      string
 	StandardStrings     bool
@@ -59,6 +60,10 @@ var (
 	invitesJITSQL = Qualified(`@current_setting('jit') = 'on'::@text AND 'off'::@text = ANY(ARRAY[
 		@current_setting('enable_seqscan'), @current_setting('enable_nestloop'), @current_setting('enable_sort')])`)
 
+	// The views and pg_database are often closed to a role. These functions need neither.
+	logicalSlotSQL = Qualified(`EXISTS (SELECT FROM @pg_get_replication_slots() s
+		WHERE (@pg_identify_object('@pg_database'::@regclass, s.datoid, 0)).name = @current_database()::@text)`)
+
 	// No grant lets anyone but a superuser truncate a system catalog.
 	superuserSQL = Qualified(`@has_table_privilege('@pg_authid', 'TRUNCATE')`)
 	mayAlterSQL  = Qualified(`@has_parameter_privilege('session_replication_role', 'SET')`)
@@ -85,7 +90,7 @@ func EnvironmentColumns(major int, lookForSwitch bool) string {
 	if major < 18 {
 		invitesJIT = invitesJITSQL
 	}
-	return environmentSQL + maySet + ", " + hasSwitch + ", " + invitesJIT
+	return environmentSQL + maySet + ", " + hasSwitch + ", " + invitesJIT + ", " + logicalSlotSQL
 }
 
 // ParseEnvironment reads the start of a row, and returns the columns after it.
@@ -113,6 +118,7 @@ func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
 		e.RevokedFunction = "pg_catalog.set_config(text, text, bool)"
 	}
 	e.MaySetRole, e.HasSwitch, e.InvitesJIT = next() == "t", next() == "t", next() == "t"
+	e.LogicalSlot = next() == "t"
 	return e, row
 }
 

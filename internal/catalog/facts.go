@@ -1,7 +1,12 @@
 package catalog
 
+import "slices"
+
 // FirstUserOID is the lowest OID that initdb does not assign.
 const FirstUserOID = 16384
+
+// SystemSchemaOID is pg_catalog's.
+const SystemSchemaOID = 11
 
 // Lookup names what a load touches.
 type Lookup struct {
@@ -76,6 +81,11 @@ func (f *Facts) Column(relation uint32, name string) *Column {
 		}
 	}
 	return nil
+}
+
+// Generated looks at the whole tree: before 16 a partition could generate a column that its parent did not.
+func (f *Facts) Generated(column string) bool {
+	return slices.ContainsFunc(f.Expressions, func(e Expression) bool { return e.Kind == "generated column" && e.Name == column })
 }
 
 // Rows is the number of catalog rows held, a measure of size.

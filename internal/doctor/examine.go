@@ -15,6 +15,9 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
+	"pgsluice/rewrite/upsert"
 )
 
 var (
@@ -30,8 +33,8 @@ const maxUnindexedKeys = 10_000
 type examiner struct {
 	catalog     catalog.Querier
 	survey      *catalog.Survey
-	dialect     rewrite.Dialect
-	environment []*rewrite.Decline // stand in the way of every load
+	dialect     statement.Dialect
+	environment []*reason.Decline // stand in the way of every load
 	role        string
 	vouched     catalog.Vouched
 
@@ -72,7 +75,7 @@ func Examine(ctx context.Context, conn *pgconn.PgConn, vouched catalog.Vouched) 
 		return report, fmt.Errorf("the role cannot call %s, so none of its loads is accelerated; run: GRANT EXECUTE ON FUNCTION %[1]s TO %s",
 			environment.RevokedFunction, e.role)
 	}
-	e.dialect = rewrite.Dialect{
+	e.dialect = statement.Dialect{
 		Major: report.Major, StandardStrings: environment.StandardStrings,
 		ClientEncoding: environment.ClientEncoding, ServerEncoding: environment.ServerEncoding,
 	}
@@ -126,19 +129,19 @@ func (e *examiner) examineTables(report *Report) error {
 
 // load takes a statement through the same steps as the proxy's guard, less the lock.
 func (e *examiner) load(table uint32, sql string) (*Finding, error) {
-	statement := rewrite.Statement{SQL: []byte(sql), Outline: rewrite.NextOutline([]byte(sql), e.dialect.StandardStrings)}
-	load, decline := rewrite.ReadLoad([]rewrite.Statement{statement}, nil, e.dialect)
+	s := statement.Statement{SQL: []byte(sql), Outline: statement.NextOutline([]byte(sql), e.dialect.StandardStrings)}
+	load, decline := statement.ReadLoad([]statement.Statement{s}, nil, e.dialect)
 	if decline != nil {
 		return e.finding(decline), nil
 	}
 	facts, err := e.readFacts(load.Lookup, table)
 	if errors.Is(err, catalog.ErrTooComplex) {
-		return e.finding(rewrite.TooManyObjects.Because("")), nil
+		return e.finding(reason.TooManyObjects.Because("")), nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	plan, obstacles := load.Obstacles(facts)
+	plan, obstacles := rewrite.Obstacles(load, facts)
 	if plan == nil {
 		return e.finding(obstacles...), nil
 	}
@@ -163,11 +166,11 @@ func (e *examiner) upsert(root uint32) (*Finding, error) {
 	tree, err := catalog.PartitionTree(e.catalog, root)
 	switch {
 	case errors.Is(err, catalog.ErrTooManyPartitions):
-		return e.finding(rewrite.UpsertTreeSize.Because("")), nil
+		return e.finding(reason.UpsertTreeSize.Because("")), nil
 	case errors.Is(err, catalog.ErrPartitionNames):
-		return e.finding(rewrite.UpsertEncoding.Because("")), nil
+		return e.finding(reason.UpsertEncoding.Because("")), nil
 	case err != nil:
 		return nil, err
 	}
-	return e.finding(cmp.Or(rewrite.JudgeUpsertNeed(tree), rewrite.JudgeUpsertTable(tree))), nil
+	return e.finding(cmp.Or(upsert.JudgeNeed(tree), upsert.JudgeTable(tree))), nil
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
 )
 
 // Report is the outcome for one role in one database. Its JSON form is documented in docs/commands.md.
@@ -66,7 +66,7 @@ type Obstacle struct {
 }
 
 // finding ignores nil declines.
-func (e *examiner) finding(declines ...*rewrite.Decline) *Finding {
+func (e *examiner) finding(declines ...*reason.Decline) *Finding {
 	f := &Finding{Status: accelerated, Obstacles: []Obstacle{}}
 	for _, d := range declines {
 		if d == nil {

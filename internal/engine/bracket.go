@@ -8,19 +8,21 @@ import (
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/link"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	stmt "pgsluice/rewrite/statement"
 )
 
 // Load describes a bulk statement, or several that may share a check.
 type Load struct {
 	// Read is nil if Decline is set, which the text or the messages alone have decided.
-	Read    *rewrite.Load
-	Decline *rewrite.Decline
-	First   *rewrite.Statement
+	Read    *stmt.Load
+	Decline *reason.Decline
+	First   *stmt.Statement
 	// Identity is equal for runs of the same statement.
 	Identity any
 	// WholeTransaction says that a commit follows, and nothing came before.
 	WholeTransaction bool
-	// Rows is how many it has, or last had, or rewrite.UnknownRows.
+	// Rows is how many it has, or last had, or stmt.UnknownRows.
 	Rows int64
 	// Batch says that the bracket is to stand afterwards. A transaction block must be open.
 	Batch bool
@@ -36,7 +38,7 @@ type Load struct {
 // Source is where a Load's statements come from.
 type Source interface {
 	// Accepts may decline a plan for the way that the load arrived.
-	Accepts(*rewrite.Plan) *rewrite.Decline
+	Accepts(*rewrite.Plan) *reason.Decline
 	// Guarding may queue requests, to be answered along with the guard's.
 	Guarding()
 	// Restarted says that the guard has had to end the server's implicit transaction, which held nothing.

@@ -9,6 +9,7 @@ import (
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 // proof says that every key in a collection has a locked parent, or is in the ledger
@@ -58,7 +59,7 @@ var errDoubt = errors.New("a row of the COPY data is not in the table")
 
 // afterLoad checks the keys of a load. stored gives the server's count of its rows, once that is answered.
 // Deferred keys go to keep; if that is nil a commit follows, and they are checked after the others.
-func (c *check) afterLoad(stored func() int64, defers func(*rewrite.Key) bool, keep func([]*keySet) error) (proof, error) {
+func (c *check) afterLoad(stored func() int64, defers func(*checksql.Key) bool, keep func([]*keySet) error) (proof, error) {
 	c.deadline = time.Now().Add(c.timeout)
 	var immediate, deferred []*keySet
 	judge := func() error {
@@ -203,7 +204,7 @@ func (c *check) readBack(rows int64) error {
 	}
 	c.trace.Phase("read_back", "")
 	c.keys.reset()
-	err := c.ask(statement{sql: c.keys.plan.ReadBackSQL(), binary: true, onRow: func(stored [][]byte) { c.keys.addStored(0, stored) }})
+	err := c.ask(statement{sql: c.keys.plan.Rows().ReadBackSQL(), binary: true, onRow: func(stored [][]byte) { c.keys.addStored(0, stored) }})
 	if err == nil && !c.keys.accountFor(rows) {
 		return c.failWith(errRowsMissing, LastResult)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 const (
@@ -95,12 +96,12 @@ func (c *chunk) eachMissing(f func(values [][]byte)) {
 }
 
 // arguments returns the chunk as the binary array parameters of a Bind. used indexes the plan's Columns.
-func (c *chunk) arguments(plan *rewrite.Plan, used []int, form rewrite.Form) []byte {
+func (c *chunk) arguments(plan *rewrite.Plan, used []int, form checksql.Form) []byte {
 	arrays := make([][]byte, len(c.columns))
 	for i, elements := range c.columns {
 		column := &plan.Columns[used[i]]
 		element := column.ElementOID()
-		if form == rewrite.CopyText && column.Class == rewrite.Opaque {
+		if form == checksql.CopyText && column.Class == checksql.Opaque {
 			element = pgtype.TextOID
 		}
 		arrays[i] = binaryArray(element, c.count, elements)

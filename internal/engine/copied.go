@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 
 	"pgsluice/internal/copyscan"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 // CopyData reads the keys out of a COPY's data as it passes.
@@ -22,7 +22,7 @@ func (b *Bracket) CopyData() *CopyData {
 	k, plan := b.keys, b.plan
 	k.doubtful = plan.Uneven // the data does not say which partition, so which keys, a row gets
 	if plan.Copy.Options.Format != copyscan.Binary {
-		k.form = rewrite.CopyText
+		k.form = checksql.CopyText
 	}
 	d := &CopyData{keys: k, values: make([][]byte, len(plan.Columns)), scratch: make([][16]byte, len(plan.Columns))}
 	d.Reader = copyscan.New(plan.Copy.Options, plan.Copy.Fields, d.addRow)
@@ -39,7 +39,7 @@ func (d *CopyData) Close() {
 func (d *CopyData) addRow(fields [][]byte) {
 	k := d.keys
 	for i := 0; i < len(fields) && !k.doubtful; i++ {
-		value, sure := copiedValue(&k.plan.Columns[i], fields[i], k.form == rewrite.Binary, &d.scratch[i])
+		value, sure := copiedValue(&k.plan.Columns[i], fields[i], k.form == checksql.Binary, &d.scratch[i])
 		d.values[i], k.doubtful = value, !sure
 	}
 	if !k.doubtful {
@@ -50,20 +50,20 @@ func (d *CopyData) addRow(fields [][]byte) {
 // copiedValue returns a field of COPY data as the value that the server stores,
 // in the form that arrays of the column take, or false if that is not certain.
 // Text that the server would refuse may give anything. The result may be built in scratch.
-func copiedValue(column *rewrite.KeyColumn, field []byte, isBinary bool, scratch *[16]byte) ([]byte, bool) {
+func copiedValue(column *checksql.Column, field []byte, isBinary bool, scratch *[16]byte) ([]byte, bool) {
 	switch {
 	case field == nil:
 		return nil, true
-	case column.Class == rewrite.Text:
+	case column.Class == checksql.Text:
 		mayBeTrimmed := column.MaxLength > 0 && len(field) > column.MaxLength && field[len(field)-1] == ' '
 		return field, !mayBeTrimmed
-	case column.Class == rewrite.Integer && isBinary:
+	case column.Class == checksql.Integer && isBinary:
 		return field, len(field) == column.Width
-	case column.Class == rewrite.Integer:
+	case column.Class == checksql.Integer:
 		n, ok := parseDecimal(field)
 		binary.BigEndian.PutUint64(scratch[:], uint64(n))
 		return scratch[8-column.Width : 8], ok
-	case column.Class == rewrite.UUID && !isBinary:
+	case column.Class == checksql.UUID && !isBinary:
 		return scratch[:], parseUUID(field, scratch)
 	}
 	return field, true

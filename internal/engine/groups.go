@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 // member is a key of a chunk, in binary, and its group.
@@ -16,7 +16,7 @@ type member struct {
 }
 
 // findMissingByGroup is findMissing for a parent with many partitions.
-func (c *check) findMissingByGroup(keys *chunk, grouping *rewrite.Grouping, next func() error) error {
+func (c *check) findMissingByGroup(keys *chunk, grouping *checksql.Grouping, next func() error) error {
 	members := make([]member, 0, keys.count)
 	columns := len(keys.columns)
 	c.then(func() error {
@@ -45,21 +45,21 @@ func (c *check) findMissingByGroup(keys *chunk, grouping *rewrite.Grouping, next
 	}})
 }
 
-func (c *check) lookUpGroup(keys *chunk, grouping *rewrite.Grouping, members []member) error {
+func (c *check) lookUpGroup(keys *chunk, grouping *checksql.Grouping, members []member) error {
 	plan, key, group := c.keys.plan, keys.set.Key, newChunk(keys.set)
 	for _, m := range members {
 		group.add(m.values)
 	}
-	arguments := group.arguments(plan, key.Columns, rewrite.Binary)
+	arguments := group.arguments(plan, key.Columns, checksql.Binary)
 	listMisses := func() error {
-		return c.step(statement{sql: plan.GroupSQL(key, c.skipLocked), arguments: arguments, binary: true, onRow: func(row [][]byte) {
+		return c.step(statement{sql: key.GroupSQL(c.skipLocked), arguments: arguments, binary: true, onRow: func(row [][]byte) {
 			keys.missing = append(keys.missing, members[positionIn(row)].position)
 		}})
 	}
 	if !grouping.Counted {
 		return listMisses()
 	}
-	return c.countOr(plan.CountSQL(key, rewrite.Binary, c.skipLocked), arguments, len(members), listMisses)
+	return c.countOr(key.CountSQL(checksql.Binary, c.skipLocked), arguments, len(members), listMisses)
 }
 
 // positionIn reads the ordinality at the start of a row, as counted from 0.
@@ -72,7 +72,7 @@ func remainder(hashes [][]byte, modulus uint64) uint64 {
 	}
 	var combined uint64
 	for _, hash := range hashes {
-		combined ^= binary.BigEndian.Uint64(hash) - rewrite.HashOffset + 0x49a0f4dd15e5a8e3 + combined<<54 + combined>>7
+		combined ^= binary.BigEndian.Uint64(hash) - checksql.HashOffset + 0x49a0f4dd15e5a8e3 + combined<<54 + combined>>7
 	}
 	return combined % modulus
 }

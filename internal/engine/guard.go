@@ -9,6 +9,7 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
 )
 
 const (
@@ -35,7 +36,7 @@ type guard struct {
 
 // Guard decides whether the load may run in the bracket. It changes nothing
 // but locks, so after a decline the statement can still run natively.
-func (b *Bracket) Guard(state link.State) (*rewrite.Decline, error) {
+func (b *Bracket) Guard(state link.State) (*reason.Decline, error) {
 	if decline := rewrite.AdmitVersion(b.major); decline != nil {
 		return decline, nil
 	}
@@ -47,7 +48,7 @@ func (b *Bracket) Guard(state link.State) (*rewrite.Decline, error) {
 	return decline, err
 }
 
-func (b *Bracket) decide(state link.State) (*rewrite.Decline, error) {
+func (b *Bracket) decide(state link.State) (*reason.Decline, error) {
 	batch := b.load.Batch && state.InBlock && b.load.Decline == nil
 	if batch {
 		switch known, err := b.stillAdmitted(); {
@@ -69,7 +70,7 @@ func (b *Bracket) decide(state link.State) (*rewrite.Decline, error) {
 	return decline, err
 }
 
-func (b *Bracket) ask(state link.State) (*rewrite.Decline, error) {
+func (b *Bracket) ask(state link.State) (*reason.Decline, error) {
 	reconfigured := b.reconfigured.Swap(false)
 	if reconfigured {
 		b.refusal = refusal{}
@@ -94,7 +95,7 @@ func (b *Bracket) ask(state link.State) (*rewrite.Decline, error) {
 	return decline, nil
 }
 
-func (g *guard) examine(reconfigured bool) (*rewrite.Decline, error) {
+func (g *guard) examine(reconfigured bool) (*reason.Decline, error) {
 	if g.load.Decline != nil {
 		if !reconfigured {
 			return g.load.Decline, nil
@@ -113,11 +114,11 @@ func (g *guard) examine(reconfigured bool) (*rewrite.Decline, error) {
 			return decline, err
 		}
 	}
-	return rewrite.CatalogChanging.Because(g.shelter.lastRefusal), nil
+	return reason.CatalogChanging.Because(g.shelter.lastRefusal), nil
 }
 
 // judge makes a plan from the cached facts if there are any, and has the server confirm it.
-func (g *guard) judge(retrying bool) (*rewrite.Decline, error) {
+func (g *guard) judge(retrying bool) (*reason.Decline, error) {
 	stale, facts := g.facts, g.cache.Get(g.cacheKey())
 	if !g.environmentRead && (retrying || facts == nil || rewrite.AdmitEnvironment(g.environment) != nil) {
 		if err := g.readEnvironment(); err != nil {
@@ -158,26 +159,26 @@ func (g *guard) adopt(e catalog.Environment) {
 	g.environment, g.environmentRead = e, true
 }
 
-func (g *guard) admitEnvironment() *rewrite.Decline {
+func (g *guard) admitEnvironment() *reason.Decline {
 	e, dialect := g.environment, g.load.Read.Dialect
 	if decline := rewrite.AdmitEnvironment(e); decline != nil {
 		return decline
 	}
 	if e.ClientEncoding != dialect.ClientEncoding || e.StandardStrings != dialect.StandardStrings {
-		return rewrite.StalePrepared.Because("client_encoding or standard_conforming_strings")
+		return reason.StalePrepared.Because("client_encoding or standard_conforming_strings")
 	}
 	return nil
 }
 
 // makePlan sets facts, and plan unless it declines.
-func (g *guard) makePlan(facts *catalog.Facts) *rewrite.Decline {
+func (g *guard) makePlan(facts *catalog.Facts) *reason.Decline {
 	g.facts, g.plan = facts, nil
 	if target := facts.Target; target != nil && !g.config.Tables.Allows(target.Schema, target.Name) {
-		return rewrite.TableExcluded.Because("")
+		return reason.TableExcluded.Because("")
 	}
-	plan, decline := g.load.Read.Plan(facts)
+	plan, decline := rewrite.NewPlan(g.load.Read, facts)
 	if decline != nil && decline.NothingToGain() && g.load.Batch && g.InRun() {
-		plan, decline = g.load.Read.PlanKeyless(facts) // cheaper than taking the bracket down for it each time
+		plan, decline = rewrite.NewKeylessPlan(g.load.Read, facts) // cheaper than taking the bracket down for it each time
 	}
 	if decline == nil {
 		decline = plan.AdmitFreeze(g.inBlock)
@@ -193,7 +194,7 @@ func (g *guard) makePlan(facts *catalog.Facts) *rewrite.Decline {
 
 // confirm asks the server whether the facts behind a plan, or a decline, still hold. It locks
 // the target first, and reads the environment, the fingerprints and the role's rights under that lock.
-func (g *guard) confirm(predicted *rewrite.Decline) (*rewrite.Decline, error) {
+func (g *guard) confirm(predicted *reason.Decline) (*reason.Decline, error) {
 	if err := g.avoidErrors(); err != nil {
 		return nil, err
 	}
@@ -236,12 +237,12 @@ func (g *guard) confirm(predicted *rewrite.Decline) (*rewrite.Decline, error) {
 	return g.admit(rest[2:])
 }
 
-func (g *guard) admit(rights [][]byte) (*rewrite.Decline, error) {
-	var declines []*rewrite.Decline
+func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
+	var declines []*reason.Decline
 	if g.terms, declines = g.plan.Admit(rights, g.load.WholeTransaction); len(declines) > 0 {
 		return declines[0], nil
 	}
-	if decline := g.load.Read.AdmitSize(g.environment); decline != nil {
+	if decline := rewrite.AdmitSize(g.load.Read, g.environment); decline != nil {
 		return decline, nil
 	}
 	if g.environment.NeedsSet() {
@@ -250,7 +251,7 @@ func (g *guard) admit(rights [][]byte) (*rewrite.Decline, error) {
 		}
 	}
 	if g.config.Observe {
-		return rewrite.ObserveMode.Because(""), nil
+		return reason.ObserveMode.Because(""), nil
 	}
 	g.facts = g.plan.Closing(g.facts)
 	return nil, nil
@@ -259,19 +260,19 @@ func (g *guard) admit(rights [][]byte) (*rewrite.Decline, error) {
 // refusal is the connection's latest decline that took a query to find.
 type refusal struct {
 	identity any
-	decline  *rewrite.Decline
+	decline  *reason.Decline
 	streak   int
 	until    time.Time
 }
 
-func (r *refusal) standing(identity any) *rewrite.Decline {
+func (r *refusal) standing(identity any) *reason.Decline {
 	if r.identity == identity && time.Now().Before(r.until) {
 		return r.decline
 	}
 	return nil
 }
 
-func (r *refusal) note(identity any, decline *rewrite.Decline) {
+func (r *refusal) note(identity any, decline *reason.Decline) {
 	if decline == nil || r.decline == nil || r.identity != identity || r.decline.Reason != decline.Reason {
 		*r = refusal{}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 // defaultPageSize turns a table's size into a page number. On a server built
@@ -39,7 +39,7 @@ func (c *check) raise(v *violation) error {
 	}
 	place := binaryArray(pgtype.TIDOID, 1, wire.AppendValue(nil, r.place[:]))
 	return c.ask(statement{
-		sql: c.keys.plan.HandBackSQL(), arguments: binaryArguments(binary.BigEndian.AppendUint32(nil, r.leaf), place),
+		sql: c.keys.plan.Rows().HandBackSQL(), arguments: binaryArguments(binary.BigEndian.AppendUint32(nil, r.leaf), place),
 		onCount: func(rows int64) {
 			if rows != 1 { // a later statement of the load has replaced the row
 				c.Fail(&Failure{Report: composed, At: r.mark})
@@ -61,7 +61,7 @@ func (c *check) raise(v *violation) error {
 // handOver makes Postgres run, or defer, its own check on each row of this transaction's whose key is missing.
 func (c *check) handOver(set *keySet) error {
 	return c.eachStillMissing(set, func(condition string, arguments []byte) (bool, error) {
-		return true, c.ask(statement{sql: c.keys.plan.HandOverSQL(set.Key, condition), arguments: arguments})
+		return true, c.ask(statement{sql: c.keys.plan.Rows().HandOverSQL(set.Key, condition), arguments: arguments})
 	})
 }
 
@@ -94,7 +94,7 @@ func (c *check) locate(v *violation) (*row, error) {
 	var found *row
 	for _, page := range starts {
 		err := c.ask(statement{
-			sql: c.keys.plan.LocateSQL(c.keys.form, r.values, page), arguments: arguments, binary: true,
+			sql: c.keys.plan.Rows().LocateSQL(c.keys.form, r.values, page), arguments: arguments, binary: true,
 			onRow: func(stored [][]byte) { found = c.keys.storedRow(r.mark, stored).clone() },
 		})
 		if found != nil || err != nil {
@@ -124,14 +124,14 @@ func (c *check) compose(set *keySet, r *row) (wire.Report, error) {
 		for i, column := range set.Columns {
 			names[i] = plan.Columns[column].Name
 		}
-		sql := plan.DescribeSQL(set.Key, leaf.OID)
+		sql := plan.Rows().DescribeSQL(set.Key, leaf.OID)
 		if c.committer != "" {
 			for _, name := range names {
 				sql += fmt.Sprintf(" AND pg_catalog.has_column_privilege(%s, %d::pg_catalog.oid, %s, 'SELECT')", catalog.Literal(c.committer), leaf.OID, catalog.Literal(name))
 			}
 		}
 		err := c.ask(statement{
-			sql: sql, arguments: c.keys.oneOf(set.Columns, set.pick(r.values), rewrite.Binary),
+			sql: sql, arguments: c.keys.oneOf(set.Columns, set.pick(r.values), checksql.Binary),
 			onRow: func(row [][]byte) {
 				if visible := string(row[1]) == "t"; visible {
 					detail = fmt.Sprintf(`Key (%s)=(%s) is not present in table "%s".`, strings.Join(names, ", "), row[0], set.Parent.Name)

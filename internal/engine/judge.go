@@ -165,7 +165,7 @@ func (c *check) firstHolder(sets []*keySet) (first *violation, err error) {
 		var holder *row
 		onRow := func(stored [][]byte) { holder = c.keys.storedRow(AtCommit, stored).clone() }
 		err := c.eachStillMissing(set, func(condition string, arguments []byte) (more bool, err error) {
-			err = c.ask(statement{sql: c.keys.plan.HolderSQL(set.Key, condition), arguments: arguments, binary: true, onRow: onRow})
+			err = c.ask(statement{sql: c.keys.plan.Rows().HolderSQL(set.Key, condition), arguments: arguments, binary: true, onRow: onRow})
 			return holder == nil, err
 		})
 		if err != nil {
@@ -183,7 +183,7 @@ func (c *check) firstHolder(sets []*keySet) (first *violation, err error) {
 func (c *check) eachStillMissing(set *keySet, f func(condition string, arguments []byte) (more bool, err error)) error {
 	plan := c.keys.plan
 	if set.mixedNulls {
-		if more, err := f(plan.MixedNullsSQL(set.Key), nil); !more || err != nil {
+		if more, err := f(plan.Rows().MixedNullsSQL(set.Key), nil); !more || err != nil {
 			return err
 		}
 	}
@@ -217,7 +217,7 @@ func (c *check) eachStillMissing(set *keySet, f func(condition string, arguments
 		if keys.eachMissing(still.add); still.count == 0 {
 			continue
 		}
-		if more, err := f(plan.HoldsSQL(set.Key, c.keys.form), c.keys.arguments(still)); !more || err != nil {
+		if more, err := f(plan.Rows().HoldsSQL(set.Key, c.keys.form), c.keys.arguments(still)); !more || err != nil {
 			return err
 		}
 	}
@@ -226,7 +226,7 @@ func (c *check) eachStillMissing(set *keySet, f func(condition string, arguments
 // heldAmong returns those of the keys that some row still holds.
 func (c *check) heldAmong(keys *chunk) (*chunk, error) {
 	keys.missing = nil
-	err := c.ask(statement{sql: c.keys.plan.HeldSQL(keys.set.Key, c.keys.form), arguments: c.keys.arguments(keys), binary: true, onRow: func(row [][]byte) {
+	err := c.ask(statement{sql: c.keys.plan.Rows().HeldSQL(keys.set.Key, c.keys.form), arguments: c.keys.arguments(keys), binary: true, onRow: func(row [][]byte) {
 		keys.missing = append(keys.missing, positionIn(row))
 	}})
 	held := newChunk(keys.set)

@@ -7,6 +7,7 @@ import (
 
 	"pgsluice/internal/keyset"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 // keys collects a load's keys: a set for each foreign key, for the check, and
@@ -20,7 +21,7 @@ type keys struct {
 	checks int64 // rows times the keys that each needs
 	err    error
 
-	form rewrite.Form
+	form checksql.Form
 	// doubtful says that the keys read from COPY data may not be the stored ones.
 	doubtful bool
 }
@@ -49,7 +50,7 @@ func (k *keys) reset() {
 }
 
 // skipProved leaves out of the sets the keys that are proved already. Those of a deferred key never are.
-func (k *keys) skipProved(proved []*provedKeys, defers func(*rewrite.Key) bool) {
+func (k *keys) skipProved(proved []*provedKeys, defers func(*checksql.Key) bool) {
 	for i, set := range k.sets {
 		if !defers(set.Key) {
 			set.proved = proved[i]
@@ -102,7 +103,7 @@ func (k *keys) accountFor(rows int64) bool { return k.rows == rows && (!k.doubtf
 // addStored takes the plan's stored columns, in binary.
 func (k *keys) addStored(mark Mark, stored [][]byte) {
 	r := k.storedRow(mark, stored)
-	for i, flag := range stored[len(stored)-k.plan.UnchangedFlags():] {
+	for i, flag := range stored[len(stored)-k.plan.Returning().UnchangedFlags():] {
 		if len(flag) == 1 && flag[0] == 1 {
 			r.unchanged |= 1 << i
 		}
@@ -126,7 +127,7 @@ func (k *keys) add(r *row) {
 	k.err = k.log.add(r)
 	for _, set := range k.sets {
 		demand := set.demand(r)
-		set.events = set.events || demand != needsNothing || k.plan.UnchangedFlags() == 0 // an update to null queues none
+		set.events = set.events || demand != needsNothing || k.plan.Returning().UnchangedFlags() == 0 // an update to null queues none
 		switch demand {
 		case needsParent:
 			k.checks++
@@ -144,7 +145,7 @@ func (k *keys) add(r *row) {
 func (k *keys) arguments(c *chunk) []byte { return c.arguments(k.plan, c.set.Columns, k.form) }
 
 // oneOf is arguments for a single value of each used column.
-func (k *keys) oneOf(used []int, values [][]byte, form rewrite.Form) []byte {
+func (k *keys) oneOf(used []int, values [][]byte, form checksql.Form) []byte {
 	c := &chunk{columns: make([][]byte, len(used))}
 	c.add(values)
 	return c.arguments(k.plan, used, form)

@@ -7,6 +7,7 @@ import (
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 // demand is what a foreign key asks of a row.
@@ -20,7 +21,7 @@ const (
 
 // keySet is the distinct values of one foreign key.
 type keySet struct {
-	*rewrite.Key
+	*checksql.Key
 	plan   *rewrite.Plan
 	flag   uint64 // its bit in a row's unchanged
 	budget *keyset.Budget
@@ -41,9 +42,9 @@ type keySet struct {
 	batch   []int64
 }
 
-func newKeySet(plan *rewrite.Plan, key *rewrite.Key, budget *keyset.Budget) *keySet {
+func newKeySet(plan *rewrite.Plan, key *checksql.Key, budget *keyset.Budget) *keySet {
 	s := &keySet{Key: key, plan: plan, budget: budget}
-	if column := plan.Columns[key.Columns[0]]; len(key.Columns) == 1 && column.Class == rewrite.Integer {
+	if column := plan.Columns[key.Columns[0]]; len(key.Columns) == 1 && column.Class == checksql.Integer {
 		s.width, s.ints = column.Width, keyset.NewInts(budget)
 	} else {
 		s.others = keyset.NewBytes(budget)

@@ -8,7 +8,8 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/link"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
+	"pgsluice/rewrite/reason"
 )
 
 // maxDebts bounds a transaction's ledger. Further loads with deferred keys are left to Postgres.
@@ -92,18 +93,18 @@ func (l *ledger) dropDebts() {
 }
 
 // admitDeferred declines a load whose deferrable keys could not be kept until the right moment.
-func (b *Bracket) admitDeferred(state link.State) *rewrite.Decline {
-	seemsImmediate := func(key *rewrite.Key) bool { return key.Deferrable && !b.ledger.modes.defers(key) }
+func (b *Bracket) admitDeferred(state link.State) *reason.Decline {
+	seemsImmediate := func(key *checksql.Key) bool { return key.Deferrable && !b.ledger.modes.defers(key) }
 	switch {
-	case !slices.ContainsFunc(b.plan.Keys, func(key *rewrite.Key) bool { return key.Deferrable }):
+	case !slices.ContainsFunc(b.plan.Keys, func(key *checksql.Key) bool { return key.Deferrable }):
 	case b.ledger.modes.unknown || slices.ContainsFunc(b.plan.Keys, b.ledger.modes.mayDiffer):
-		return rewrite.UnknownConstraintMode.Because("")
+		return reason.UnknownConstraintMode.Because("")
 	case b.facts.RunsDynamicSQL != "" && !b.load.WholeTransaction && slices.ContainsFunc(b.plan.Keys, seemsImmediate):
-		return rewrite.MaybeDeferred.Because(b.facts.RunsDynamicSQL)
+		return reason.MaybeDeferred.Because(b.facts.RunsDynamicSQL)
 	case len(b.ledger.debts) == maxDebts:
-		return rewrite.TooManyDeferred.Because("")
+		return reason.TooManyDeferred.Because("")
 	case state.BlockInDoubt:
-		return rewrite.UnknownBlock.Because("")
+		return reason.UnknownBlock.Because("")
 	}
 	return nil
 }
@@ -119,7 +120,7 @@ func (b *Bracket) deferKeys(facts *catalog.Facts, waiting []*keySet, context [][
 		l.savepoint.Store(false)
 		l.unarmed.Store(false)
 	}
-	plan := loaded.plan.Only(func(key *rewrite.Key) bool {
+	plan := loaded.plan.Only(func(key *checksql.Key) bool {
 		return slices.ContainsFunc(waiting, func(s *keySet) bool { return s.Key == key })
 	})
 	fresh := &debt{keys: &keys{plan: plan, budget: loaded.budget, form: loaded.form}, facts: facts}
@@ -145,7 +146,7 @@ func (b *Bracket) deferKeys(facts *catalog.Facts, waiting []*keySet, context [][
 func (d *debt) joins(other *debt) bool {
 	ours, theirs := d.keys.plan, other.keys.plan
 	return !other.opened && d.keys.form == other.keys.form && slices.Equal(d.context, other.context) && ours.Uneven == theirs.Uneven &&
-		slices.EqualFunc(ours.Keys, theirs.Keys, func(a, b *rewrite.Key) bool {
+		slices.EqualFunc(ours.Keys, theirs.Keys, func(a, b *checksql.Key) bool {
 			return ours.Definition(a) == theirs.Definition(b) && maps.Equal(a.Leaves, b.Leaves)
 		})
 }

@@ -83,11 +83,11 @@ func (c *check) announce(keys *chunk, queuedBehind bool) {
 
 // lookUp counts a chunk's parents where a full count is proof, and asks which are missing only if it falls short.
 func (c *check) lookUp(keys *chunk) error {
-	plan, key := c.keys.plan, keys.set.Key
+	key := keys.set.Key
 	listMisses := func() error { return c.findMissing(keys, true, func() error { return c.noteMissing(keys) }) }
-	sql, arguments := plan.RangeSQL(key, c.skipLocked), keys.dense
-	if sql == "" || arguments == nil || key.Parent.Strategy == "h" && plan.Grouping(key, c.keys.form) != nil {
-		if sql = plan.CountSQL(key, c.keys.form, c.skipLocked); sql == "" || keys.count*key.Parent.Subpartitions > maxShown {
+	sql, arguments := key.RangeSQL(c.skipLocked), keys.dense
+	if sql == "" || arguments == nil || key.Parent.Strategy == "h" && key.Grouping(c.keys.form) != nil {
+		if sql = key.CountSQL(c.keys.form, c.skipLocked); sql == "" || keys.count*key.Parent.Subpartitions > maxShown {
 			return listMisses()
 		}
 		arguments = c.keys.arguments(keys)
@@ -112,14 +112,14 @@ func (c *check) countOr(sql string, arguments []byte, keys int, listMisses func(
 // findMissing fills in a chunk's missing, and then calls next. Unless
 // it may take shortcuts, it asks just what Postgres would, and a miss is certain.
 func (c *check) findMissing(keys *chunk, shortcuts bool, next func() error) error {
-	plan, key, form := c.keys.plan, keys.set.Key, c.keys.form
+	key, form := keys.set.Key, c.keys.form
 	keys.missing = nil
-	sql := plan.MissingSQL(key, form, c.skipLocked)
+	sql := key.MissingSQL(form, c.skipLocked)
 	if shortcuts {
-		if grouping := plan.Grouping(key, form); grouping != nil {
+		if grouping := key.Grouping(form); grouping != nil {
 			return c.findMissingByGroup(keys, grouping, next)
 		}
-		sql = cmp.Or(plan.PinnedSQL(key, form, c.skipLocked), sql)
+		sql = cmp.Or(key.PinnedSQL(form, c.skipLocked), sql)
 	}
 	c.then(next)
 	return c.step(statement{sql: sql, arguments: c.keys.arguments(keys), binary: true, onRow: func(row [][]byte) {

@@ -3,7 +3,7 @@ package engine
 import (
 	"slices"
 
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 // maxNamedModes bounds the constraints that one transaction sets by name.
@@ -51,14 +51,14 @@ func (c *Conn) ConstraintsSet() bool {
 func (c *Conn) ResetConstraints() { c.ledger.modes = modes{wereSet: c.ConstraintsSet()} }
 
 // mayDiffer reports a key that goes by several names, of which one was set. Its partitions may then not share a mode.
-func (m *modes) mayDiffer(key *rewrite.Key) bool {
+func (m *modes) mayDiffer(key *checksql.Key) bool {
 	return key.Deferrable && len(key.Names) > 1 && slices.ContainsFunc(key.Names, func(name string) bool {
 		_, set := m.named[name]
 		return set
 	})
 }
 
-func (m *modes) defers(key *rewrite.Key) bool {
+func (m *modes) defers(key *checksql.Key) bool {
 	deferred, named := m.named[key.Name]
 	switch {
 	case !key.Deferrable:

@@ -5,6 +5,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 )
 
 // errMoved says that a table or a column has been renamed, so the lookups so far prove nothing.
@@ -56,7 +57,7 @@ func (c *check) revise() (moved bool, err error) {
 		facts = plan.Closing(facts)
 	}
 	for i, key := range plan.Keys {
-		moved = moved || plan.MissingSQL(key, rewrite.Binary, false) != old.MissingSQL(old.Keys[i], rewrite.Binary, false)
+		moved = moved || key.MissingSQL(checksql.Binary, false) != old.Keys[i].MissingSQL(checksql.Binary, false)
 	}
 	c.keys.usePlan(plan)
 	c.facts = facts

@@ -17,6 +17,8 @@ import (
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	stmt "pgsluice/rewrite/statement"
 )
 
 const family = `CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1), (2); CREATE TABLE c (pid int REFERENCES p);`
@@ -28,7 +30,7 @@ type rig struct {
 	db      *testdb.DB
 	session *session.Session
 	budget  *keyset.Budget
-	sql     rewrite.Statement
+	sql     stmt.Statement
 	// hideRows makes the adapter lose the rows that the server returns.
 	hideRows bool
 	// foretell makes it give these keys beforehand.
@@ -64,9 +66,9 @@ func begin(t *testing.T, setup, sql string) *rig {
 	})
 
 	settings := r.session.Settings()
-	r.sql = rewrite.Statement{SQL: []byte(sql), Outline: rewrite.NextOutline([]byte(sql), true)}
-	read, decline := rewrite.ReadLoad([]rewrite.Statement{r.sql}, nil,
-		rewrite.Dialect{Major: settings.Major, StandardStrings: true, ClientEncoding: "UTF8", ServerEncoding: "UTF8"})
+	r.sql = stmt.Statement{SQL: []byte(sql), Outline: stmt.NextOutline([]byte(sql), true)}
+	read, decline := stmt.ReadLoad([]stmt.Statement{r.sql}, nil,
+		stmt.Dialect{Major: settings.Major, StandardStrings: true, ClientEncoding: "UTF8", ServerEncoding: "UTF8"})
 	r.Bracket = New(Config{Budget: r.budget}).Attach(r.session, r.db.Name, settings.Major).
 		Begin(Load{Read: read, Decline: decline, First: &r.sql, Source: r, Trace: (*telemetry.Load)(nil)})
 	return r
@@ -81,13 +83,13 @@ func admit(t *testing.T, setup, sql string) *rig {
 	return r
 }
 
-func (*rig) Accepts(*rewrite.Plan) *rewrite.Decline { return nil }
-func (*rig) CommitFollows() bool                    { return true }
-func (*rig) Guarding()                              {}
-func (*rig) Restarted()                             {}
+func (*rig) Accepts(*rewrite.Plan) *reason.Decline { return nil }
+func (*rig) CommitFollows() bool                   { return true }
+func (*rig) Guarding()                             {}
+func (*rig) Restarted()                            {}
 
 func (r *rig) Store() error {
-	r.queue(statement{sql: string(r.sql.SQL) + r.plan.ReturningSuffix(&r.sql), binary: true, onCount: r.AddCount, onRow: func(stored [][]byte) {
+	r.queue(statement{sql: string(r.sql.SQL) + r.plan.Returning().Suffix(&r.sql), binary: true, onCount: r.AddCount, onRow: func(stored [][]byte) {
 		if !r.hideRows {
 			r.AddRow(7, stored)
 		}

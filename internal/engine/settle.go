@@ -10,6 +10,7 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
 )
 
 // Occasion is why deferred keys are checked.
@@ -192,7 +193,7 @@ func (c *check) findTables() error {
 			return err
 		}
 		if string(rows[0][0]) == c.facts.Changeable.Value && string(rows[0][1]) == c.facts.Guarded.Value {
-			var declines []*rewrite.Decline
+			var declines []*reason.Decline
 			if c.terms, declines = plan.Admit(rows[0][2:], true); len(declines) == 0 {
 				return nil
 			}

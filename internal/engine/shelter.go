@@ -11,6 +11,7 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
 )
 
 const savepointName = "pgsluice_guard"
@@ -103,7 +104,7 @@ func (g *guard) avoidErrors() error {
 
 // avoidPolicies drops the plan if row security applies to its target. Planning the
 // lock's DELETE could then fail, or lock other tables, where the client's statement would not.
-func (g *guard) avoidPolicies() (*rewrite.Decline, error) {
+func (g *guard) avoidPolicies() (*reason.Decline, error) {
 	sql, decline := g.plan.TargetPolicies()
 	if sql == "" {
 		return nil, nil

@@ -9,7 +9,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"pgsluice/internal/catalog"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	stmt "pgsluice/rewrite/statement"
 )
 
 // Reading and fingerprinting a partition's definition costs as much as checking
@@ -50,24 +51,24 @@ func (b *Bracket) treeName() treeName {
 }
 
 // admitTree declines a load that is small beside its table's catalog, as far as that is known.
-func (b *Bracket) admitTree(partitionsPerBracket int) *rewrite.Decline {
+func (b *Bracket) admitTree(partitionsPerBracket int) *reason.Decline {
 	size, _ := b.trees.sizes.Get(b.treeName())
 	needed := int64(size.partitions * b.config.MinRows / partitionsPerBracket)
 	switch {
 	case time.Since(size.counted) > treeSizeLife:
 		return nil
 	case size.tooComplex:
-		return rewrite.TooManyObjects.Because("")
+		return reason.TooManyObjects.Because("")
 	case b.config.MinRows <= 1 || size.partitions <= partitionsConfirmedPerBracket:
 		return nil
-	case b.load.Rows >= needed || b.load.Rows == rewrite.UnknownRows && size.partitions <= modestTree:
+	case b.load.Rows >= needed || b.load.Rows == stmt.UnknownRows && size.partitions <= modestTree:
 		return nil
 	}
-	return rewrite.ManyPartitions.Because(fmt.Sprintf("%d partitions need about %d rows", size.partitions, needed))
+	return reason.ManyPartitions.Because(fmt.Sprintf("%d partitions need about %d rows", size.partitions, needed))
 }
 
 // admitSizeFirst spares a new connection all other questions about a load that is too small for its table.
-func (g *guard) admitSizeFirst() (*rewrite.Decline, error) {
+func (g *guard) admitSizeFirst() (*reason.Decline, error) {
 	if unread := g.environment.Major == 0; unread && g.shelter.recovery != impossible {
 		if err := g.countTree(); err != nil && !errors.Is(err, errStale) {
 			return nil, err
@@ -89,7 +90,7 @@ func (g *guard) countTree() error {
 }
 
 // readFacts fills the cache, if the load is worth it. Loads that want the same large tree meanwhile do not wait.
-func (g *guard) readFacts() (*catalog.Facts, *rewrite.Decline, error) {
+func (g *guard) readFacts() (*catalog.Facts, *reason.Decline, error) {
 	if err := g.countTree(); err != nil {
 		return nil, nil, err
 	}
@@ -99,7 +100,7 @@ func (g *guard) readFacts() (*catalog.Facts, *rewrite.Decline, error) {
 	name := g.treeName()
 	if size, _ := g.trees.sizes.Get(name); size.partitions > modestTree {
 		if _, taken := g.trees.reading.LoadOrStore(name, true); taken {
-			return nil, rewrite.ManyPartitions.Because("another connection is reading them"), nil
+			return nil, reason.ManyPartitions.Because("another connection is reading them"), nil
 		}
 		defer g.trees.reading.Delete(name)
 	}
@@ -107,7 +108,7 @@ func (g *guard) readFacts() (*catalog.Facts, *rewrite.Decline, error) {
 	if errors.Is(err, catalog.ErrTooComplex) {
 		size, _ := g.trees.sizes.Get(name)
 		g.trees.sizes.Add(name, treeSize{partitions: size.partitions, tooComplex: size.partitions > modestTree, counted: time.Now()})
-		return nil, rewrite.TooManyObjects.Because(""), nil
+		return nil, reason.TooManyObjects.Because(""), nil
 	}
 	if err == nil && facts.Target != nil {
 		g.trees.sizes.Add(name, treeSize{partitions: len(facts.Tree) - 1, counted: time.Now()})

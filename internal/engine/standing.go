@@ -10,6 +10,8 @@ import (
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/link"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	stmt "pgsluice/rewrite/statement"
 )
 
 // Inside a transaction block neither a Sync nor a pooler can commit, so the
@@ -36,7 +38,7 @@ type run struct {
 
 // admission is the guard's answer about one kind of batch.
 type admission struct {
-	read   *rewrite.Load
+	read   *stmt.Load
 	facts  *catalog.Facts
 	plan   *rewrite.Plan
 	terms  rewrite.Terms
@@ -58,7 +60,7 @@ func (c *Conn) InRun() bool { return len(c.run.admissions) > 0 }
 
 // MayParse reports whether the server may parse a batch with triggers off, ahead of its bracket. That runs no
 // code, unless a constant's type holds a domain. DDL can add one, so a constant's Parse counts as the start of its batch.
-func (c *Conn) MayParse(read *rewrite.Load, hasConstant func() bool) bool {
+func (c *Conn) MayParse(read *stmt.Load, hasConstant func() bool) bool {
 	r := &c.run
 	a := r.find(read)
 	if a == nil || !r.switchedOff || !hasConstant() {
@@ -80,7 +82,7 @@ func (r *run) notePause() {
 	}
 }
 
-func (r *run) find(read *rewrite.Load) *admission {
+func (r *run) find(read *stmt.Load) *admission {
 	for _, a := range r.admissions {
 		if !a.outdated && (a.read == read || reflect.DeepEqual(a.read, read)) {
 			return a
@@ -192,7 +194,7 @@ func (b *Bracket) stillAdmitted() (*admission, error) {
 }
 
 // resume admits a batch like an earlier one of the run.
-func (b *Bracket) resume(a *admission, state link.State) *rewrite.Decline {
+func (b *Bracket) resume(a *admission, state link.State) *reason.Decline {
 	b.admission, b.facts, b.plan, b.terms = a, a.facts, a.plan, a.terms
 	if decline := b.load.Source.Accepts(a.plan); decline != nil {
 		return decline

@@ -8,6 +8,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 // server's hook could allow to. It is the guard's last step, so the role and the
 // setting are known, and a load that is declined anyway costs no attempt.
 // A success is never remembered: the right can go without a trace in the catalogs.
-func (g *guard) trySet() (*rewrite.Decline, error) {
+func (g *guard) trySet() (*reason.Decline, error) {
 	if g.shelter.recovery == impossible {
 		return withoutSet(g.environment, "SET cannot be tried after other statements of a pipeline, outside a transaction block"), nil
 	}
@@ -46,7 +47,7 @@ func (g *guard) trySet() (*rewrite.Decline, error) {
 	return withoutSet(g.environment, ""), nil
 }
 
-func withoutSet(e catalog.Environment, detail string) *rewrite.Decline {
+func withoutSet(e catalog.Environment, detail string) *reason.Decline {
 	e.MayUseSet = false
 	decline := rewrite.AdmitEnvironment(e)
 	decline.Detail = detail

@@ -15,6 +15,8 @@ import (
 	"pgsluice/internal/wire"
 	"pgsluice/partcache"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/upsert"
 )
 
 // decideBefore takes one due decision while the client's next message, h,
@@ -58,7 +60,7 @@ func (c *conn) decide(st *statement) error {
 	// No failure here is the client's. If the connection is lost, endTransaction says so.
 	failed := err != nil
 	if failed {
-		st.obstacle = rewrite.UpsertUnstable.Because(describeFailure(err))
+		st.obstacle = reason.UpsertUnstable.Because(describeFailure(err))
 	}
 	if err := c.endTransaction(); err != nil {
 		return err
@@ -90,7 +92,7 @@ func describeFailure(err error) string {
 }
 
 // judgeAndPrepare does the work of decide. A Decline rules the whole statement out.
-func (c *conn) judgeAndPrepare(st *statement, begun *session.Result) (target catalog.UpsertTarget, _ *rewrite.Decline, err error) {
+func (c *conn) judgeAndPrepare(st *statement, begun *session.Result) (target catalog.UpsertTarget, _ *reason.Decline, err error) {
 	if err := c.await(begun); err != nil {
 		return target, nil, err
 	}
@@ -103,7 +105,7 @@ func (c *conn) judgeAndPrepare(st *statement, begun *session.Result) (target cat
 	if name, err := st.upsert.Lookups().FindAmbiguous(c); err != nil {
 		return target, nil, err
 	} else if name != "" {
-		return target, rewrite.UpsertAmbiguousName.Because(name), nil
+		return target, reason.UpsertAmbiguousName.Because(name), nil
 	}
 
 	key := partcache.Key{Database: c.Config.Database, Root: target.OID}
@@ -111,9 +113,9 @@ func (c *conn) judgeAndPrepare(st *statement, begun *session.Result) (target cat
 	switch {
 	case errors.Is(err, catalog.ErrTooManyPartitions):
 		st.backoff = maxBackoff
-		return target, rewrite.UpsertTreeSize.Because(""), nil
+		return target, reason.UpsertTreeSize.Because(""), nil
 	case errors.Is(err, catalog.ErrPartitionNames):
-		return target, rewrite.UpsertEncoding.Because(err.Error()), nil
+		return target, reason.UpsertEncoding.Because(err.Error()), nil
 	case errors.Is(err, partcache.ErrGone):
 		return catalog.UpsertTarget{}, nil, nil
 	case err != nil:
@@ -124,12 +126,12 @@ func (c *conn) judgeAndPrepare(st *statement, begun *session.Result) (target cat
 	}
 	st.treeSuspectSince = time.Time{}
 
-	var decline *rewrite.Decline
+	var decline *reason.Decline
 	switch {
 	case tree != st.tree:
 		decline, err = c.findKeySources(st, tree)
 	case len(st.wanted) > 0 && c.router.config.Observe:
-		decline = rewrite.ObserveMode.Because("")
+		decline = reason.ObserveMode.Because("")
 	case len(st.wanted) > 0:
 		c.addDebt(st, len(st.wanted))
 		err = c.prepare(st, key, target.Began)
@@ -137,34 +139,34 @@ func (c *conn) judgeAndPrepare(st *statement, begun *session.Result) (target cat
 	return target, decline, err
 }
 
-func (c *conn) judgeConnection(st *statement, target catalog.UpsertTarget) *rewrite.Decline {
+func (c *conn) judgeConnection(st *statement, target catalog.UpsertTarget) *reason.Decline {
 	settings := c.Settings()
 	switch {
 	case target.OptOut:
 		if len(c.optedOut) < maxToDecide && !slices.Contains(c.optedOut, st) {
 			c.optedOut = append(c.optedOut, st)
 		}
-		return rewrite.ClientOptOut.Because("")
+		return reason.ClientOptOut.Because("")
 	case !c.router.config.Tables.Allows(target.Schema, target.Name):
-		return rewrite.TableExcluded.Because("")
+		return reason.TableExcluded.Because("")
 	case target.BackendPID != c.Config.PID:
-		return rewrite.UpsertPooled.Because("")
+		return reason.UpsertPooled.Because("")
 	case target.Distributed:
-		return rewrite.UpsertDistributed.Because("")
+		return reason.UpsertDistributed.Because("")
 	case settings.ClientEncoding != settings.ServerEncoding || *settings != *st.client.Settings:
-		return rewrite.UpsertEncoding.Because("")
+		return reason.UpsertEncoding.Because("")
 	case st.upsert.Schema == "" && target.Namesakes > 1:
 		// The client's statement keeps the meaning that the name had when it was parsed.
-		return rewrite.UpsertAmbiguousName.Because(target.Name)
+		return reason.UpsertAmbiguousName.Because(target.Name)
 	}
-	return rewrite.JudgeUpsertServer(settings.Major)
+	return rewrite.AdmitVersion(settings.Major)
 }
 
 // findKeySources works out where the statement's keys come from, on a tree that is new to it.
-func (c *conn) findKeySources(st *statement, tree *partcache.Tree) (*rewrite.Decline, error) {
+func (c *conn) findKeySources(st *statement, tree *partcache.Tree) (*reason.Decline, error) {
 	c.forgetTree(st)
 	st.obstacle = nil
-	if decline := cmp.Or(rewrite.JudgeUpsertTable(tree.Facts()), st.upsert.Judge(tree.Root.Partition)); decline != nil {
+	if decline := cmp.Or(upsert.JudgeTable(tree.Facts()), st.upsert.Judge(tree.Root.Partition)); decline != nil {
 		return decline, nil
 	}
 	if err := c.describeParameters(st); err != nil {
@@ -174,9 +176,9 @@ func (c *conn) findKeySources(st *statement, tree *partcache.Tree) (*rewrite.Dec
 	for i := range parameters {
 		parameters[i] = binary.BigEndian.Uint32(st.types[4*i:])
 	}
-	sources := make([]rewrite.KeySource, len(tree.Keys))
+	sources := make([]upsert.KeySource, len(tree.Keys))
 	for i, column := range tree.Keys {
-		var decline *rewrite.Decline
+		var decline *reason.Decline
 		if sources[i], decline = st.upsert.KeySource(tree.Root.Partition, column.Name, column.Type, parameters); decline != nil {
 			return decline, nil
 		}
@@ -233,7 +235,7 @@ func (c *conn) endTransaction() error {
 const verdictRouted = "routed"
 
 // report gives a verdict, unless it repeats the last. A nil Decline means routed.
-func (c *conn) report(st *statement, target catalog.UpsertTarget, decline *rewrite.Decline) {
+func (c *conn) report(st *statement, target catalog.UpsertTarget, decline *reason.Decline) {
 	verdict := telemetry.Verdict{Table: target.Schema + "." + target.Name, Accelerated: decline == nil}
 	if decline != nil {
 		verdict.Reason, verdict.Detail, verdict.Fix = decline.Code, decline.Sentence(), decline.Fix

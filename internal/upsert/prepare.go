@@ -11,7 +11,7 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
 	"pgsluice/partcache"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/upsert"
 )
 
 // names are those of the router's statements on one connection.
@@ -46,7 +46,7 @@ func (c *conn) prepare(st *statement, key partcache.Key, t0 time.Time) error {
 		return nil
 	}
 	var result session.Result
-	c.SendPrepare(&result, c.names.lock, rewrite.LockSQL(st.tree.Root.Path(), t0), nil)
+	c.SendPrepare(&result, c.names.lock, upsert.LockSQL(st.tree.Root.Path(), t0), nil)
 	c.SendClose(link.Route{Handler: &result}, 'S', c.names.lock)
 	if same, err := c.matchesCatalogs(st, key, added, &result); !same {
 		return err
@@ -57,7 +57,7 @@ func (c *conn) prepare(st *statement, key partcache.Key, t0 time.Time) error {
 	c.SendPrepare(&result, c.names.release, "RELEASE pgsluice_guard", nil)
 	c.SendPrepare(&result, c.names.rollback, "ROLLBACK TO pgsluice_guard", nil)
 	for _, r := range added {
-		sql, types := rewrite.LockSQL(r.node.Path(), t0), []byte(nil)
+		sql, types := upsert.LockSQL(r.node.Path(), t0), []byte(nil)
 		if !r.node.Partitioned() {
 			constraint, _ := st.tree.Constraint(r.node, st.upsert.Constraint)
 			sql, types = st.upsert.LeafSQL(r.node.Path(), constraint, t0), st.types
@@ -101,7 +101,7 @@ func (c *conn) planRoutes(st *statement) (added []*route) {
 	}
 	for _, leaf := range st.wanted {
 		if depth := len(leaf.Path()) - 1; c.prepared+len(added)+depth <= maxPrepared {
-			reach(leaf).inBlock = rewrite.RoutingPays(len(leaf.Indexes), depth, true)
+			reach(leaf).inBlock = upsert.RoutingPays(len(leaf.Indexes), depth, true)
 		}
 	}
 	return added

@@ -7,7 +7,8 @@ import (
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/session"
 	"pgsluice/partcache"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/upsert"
 )
 
 const (
@@ -42,23 +43,23 @@ type (
 // statement is one of the client's named statements that may be an upsert.
 type statement struct {
 	client *session.Statement
-	upsert *rewrite.Upsert // nil until it is hot
-	types  []byte          // of its parameters, four bytes each; nil until the server is asked
+	upsert *upsert.Statement // nil until it is hot
+	types  []byte            // of its parameters, four bytes each; nil until the server is asked
 
 	// Set together by findKeySources, and cleared by forgetTree.
 	tree    *partcache.Tree
-	sources []rewrite.KeySource // one for each of tree.Keys
-	row     []catalog.Datum     // likewise; scratch
+	sources []upsert.KeySource // one for each of tree.Keys
+	row     []catalog.Datum    // likewise; scratch
 	routes  map[*partcache.Node]*route
 	wanted  []*partcache.Node // leaves that lacked a route since the last decision
 
 	unrouted         int // executions since the last decision
 	debt             int
-	backoff          int              // decisions since a route was last added; each doubles the wait for the next
-	guardFailures    int              // in a row
-	obstacle         *rewrite.Decline // the latest cause of an unrouted execution that preparing cannot remove
-	treeSuspectSince time.Time        // when the tree was first suspected of being old, or zero
-	verdict          string           // the code last reported
+	backoff          int             // decisions since a route was last added; each doubles the wait for the next
+	guardFailures    int             // in a row
+	obstacle         *reason.Decline // the latest cause of an unrouted execution that preparing cannot remove
+	treeSuspectSince time.Time       // when the tree was first suspected of being old, or zero
+	verdict          string          // the code last reported
 }
 
 // route is a guarded statement on the server: the upsert for a leaf, or the lock for a level above.
@@ -71,8 +72,8 @@ type route struct {
 }
 
 var (
-	pipelined     = rewrite.UpsertPipelined.Because("")
-	unroutableKey = rewrite.UpsertKeyValue.Because("")
+	pipelined     = reason.UpsertPipelined.Because("")
+	unroutableKey = reason.UpsertKeyValue.Because("")
 )
 
 // chooseRoute returns the route for an execution. Without one, it notes what was lacking.
@@ -94,7 +95,7 @@ func (st *statement) chooseRoute(x *execution) *route {
 	if leaf == nil {
 		st.suspectTree(unroutableKey)
 	} else if len(st.wanted) < maxBatch && !slices.Contains(st.wanted, leaf) {
-		if decline := rewrite.JudgeUpsertLeaf(leaf.Path(), x.inBlock); decline != nil {
+		if decline := upsert.JudgeLeaf(leaf.Path(), x.inBlock); decline != nil {
 			st.suspectTree(decline)
 		} else {
 			st.wanted = append(st.wanted, leaf)
@@ -104,7 +105,7 @@ func (st *statement) chooseRoute(x *execution) *route {
 }
 
 // suspectTree notes an obstacle that DDL unknown to the cache may have removed.
-func (st *statement) suspectTree(obstacle *rewrite.Decline) {
+func (st *statement) suspectTree(obstacle *reason.Decline) {
 	st.obstacle = obstacle
 	if st.treeSuspectSince.IsZero() {
 		st.treeSuspectSince = time.Now()
@@ -123,7 +124,7 @@ func (c *conn) countUnrouted(st *statement) {
 		return
 	}
 	if st.upsert == nil {
-		if st.upsert = rewrite.ParseUpsert(st.client.SQL, st.client.Settings.StandardStrings); st.upsert == nil {
+		if st.upsert = upsert.Parse(st.client.SQL, st.client.Settings.StandardStrings); st.upsert == nil {
 			st.client.Upsert = notUpsert{}
 			return
 		}

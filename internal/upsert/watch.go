@@ -7,7 +7,7 @@ import (
 	"pgsluice/internal/session"
 	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
+	"pgsluice/rewrite/upsert"
 )
 
 // maxRepartitioned bounds the names kept for one transaction. The guard catches the rest.
@@ -22,7 +22,7 @@ func (c *conn) watchForChanges(h wire.Header, body []byte) (handled bool, err er
 	}
 	sql, _, _ := wire.CutString(body)
 	if sqlscan.ContainsFold(sql, "tach") {
-		c.noteRepartitioned(rewrite.RepartitionedTables(sql, c.Settings().StandardStrings))
+		c.noteRepartitioned(upsert.RepartitionedTables(sql, c.Settings().StandardStrings))
 	}
 	if !sqlscan.ContainsFold(sql, "pgsluice") || !sqlscan.ContainsFold(sql, "mode") {
 		return false, nil
