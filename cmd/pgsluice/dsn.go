@@ -3,12 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+
+	"pgsluice/internal/libpq"
 )
 
 const defaultConnectTimeout = 10 * time.Second
@@ -20,16 +21,9 @@ type databaseArgument struct {
 
 // connect logs in as psql would. Ending a query's context cancels the query on the server.
 func (d databaseArgument) connect(ctx context.Context) (*pgx.Conn, error) {
-	dsn := d.DSN
-	if dsn != "" && !strings.Contains(dsn, "=") && !strings.Contains(dsn, "://") {
-		dsn = "dbname='" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(dsn) + "'"
-	}
-	config, err := pgx.ParseConfig(dsn)
+	config, err := libpq.TakeConfig(d.DSN)
 	if err != nil {
-		// pgx quotes the string before the cause, and cannot always find the password in a malformed one.
-		_, cause, _ := strings.Cut(err.Error(), "`: ")
-		cause, _, _ = strings.Cut(cause, " (")
-		return nil, fmt.Errorf("cannot read the DSN or the PG* variables: %s; write it like postgres://USER@HOST:PORT/DATABASE", cause)
+		return nil, fmt.Errorf("cannot read the DSN or the PG* variables: %w", err)
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = defaultConnectTimeout

@@ -91,20 +91,25 @@ func TestRunKeepsTheLoginAndItsTLS(t *testing.T) {
 		env                    []string
 		arguments, ssl, report string
 	}{
-		"prefer":             {nil, "", "t", proxied},
-		"disable":            {[]string{"PGSSLMODE=disable"}, "", "f", proxied},
-		"password file":      {[]string{"PGUSER=by_scram"}, "", "t", proxied},
-		"verify-full":        {[]string{"PGUSER=by_scram", "PGSSLMODE=verify-full", "PGSSLROOTCERT=" + ca}, "", "t", proxied},
-		"wrong authority":    {[]string{"PGSSLMODE=require", "PGSSLROOTCERT=" + otherCA}, "", "", failed},
-		"wrong name":         {[]string{"PGHOST=localhost", "PGSSLMODE=verify-full", "PGSSLROOTCERT=" + ca}, "", "", failed},
-		"no downgrade":       {[]string{"PGUSER=only_plain", "PGPASSWORD=" + password, "PGSSLMODE=require"}, "", "", failed},
-		"certificate":        {[]string{"PGUSER=by_cert", "PGSSLCERT=" + cert, "PGSSLKEY=" + key}, "", "t", proxied},
-		"URL over system CA": {[]string{url + "?sslrootcert=" + ca, "PGSSLROOTCERT=system", "PGSSLMODE=verify-full"}, `"$DATABASE_URL"`, "t", proxied},
-		"service":            {[]string{"PGSERVICE=shop", "PGSERVICEFILE=" + files + "/services"}, "", "t", proxied},
-		"URL":                {[]string{url + "?sslmode=verify-full&sslrootcert=" + ca}, `"$DATABASE_URL"`, "t", proxied},
-		"URL, wrong CA":      {[]string{url, "PGSSLMODE=verify-ca", "PGSSLROOTCERT=" + otherCA}, `"$DATABASE_URL"`, "", failed},
-		"around, checked":    {[]string{"PGSSLMODE=verify-ca", "PGSSLROOTCERT=" + otherCA}, "-h 127.0.0.1", "", "nothing connected"},
-		"around":             {[]string{"PGSSLMODE=require"}, "-h 127.0.0.1", "t", "nothing connected"},
+		"prefer":              {nil, "", "t", proxied},
+		"disable":             {[]string{"PGSSLMODE=disable"}, "", "f", proxied},
+		"password file":       {[]string{"PGUSER=by_scram"}, "", "t", proxied},
+		"verify-full":         {[]string{"PGUSER=by_scram", "PGSSLMODE=verify-full", "PGSSLROOTCERT=" + ca}, "", "t", proxied},
+		"wrong authority":     {[]string{"PGSSLMODE=require", "PGSSLROOTCERT=" + otherCA}, "", "", failed},
+		"wrong name":          {[]string{"PGHOST=localhost", "PGSSLMODE=verify-full", "PGSSLROOTCERT=" + ca}, "", "", failed},
+		"no downgrade":        {[]string{"PGUSER=only_plain", "PGPASSWORD=" + password, "PGSSLMODE=require"}, "", "", failed},
+		"certificate":         {[]string{"PGUSER=by_cert", "PGSSLCERT=" + cert, "PGSSLKEY=" + key}, "", "t", proxied},
+		"URL over system CA":  {[]string{url + "?sslrootcert=" + ca, "PGSSLROOTCERT=system", "PGSSLMODE=verify-full"}, `"$DATABASE_URL"`, "t", proxied},
+		"service":             {[]string{"PGSERVICE=shop", "PGSERVICEFILE=" + files + "/services"}, "", "t", proxied},
+		"URL":                 {[]string{url + "?sslmode=verify-full&sslrootcert=" + ca}, `"$DATABASE_URL"`, "t", proxied},
+		"URL, wrong CA":       {[]string{url, "PGSSLMODE=verify-ca", "PGSSLROOTCERT=" + otherCA}, `"$DATABASE_URL"`, "", failed},
+		"require, SCRAM":      {[]string{"PGUSER=by_scram", "PGSSLMODE=require"}, "", "t", proxied},
+		"require_auth":        {[]string{"PGUSER=by_scram", "PGSSLMODE=require", "PGREQUIREAUTH=scram-sha-256"}, "", "t", proxied},
+		"hostaddr":            {[]string{"PGHOSTADDR=127.0.0.1"}, "-h elsewhere.invalid", "t", proxied},
+		"URL and hostaddr":    {[]string{url, "PGHOSTADDR=127.0.0.1"}, `"$DATABASE_URL"`, "t", proxied},
+		"the command's spans": {[]string{"OTEL_TRACES_EXPORTER=console"}, "", "t", "the proxy makes no spans: OTEL_TRACES_EXPORTER"},
+		"around, checked":     {[]string{"PGSSLMODE=verify-ca", "PGSSLROOTCERT=" + otherCA}, "-h 127.0.0.1", "", "nothing connected"},
+		"around":              {[]string{"PGSSLMODE=require"}, fmt.Sprint("-h 127.0.0.1 -p ", server.Port), "t", "nothing connected"},
 	} {
 		temp := daemonDir(t, nil)
 		stdout, stderr := finish(t, runScript(t, "psql -XAtw -c 'SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()' "+c.arguments,
@@ -146,20 +151,65 @@ func TestRunKeepsOtherUsersOut(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can act as a second user")
 	}
-	refusals := map[string]string{"require": "Permission denied"}
+	refusals := map[string]string{secureServer(t).SocketDir: "Permission denied"}
 	if runtime.GOOS == "linux" {
-		refusals["prefer"] = "private to the user"
+		refusals["127.0.0.1"] = "private to the user"
 	}
-	for sslmode, want := range refusals {
-		cmd := runScript(t, `echo "host=$PGHOST port=$PGPORT user=by_trust dbname=postgres"; cat`, "PGSSLMODE="+sslmode)
+	for host, want := range refusals {
+		cmd := runScript(t, `echo "host=$PGHOST port=$PGPORT user=by_scram password='$PGPASSWORD' dbname=postgres"; cat`, "PGPASSWORD="+password, "PGHOST="+host)
 		input := must(cmd.StdinPipe())(t)
 		trusted := firstLine(t, cmd)
 		wantList(t, []string{psql(t, trusted, "SELECT 1")}, "1")
 		stranger := program(t, "psql", "-XAtwc", "SELECT 1", trusted)
 		stranger.Dir, stranger.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 		if _, stderr := finish(t, stranger); !strings.Contains(stderr, want) {
-			t.Errorf("%s: want %q in: %s", sslmode, want, stderr)
+			t.Errorf("%s: want %q in: %s", host, want, stderr)
 		}
 		_, _ = input.Close(), cmd.Wait()
+	}
+}
+
+func TestRunWaitsForLoadsInTheBackground(t *testing.T) {
+	t.Parallel()
+	const load = `INSERT INTO c SELECT i, 1 FROM generate_series(1, 1000) i`
+	for name, script := range map[string]string{
+		"not yet connected": `(sleep 1; psql -Xq "$DATABASE_URL" -c "$LOAD") >/dev/null 2>&1 &`,
+		"between two":       `(psql -Xq "$DATABASE_URL" -c SELECT; sleep 1; psql -Xq "$DATABASE_URL" -c "$LOAD") >/dev/null 2>&1 &`,
+		"idle at first":     `(sleep 3; echo "$LOAD") 2>&- | nohup psql -Xq "$DATABASE_URL" >/dev/null 2>&1 &`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := testdb.New(t, schema)
+			cmd := runScript(t, script, "DATABASE_URL="+db.URL(), "LOAD="+load)
+			_, stderr := finish(t, cmd)
+			wantText(t, cmd.ProcessState.String()+stderr, "exit status 0", "waiting for the connections", " accelerated")
+			wantList(t, []string{psql(t, db.URL(), "SELECT count(*) FROM c")}, "1000")
+		})
+	}
+}
+
+func TestRunFailsIfItCutsAConnection(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		script string
+		status int
+	}{
+		"connection":   {`exec 3<&0; (echo 'SELECT 1;'; cat <&3) | psql -XAt >"$HOME/out" & until test -s "$HOME/out"; do sleep 0.05; done`, 125},
+		"mere process": {`exec 3<&0; cat <&3 &`, 0},
+	} {
+		cmd := runScript(t, c.script)
+		input, stderr := must(cmd.StdinPipe())(t), bufio.NewReader(must(cmd.StderrPipe())(t))
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		wantText(t, must(stderr.ReadString('\n'))(t), "waiting for the connections")
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		for line := ""; c.status != 0 && !strings.Contains(line, "connections that were cut"); {
+			line = must(stderr.ReadString('\n'))(t)
+		}
+		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != c.status {
+			t.Errorf("%s: %v, want %d", name, cmd.ProcessState, c.status)
+		}
+		_ = input.Close()
 	}
 }

@@ -10,11 +10,13 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"pgsluice/internal/libpq"
 )
 
 // The statuses that are not the command's own, as in env(1).
 const (
-	statusNotStarted    = 125
+	statusOwnFailure    = 125
 	statusNotExecutable = 126
 	statusNotFound      = 127
 )
@@ -39,7 +41,7 @@ func catchSignals() chan os.Signal {
 }
 
 // runChild runs the command in our own process group, where job control and the terminal reach it.
-func runChild(command []string, env environment, signals <-chan os.Signal) (Exit, error) {
+func runChild(command []string, env libpq.Environment, signals <-chan os.Signal) (Exit, error) {
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	for name, value := range env {
@@ -61,7 +63,7 @@ func runChild(command []string, env environment, signals <-chan os.Signal) (Exit
 			}
 		case err := <-ended:
 			if cmd.ProcessState == nil {
-				return Exit{Status: statusNotStarted}, err
+				return Exit{Status: statusOwnFailure}, err
 			}
 			if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 				return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}, nil

@@ -5,49 +5,37 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
+	"slices"
 
+	"pgsluice/internal/libpq"
 	"pgsluice/internal/login"
 )
 
-const (
-	loopback = "127.0.0.1"
-	// asideLoopback stands in for a server on another machine, so that a command
-	// that asks for localhost and inherits PGPORT does not end up there.
-	asideLoopback = "127.0.0.2"
-)
-
-// endpoint is where a proxy listens. The host may be a socket's directory.
-type endpoint struct{ host, port string }
-
-func (e endpoint) isSocket() bool { return strings.HasPrefix(e.host, "/") }
-
-func (e endpoint) String() string { return e.host + ":" + e.port }
+// privateService names the copy of PGSERVICE that leads to the proxy. A service
+// overrides the variables, so changing those would not redirect anything.
+const privateService = "pgsluice-run"
 
 // redirection edits an environment so that it leads through proxies. The PG*
 // variables get one and DATABASE_URL another, so that each still leads to its
 // own server, with its own protection.
 type redirection struct {
-	env     environment
-	service settings // nil without PGSERVICE
+	env     libpq.Environment
+	service libpq.Settings // nil without PGSERVICE
 
-	command  []string
-	upstream settings // --upstream, or nil
-	tcp      bool     // a loopback port can be kept private
-	start    func(listen endpoint, to server) (endpoint, error)
+	upstream libpq.Settings // --upstream, or nil
+	tcp      bool           // a loopback port can be kept private
+	start    func(route) (endpoint, error)
 
 	dir string // for sockets and files; made on first use
 }
 
 func (r *redirection) apply() (err error) {
-	if r.service, err = r.env.service(); err != nil {
+	if r.service, err = r.env.Service(r.env["PGSERVICE"]); err != nil {
 		return fmt.Errorf("PGSERVICE: %w", err)
 	}
-	inherited := r.env.settings().with(r.service)
+	inherited := r.env.Settings().With(r.service)
 	if err := r.redirectVariables(inherited); err != nil {
 		return fmt.Errorf("the PG* variables: %w", err)
 	}
@@ -57,85 +45,21 @@ func (r *redirection) apply() (err error) {
 	return r.saveService()
 }
 
-// redirectVariables leaves the TLS variables alone, because they also govern the
-// command's connections to other hosts. Where they demand TLS the proxy gets a
-// Unix socket, on which libpq ignores them.
-func (r *redirection) redirectVariables(inherited settings) error {
-	wanted := inherited.with(r.upstream)
-	to, err := wanted.server()
-	if err != nil {
-		return err
-	}
-	socket := !r.tcp || inherited.demandsTLS()
-	if socket && !strings.HasPrefix(to.address, "/") {
-		if err := checkArguments(r.command, to); err != nil {
-			return err
-		}
-	}
-	port, _, _ := strings.Cut(inherited.port(), ",")
-	at, err := r.open(to, socket, port)
+// redirectVariables leaves the TLS variables alone, because they also govern the command's connections to other hosts.
+func (r *redirection) redirectVariables(inherited libpq.Settings) error {
+	wanted := inherited.With(r.upstream)
+	at, err := r.open(wanted, inherited, true)
 	if err != nil {
 		return err
 	}
 	delete(r.env, "PGHOSTADDR")
 	delete(r.service, "hostaddr")
+	if wanted["hostaddr"] != "" { // It outranks any host that the command names.
+		r.set("hostaddr", at.host)
+	}
 	r.set("host", at.host)
 	r.set("port", at.port)
 	return r.aliasInheritedPassfile(wanted, at)
-}
-
-func (r *redirection) redirectURL(inherited settings) error {
-	u, err := parseURL(r.env["DATABASE_URL"])
-	if u == nil {
-		return err
-	}
-	wanted := inherited.with(u.route).with(r.upstream)
-	to, err := wanted.server()
-	if err != nil {
-		return err
-	}
-	at, err := r.open(to, !r.tcp, wanted.port())
-	if err != nil {
-		return err
-	}
-	passfile := u.route["passfile"]
-	if passfile == "" {
-		err = r.aliasInheritedPassfile(wanted, at)
-	} else if aliased := aliasPasswords(passfile, wanted, at); aliased != nil {
-		passfile, err = r.write("url.pgpass", aliased)
-	}
-	r.env["DATABASE_URL"] = u.via(at, inherited, passfile)
-	return err
-}
-
-var tlsArgument = regexp.MustCompile(`\bsslmode\s*=\s*'?([a-z-]+)`)
-
-// checkArguments catches a demand that libpq would drop unseen on a Unix socket.
-func checkArguments(command []string, to server) error {
-	for _, match := range tlsArgument.FindAllStringSubmatch(strings.Join(command, " "), -1) {
-		if mode := match[1]; strength(mode) > max(strength(to.sslmode), strength("prefer")) {
-			return fmt.Errorf("they give sslmode=%s, and the command asks for %s; set PGSSLMODE=%[2]s", to.sslmode, mode)
-		}
-	}
-	return nil
-}
-
-func (r *redirection) open(to server, socket bool, socketPort string) (endpoint, error) {
-	if !socket {
-		listen := endpoint{loopback, "0"}
-		if host, _, _ := net.SplitHostPort(to.address); !strings.HasPrefix(host, "/") && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-			listen.host = asideLoopback
-		}
-		return r.start(listen, to)
-	}
-	if err := r.makeDir(); err != nil {
-		return endpoint{}, err
-	}
-	dir, err := os.MkdirTemp(r.dir, "")
-	if err != nil {
-		return endpoint{}, err
-	}
-	return r.start(endpoint{dir, socketPort}, to)
 }
 
 // set changes a setting where the command will look first.
@@ -143,12 +67,12 @@ func (r *redirection) set(keyword, value string) {
 	if r.service != nil {
 		r.service[keyword] = value
 	} else {
-		r.env[variables[keyword]] = value
+		r.env[libpq.RouteVariables[keyword]] = value
 	}
 }
 
-func (r *redirection) aliasInheritedPassfile(of settings, at endpoint) error {
-	aliased := aliasPasswords(r.env.settings().with(r.service)["passfile"], of, at)
+func (r *redirection) aliasInheritedPassfile(of libpq.Settings, at endpoint) error {
+	aliased := aliasPasswords(r.env.Settings().With(r.service).Passfile(), of, at)
 	if aliased == nil {
 		return nil
 	}
@@ -161,12 +85,16 @@ func (r *redirection) saveService() error {
 	if r.service == nil {
 		return nil
 	}
-	others, err := os.ReadFile(r.env.serviceFile())
+	others, err := os.ReadFile(r.env.ServiceFile())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	path, err := r.write("pg_service.conf", append([]byte(r.service.section(privateService)), others...))
-	maps.Copy(r.env, environment{"PGSERVICE": privateService, "PGSERVICEFILE": path})
+	section := "[" + privateService + "]\n"
+	for _, keyword := range slices.Sorted(maps.Keys(r.service)) {
+		section += keyword + "=" + r.service[keyword] + "\n"
+	}
+	path, err := r.write("pg_service.conf", append([]byte(section), others...))
+	maps.Copy(r.env, libpq.Environment{"PGSERVICE": privateService, "PGSERVICEFILE": path})
 	return err
 }
 
@@ -199,7 +127,7 @@ func (r *redirection) removeFiles() {
 }
 
 // upstreamSettings turns --upstream into the settings that it overrides.
-func upstreamSettings(upstream string) (settings, error) {
+func upstreamSettings(upstream string) (libpq.Settings, error) {
 	if upstream == "" {
 		return nil, nil
 	}
@@ -208,14 +136,5 @@ func upstreamSettings(upstream string) (settings, error) {
 		return nil, fmt.Errorf("--upstream: %w", err)
 	}
 	at := endpointOf(address.Target)
-	return settings{"host": at.host, "hostaddr": "", "port": at.port}, nil
-}
-
-// endpointOf takes HOST:PORT or the path of a socket.
-func endpointOf(address string) endpoint {
-	if strings.HasPrefix(address, "/") {
-		return endpoint{filepath.Dir(address), strings.TrimPrefix(filepath.Ext(address), ".")}
-	}
-	host, port, _ := net.SplitHostPort(address)
-	return endpoint{host, port}
+	return libpq.Settings{"host": at.host, "hostaddr": "", "port": at.port}, nil
 }

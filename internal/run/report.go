@@ -10,9 +10,10 @@ import (
 	"sync"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"pgsluice/internal/printable"
 )
 
 const (
@@ -27,6 +28,7 @@ type report struct {
 
 	mu       sync.Mutex
 	logins   int
+	logouts  int
 	order    []outcome // as first seen
 	totals   map[outcome]*total
 	leftOut  int // verdicts beyond maxReportLines
@@ -60,6 +62,8 @@ func (r *report) Handle(_ context.Context, record slog.Record) error {
 	switch {
 	case record.Message == "connected":
 		r.logins++
+	case record.Message == "disconnected":
+		r.logouts++
 	case record.Message == "verdict":
 		r.addVerdict(fields)
 	case fields["error"] != "" || record.Level >= slog.LevelError:
@@ -107,9 +111,16 @@ func (r *report) rowsSoFar() int64 {
 	return r.rows
 }
 
+func (r *report) connections() (open, closed int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.logins - r.logouts, r.logouts
+}
+
 const nothingConnected = `pgsluice: nothing connected to the proxy, so nothing was accelerated. The command must take
 its server from PGHOST and PGPORT, or from DATABASE_URL. It goes around the proxy if:
-  - a host or port is in its arguments (psql -h), its code or its own settings
+  - a host or port is in its arguments (psql -h), its code or its own settings;
+    one without the other may lead nowhere, so name both or neither
   - your shell expanded "$DATABASE_URL" first; write: sh -c 'psql "$DATABASE_URL" ...'
   - it runs under sudo, ssh or a container, which drop those variables
 `
@@ -125,7 +136,7 @@ func (r *report) text(minRows int, onlyURL bool) string {
 	defer r.mu.Unlock()
 	var b strings.Builder
 	for _, problem := range r.problems {
-		fmt.Fprintf(&b, "pgsluice: %s\n", plain(asSettings.Replace(problem)))
+		fmt.Fprintf(&b, "pgsluice: %s\n", printable.Text(asSettings.Replace(problem)))
 	}
 	switch {
 	case len(r.order) > 0:
@@ -178,10 +189,10 @@ func (r *report) writeFixes(b *strings.Builder) {
 		}
 		text := o.reason + "\n"
 		if t.detail != "" {
-			text += "    Why: " + plain(t.detail) + "\n"
+			text += "    Why: " + printable.Text(t.detail) + "\n"
 		}
 		if t.fix != "" {
-			text += "    Fix: " + plain(t.fix) + "\n"
+			text += "    Fix: " + printable.Text(t.fix) + "\n"
 		}
 		if tables[text] == nil {
 			advice = append(advice, text)
@@ -197,22 +208,12 @@ func (r *report) writeFixes(b *strings.Builder) {
 
 // name has the database only where the report spans several.
 func (r *report) name(o outcome) string {
-	name := plain(o.table)
+	name := printable.Text(o.table)
 	if name == "" {
 		name = "(unknown)"
 	}
 	if slices.ContainsFunc(r.order, func(other outcome) bool { return other.database != o.database }) {
-		name += " in " + plain(o.database)
+		name += " in " + printable.Text(o.database)
 	}
 	return name
-}
-
-// plain keeps a name from steering the terminal.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }

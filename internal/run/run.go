@@ -2,6 +2,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,17 +11,15 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
+	"pgsluice/internal/libpq"
 	"pgsluice/internal/owner"
+	"pgsluice/internal/printable"
 	"pgsluice/proxy"
 )
-
-// drainTimeout is for the connections of a command that has just ended.
-const drainTimeout = 2 * time.Second
 
 // Options says what to run.
 type Options struct {
@@ -37,30 +36,35 @@ type runner struct {
 	proxies []*proxy.Proxy
 }
 
-// Run returns when the command has ended. An error means that it never ran.
+// Run returns when the command and its connections have ended.
+// An error means that it never ran, or that a connection was cut.
 func Run(o Options) (Exit, error) {
 	signals := catchSignals()
 	defer signal.Stop(signals)
 	line := &statusLine{terminal: os.Stderr}
 	r := &runner{Options: o, report: &report{totals: map[outcome]*total{}, afterLongLoad: line.erase}}
-	to := redirection{env: currentEnvironment(), command: o.Command, tcp: !o.Socket && owner.KnownOverTCP(), start: r.startProxy}
+	to := redirection{env: libpq.ParseEnvironment(os.Environ()), tcp: !o.Socket && owner.KnownOverTCP(), start: r.startProxy}
 	defer to.removeFiles()
 
-	var err error
-	if to.upstream, err = upstreamSettings(o.Upstream); err == nil {
+	heirs, err := watchHeirs()
+	if err == nil {
+		to.upstream, err = upstreamSettings(o.Upstream)
+	}
+	if err == nil {
 		err = to.apply()
 	}
 	if err != nil {
 		r.stopProxies()
-		return Exit{Status: statusNotStarted}, err
+		return Exit{Status: statusOwnFailure}, err
 	}
 	stopProgress := func() {}
 	if !o.Quiet && term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
 		stopProgress = line.follow(r.describer())
 	}
 	exit, err := runChild(o.Command, to.env, signals)
+	r.linger(heirs(), signals)
 	stopProgress()
-	r.stopProxies()
+	cut := r.stopProxies()
 	if err == nil && !o.Quiet {
 		minRows := o.Proxy.MinRows
 		if o.Proxy.Mode == proxy.ModeOff {
@@ -68,16 +72,10 @@ func Run(o Options) (Exit, error) {
 		}
 		fmt.Fprint(os.Stderr, r.report.text(minRows, os.Getenv("DATABASE_URL") != "" && os.Getenv("PGHOST") == ""))
 	}
-	return exit, err
-}
-
-func currentEnvironment() environment {
-	env := environment{}
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
+	if cut > 0 {
+		exit.Status, err = cmp.Or(exit.Status, statusOwnFailure), fmt.Errorf("connections that were cut, with whatever they had not committed: %d", cut)
 	}
-	return env
+	return exit, err
 }
 
 // asSettings rewords the proxy's errors for a user who gave it no flags.
@@ -85,39 +83,32 @@ var asSettings = strings.NewReplacer(
 	"--upstream-sslmode", "sslmode", "--upstream-ca", "sslrootcert", "--upstream-cert", "sslcert", "--upstream-key", "sslkey",
 	"--listen:", "the proxy's socket, in TMPDIR:")
 
-func (r *runner) startProxy(listen endpoint, to server) (endpoint, error) {
-	config := r.Proxy
-	config.Listen, config.Admit, config.Logger = listen.String(), admitOwner, slog.New(r.report)
-	config.Upstream, config.UpstreamSSLMode, config.UpstreamCA = to.address, to.sslmode, to.ca
-	config.UpstreamCert, config.UpstreamKey = to.cert, to.key
+func (r *runner) startProxy(way route) (endpoint, error) {
+	config, to := r.Proxy, way.to
+	config.Listen, config.Logger = way.listen.String(), slog.New(r.report)
+	config.Admit = func(client net.Conn) error { return r.admit(client, to) }
+	config.TLSCert, config.TLSKey, config.TerminateSCRAM = way.pem, way.pem, way.pem != ""
+	config.Upstream, config.UpstreamSSLMode = endpoint{to.Host(), to.Port()}.String(), "disable"
+	if !to.OnSocket() && to.SSLMode() != "disable" {
+		config.UpstreamSSLMode = to.SSLMode()
+		config.UpstreamCert, config.UpstreamKey = to.ClientCert()
+		if to.DemandsTLS() { // Otherwise libpq answers a failed check with plaintext.
+			config.UpstreamCA = to.RootCert()
+		}
+	}
 	p, err := proxy.New(context.Background(), config)
+	if err != nil && strings.Contains(err.Error(), "OTEL_") {
+		// They may be meant for the command, which has its own copy of the variables.
+		config.Logger.Warn("the proxy makes no spans", "error", err)
+		_ = os.Setenv("OTEL_SDK_DISABLED", "true")
+		p, err = proxy.New(context.Background(), config)
+	}
 	if err != nil {
 		return endpoint{}, errors.New(asSettings.Replace(err.Error()))
 	}
 	go p.Serve()
 	r.proxies = append(r.proxies, p)
 	return endpointOf(p.Addr()), nil
-}
-
-// admitOwner keeps other users out even if they know a password.
-func admitOwner(client net.Conn) error {
-	if _, isSocket := client.(*net.UnixConn); isSocket {
-		return nil // Its directory is ours alone.
-	}
-	if err := owner.Check(client); err != nil {
-		return fmt.Errorf(`this port is private to the user who started "pgsluice run", and %w`, err)
-	}
-	return nil
-}
-
-func (r *runner) stopProxies() {
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-	defer cancel()
-	for _, p := range r.proxies {
-		if err := p.Shutdown(ctx); err != nil {
-			slog.New(r.report).Warn("the command ended with work still running", "error", err)
-		}
-	}
 }
 
 // describer tells of the oldest load, or of the sum while short ones follow each other.
@@ -146,7 +137,7 @@ func (r *runner) describer() func() string {
 
 func describe(running []proxy.Load) string {
 	load := running[0]
-	text := fmt.Sprintf("pgsluice: %.0f s, %s", load.Elapsed.Seconds(), plain(load.Table))
+	text := fmt.Sprintf("pgsluice: %.0f s, %s", load.Elapsed.Seconds(), printable.Text(load.Table))
 	if load.Rows > 0 {
 		text += ", " + humanize.Comma(load.Rows) + " rows"
 	}

@@ -1,11 +1,10 @@
-package run
+package libpq
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,21 +12,17 @@ import (
 	"github.com/jackc/pgservicefile"
 )
 
-// privateService names the copy of PGSERVICE that leads to the proxy. A service
-// overrides the variables, so changing those would not redirect anything.
-const privateService = "pgsluice-run"
-
-func (e environment) serviceFile() string {
+// ServiceFile is the path of the user's own file of services.
+func (e Environment) ServiceFile() string {
 	return cmp.Or(e["PGSERVICEFILE"], filepath.Join(e.home(), ".pg_service.conf"))
 }
 
-// service returns the settings of PGSERVICE, or nil without one.
-func (e environment) service() (settings, error) {
-	name := e["PGSERVICE"]
+// Service returns a service's settings, which override the variables. It returns nil for no name.
+func (e Environment) Service(name string) (Settings, error) {
 	if name == "" {
 		return nil, nil
 	}
-	paths := []string{e.serviceFile()}
+	paths := []string{e.ServiceFile()}
 	if dir := e["PGSYSCONFDIR"]; dir != "" {
 		paths = append(paths, filepath.Join(dir, "pg_service.conf"))
 	}
@@ -44,12 +39,4 @@ func (e environment) service() (settings, error) {
 		}
 	}
 	return nil, fmt.Errorf("the service %q is not in %s; set PGSERVICEFILE to the file that has it", name, strings.Join(paths, " or "))
-}
-
-func (s settings) section(name string) string {
-	text := "[" + name + "]\n"
-	for _, keyword := range slices.Sorted(maps.Keys(s)) {
-		text += keyword + "=" + s[keyword] + "\n"
-	}
-	return text
 }
