@@ -51,7 +51,7 @@ func (c doctorCommand) Run() error {
 	}
 	switch {
 	case err != nil:
-		return exitError{code: doctorExitNotRun, err: err}
+		return exitError{code: doctorExitNotRun, err: printableError(err)}
 	case !report.Healthy:
 		return exitError{code: doctorExitObstacles}
 	}

@@ -2,7 +2,11 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
+	"strings"
+
+	"pgsluice/internal/printable"
 )
 
 // reportFormat is embedded by the commands that print a report.
@@ -15,8 +19,16 @@ func (f reportFormat) print(report interface{ Text() string }) error {
 		_, err := os.Stdout.WriteString(report.Text())
 		return err
 	}
-	encoder := json.NewEncoder(os.Stdout)
+	var document strings.Builder
+	encoder := json.NewEncoder(&document)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
+	if err := encoder.Encode(report); err != nil {
+		return err
+	}
+	_, err := os.Stdout.WriteString(printable.Lines(document.String())) // The encoder leaves some controls as they are.
+	return err
 }
+
+// printableError is for an error that may quote a name from the database.
+func printableError(err error) error { return errors.New(printable.Text(err.Error())) }

@@ -51,7 +51,7 @@ func (c verifyCommand) scanAndPrint(ctx context.Context) (verify.Report, error) 
 	defer func() { _ = conn.Close(ctx) }()
 	report, err := verify.Scan(ctx, conn, os.Stderr)
 	if err != nil {
-		return report, err
+		return report, printableError(err)
 	}
 	return report, c.print(report)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"testing"
 
@@ -16,8 +17,10 @@ import (
 
 // verifyReport is the documented JSON, spelled out apart from the code that writes it.
 type verifyReport struct {
-	Orphans     int  `json:"orphans"`
-	Complete    bool `json:"complete"`
+	Server      string `json:"server"`
+	Database    string `json:"database"`
+	Orphans     int    `json:"orphans"`
+	Complete    bool   `json:"complete"`
 	Constraints []struct {
 		Name      string   `json:"name"`
 		Table     string   `json:"table"`
@@ -149,13 +152,20 @@ func TestVerifyFindsItsDatabaseAsLibpqDoes(t *testing.T) {
 	db := testdb.New(t, plainTables)
 	s := db.Server
 	env := []string{"PGHOST=" + s.SocketDir, fmt.Sprint("PGPORT=", s.Port), "PGUSER=" + s.User, "PGPASSWORD=" + s.Password}
+	services := t.TempDir()
+	if err := os.WriteFile(services+"/pg_service.conf", []byte("[shop]\nhostaddr="+pgtest.Host+"\ndbname="+db.Name), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for name, got := range map[string]outcome{
 		"URL":       run(t, nil, "verify", db.URL()),
 		"variables": run(t, append(env, "PGDATABASE="+db.Name), "verify"),
 		"name":      run(t, env, "verify", db.Name),
+		"hostaddr":  run(t, append(env, "PGHOST=elsewhere.invalid", "PGHOSTADDR="+pgtest.Host), "verify", db.Name),
+		"service":   run(t, append(env, "PGSYSCONFDIR="+services, "PGSERVICE=absent", "PGHOST=elsewhere.invalid"), "verify", "service=shop"),
+		"two hosts": run(t, env, "verify", "postgres://"+harness.FreeAddr(t)+","+s.Addr()+"/"+db.Name+"?keepalives=1&gssencmode=disable"),
 		"keywords":  run(t, env, "verify", "dbname="+db.Name+" options='-c default_transaction_read_only=on'"),
 	} {
-		got.expect(t, 0, "Scanned 1 of 1 foreign key and found 0 orphans.")
+		got.expect(t, 0, "Database "+db.Name+" at ", fmt.Sprintln(s.Port), "Scanned 1 of 1 foreign key and found 0 orphans.")
 		if !strings.Contains(got.stderr, "[1/1] scanning public.c") || strings.Contains(got.stdout, "[1/1]") {
 			t.Errorf("%s: progress belongs on stderr alone: %+v", name, got)
 		}
@@ -213,4 +223,80 @@ func TestVerifyCannotRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	run(t, []string{"PGOPTIONS=-c lock_timeout=500"}, "verify", db.URL()).expect(t, 2, "scan public.c for c_pid_fkey", "lock timeout")
+}
+
+func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
+	db := testdb.New(t, plainTables)
+	s := db.Server
+	passfile := t.TempDir() + "/pgpass"
+	if err := os.WriteFile(passfile, []byte(pgtest.Host+":*:*:*:first"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	base := []string{"PGHOST=" + pgtest.Host, fmt.Sprint("PGPORT=", s.Port), "PGUSER=" + s.User, "PGPASSWORD=" + s.Password, "PGDATABASE=" + db.Name}
+	for _, c := range []struct{ env, dsn, want string }{
+		{"PGGSSENCMODE=require", "", "gssencmode=require"},
+		{"PGSSLROOTCERT=/ca PGSSLCRL=/crl", "", "revocation list"},
+		{"PGREQUIREPEER=somebody PGHOST=" + s.SocketDir, "", "requirepeer"},
+		{"PGREQUIRESSL=1", "", "refused TLS"},
+		{"PGSSLMODE=verify-ca HOME=/absent", "", "needs sslrootcert"},
+		{"PGREQUIREAUTH=md5", "", "require_auth"},
+		{"", "sslmod=verify-full", `"sslmod"`},
+		{"PGPASSWORD= PGPASSFILE=" + passfile, "host=" + pgtest.Host + ",localhost", "different passwords"},
+	} {
+		for _, name := range []string{"verify", "doctor"} {
+			run(t, append(base, strings.Fields(c.env)...), name, c.dsn).expect(t, 2, c.want)
+		}
+	}
+}
+
+func TestVerifyScansAPartitionWhoseDetachIsPending(t *testing.T) {
+	if testdb.Server(t).Major < 14 {
+		t.Skip("DETACH CONCURRENTLY came with 14")
+	}
+	db := testdb.New(t, `CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); INSERT INTO p VALUES (1);
+		CREATE TABLE c (pid int REFERENCES p) PARTITION BY LIST (pid); CREATE TABLE stays PARTITION OF c FOR VALUES IN (3);
+		CREATE TABLE leaves PARTITION OF c FOR VALUES IN (1, 2) PARTITION BY LIST (pid); CREATE TABLE leaf PARTITION OF leaves DEFAULT`,
+		triggersOff+"INSERT INTO c VALUES (1), (2), (2), (3)")
+	harness.Dial(t, db.URL()).MustQuery("BEGIN; SELECT FROM c")
+	detach, watcher := db.Connect(t), harness.Dial(t, db.URL())
+	ended := make(chan error)
+	go func() {
+		_, err := detach.Exec(t.Context(), "ALTER TABLE c DETACH PARTITION leaves CONCURRENTLY")
+		ended <- err
+	}()
+	harness.Eventually(t, "the detach to wait", func() bool {
+		return len(watcher.MustQuery("SELECT FROM pg_inherits WHERE inhdetachpending").Rows()) > 0
+	})
+	watcher.MustQuery(fmt.Sprintf("SELECT pg_cancel_backend(%d)", detach.PgConn().PID()))
+	if <-ended == nil {
+		t.Fatal("the detach finished")
+	}
+	run(t, nil, "verify", db.URL()).expect(t, 1, "on public.c -> public.p: 1 row", "on public.leaves -> public.p: 2 rows", "2 of 2 foreign keys and found 3 orphans")
+}
+
+// hostileName would clear the screen, and forge a line.
+const hostileName = "\"x\x1b[2J\u009b\u202e\\\nok       forged\""
+
+func (o outcome) expectPrintable(t *testing.T) {
+	t.Helper()
+	if all := o.stdout + o.stderr; strings.ContainsAny(all, "\x1b\u009b\u202e") || strings.Contains(all, "\nok       forged") || !strings.Contains(all, "forged") {
+		t.Errorf("the name is not escaped in: %q", all)
+	}
+}
+
+func TestVerifyEscapesNames(t *testing.T) {
+	db := testdb.New(t, plainTables, strings.ReplaceAll("CREATE TABLE @ (@ int CONSTRAINT @ REFERENCES p);"+triggersOff+"INSERT INTO @ VALUES (9)", "@", hostileName))
+	got := run(t, nil, "verify", db.URL())
+	got.expectPrintable(t)
+	_, query, _ := strings.Cut(got.stdout, "List them: ")
+	query, _, _ = strings.Cut(query, "\n")
+	if rows := harness.Dial(t, db.URL()).MustQuery(query).Rows(); len(rows) != 1 {
+		t.Errorf("%s listed %v", query, rows)
+	}
+	run(t, nil, "verify", "--json", db.URL()).expectPrintable(t)
+	if report := jsonReport[verifyReport](t, "verify", db.URL(), 1); report.Constraints[1].Name != hostileName || report.Server != db.Server.Addr() {
+		t.Errorf("got %+v", report)
+	}
+	harness.Dial(t, db.URL()).MustQuery("BEGIN; LOCK TABLE " + hostileName)
+	run(t, []string{"PGOPTIONS=-c lock_timeout=100"}, "verify", db.URL()).expectPrintable(t)
 }

@@ -55,8 +55,9 @@ const relationSQL = `(
 const castSQL = `(
 	SELECT format('::%%s.%%I', t.typnamespace::regnamespace, t.typname) FROM pg_type t WHERE t.oid = o.%s AND t.oid <> %s.atttypid)`
 
-// Constraints with a conparentid are the per-partition copies of one that is listed.
-// conperiod and conenforced exist from 18 on, hence the detour through JSON.
+// Constraints with a conparentid are the per-partition copies of one that is listed. A partition
+// whose detach is pending is left out of queries on its parent, so its copy is listed too.
+// Older majors lack conperiod, conenforced and inhdetachpending, hence the detour through JSON.
 var foreignKeysSQL = `
 SELECT json_build_object(
 	'Name', quote_ident(k.conname),
@@ -82,7 +83,9 @@ SELECT json_build_object(
 		JOIN pg_attribute p ON p.attrelid = k.confrelid AND p.attnum = pair.parent
 		JOIN pg_operator o ON o.oid = pair.operator))
 FROM pg_constraint k JOIN pg_class child ON child.oid = k.conrelid
-WHERE k.contype = 'f' AND k.conparentid = 0 AND child.relpersistence <> 't'
+WHERE k.contype = 'f' AND child.relpersistence <> 't' AND (k.conparentid = 0 OR EXISTS (
+	SELECT FROM pg_inherits i JOIN pg_constraint whole ON whole.conrelid = i.inhparent
+	WHERE i.inhrelid = k.conrelid AND whole.oid = k.conparentid AND to_jsonb(i) -> 'inhdetachpending' = 'true'))
 ORDER BY child.relnamespace::regnamespace::text, child.relname, k.conname`
 
 func listForeignKeys(ctx context.Context, conn *pgx.Conn) (keys []foreignKey, err error) {

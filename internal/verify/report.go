@@ -3,6 +3,8 @@ package verify
 import (
 	"fmt"
 	"strings"
+
+	"pgsluice/internal/printable"
 )
 
 const (
@@ -13,6 +15,8 @@ const (
 
 // Report is the result of a scan. Its JSON form is a contract, written down in docs/commands.md.
 type Report struct {
+	Server      string       `json:"server"`
+	Database    string       `json:"database"`
 	Orphans     int64        `json:"orphans"`
 	Complete    bool         `json:"complete"`
 	Constraints []Constraint `json:"constraints"`
@@ -33,7 +37,7 @@ type Constraint struct {
 
 // Text renders the report for a terminal.
 func (r Report) Text() string {
-	var lines []string
+	lines := []string{"Database " + r.Database + " at " + r.Server}
 	scanned := 0
 	for _, c := range r.Constraints {
 		switch c.Status {
@@ -51,6 +55,9 @@ func (r Report) Text() string {
 		scanned, count(int64(len(r.Constraints)), "foreign key"), count(r.Orphans, "orphan")))
 	if !r.Complete {
 		lines = append(lines, "To scan the rest, use a role that may read both tables' key columns and, under row security, has BYPASSRLS.")
+	}
+	for i, line := range lines {
+		lines[i] = printable.Text(printable.SQL(line))
 	}
 	return strings.Join(lines, "\n") + "\n"
 }

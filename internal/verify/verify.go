@@ -4,6 +4,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"pgsluice/internal/printable"
 )
 
 const insufficientPrivilege = "42501"
@@ -22,9 +25,12 @@ func Scan(ctx context.Context, conn *pgx.Conn, progress io.Writer) (Report, erro
 	if err != nil {
 		return Report{}, fmt.Errorf("list the foreign keys: %w", err)
 	}
-	report := Report{Complete: true, Constraints: make([]Constraint, 0, len(keys))}
+	report := Report{
+		Server: conn.PgConn().Conn().RemoteAddr().String(), Database: cmp.Or(conn.Config().Database, conn.Config().User),
+		Complete: true, Constraints: make([]Constraint, 0, len(keys)),
+	}
 	for i, key := range keys {
-		_, _ = fmt.Fprintf(progress, "[%d/%d] scanning %s for %s\n", i+1, len(keys), key.Child.Name, key.Name)
+		_, _ = fmt.Fprintf(progress, "[%d/%d] scanning %s for %s\n", i+1, len(keys), printable.SQL(key.Child.Name), printable.SQL(key.Name))
 		result, err := scanKey(ctx, conn, key)
 		if err != nil {
 			return Report{}, fmt.Errorf("scan %s for %s: %w", key.Child.Name, key.Name, err)
