@@ -88,7 +88,7 @@ func TestKnownDelaysAreAttributedToTheirSide(t *testing.T) {
 			c.Await(harness.Ready)
 			c.Run(harness.Synced(harness.Bind("s"), harness.Execute()))
 		}},
-		{name: "proxy reads half a million tokens", word: "where", proxy: 0.5, run: func(_ *rig, c *harness.Client) {
+		{name: "proxy reads half a million tokens", word: "not parsed", proxy: 0.5, run: func(_ *rig, c *harness.Client) {
 			c.Query("SELECT WHERE WHERE " + strings.Repeat("a b ", 250_000)) // the server stops at the third
 		}},
 	} {

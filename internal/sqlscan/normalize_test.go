@@ -25,12 +25,19 @@ func TestGroups(t *testing.T) {
 		"select a in (...), array[...]::int[]": {
 			"select a in (1), array[]::int[]", "select a in (-1, '2'::numeric(5,2), NULL), array[[1],[2]]::int[]",
 		},
-		"select a in (b, ?)":                  {"select a in (b, 1)"},
-		"select a in (select ?, ?)":           {"select a in (select 1, 2)"},
-		"select a - ? is not null, ?":         {"select a - 1 is not null, true", "select a-2 is not null, false"},
-		"select * from (values (?)) v(a), u":  {"select * from (values (1), (2)) v(a), u"},
-		"alter role r password …":             {"alter role r password 'cut of", "alter role r password $x$ cut"},
-		"begin; update t set a = ?; rollback": {"begin; update t set a = ''; rollback;"},
+		"set local a.b = ?":                                        {"SET LOCAL a.b = word", `SET LOCAL a.b = "Word"`, "SET LOCAL a.b=-1", "SET LOCAL a.b = 'x'", "set local a.b = to"},
+		"select a; set role to ?, ?, ?; select b":                  {"SELECT a; SET role TO x, 'y', z; SELECT b"},
+		"set role ?; set time zone ?; set session authorization ?": {"SET ROLE x; SET TIME ZONE y; SET SESSION AUTHORIZATION z"},
+		"alter role r in database d set a.b to ?":                  {"ALTER ROLE r IN DATABASE d SET a.b TO word"},
+		"create function f() set a = ? set b = ?, ? language sql":  {"CREATE FUNCTION f() SET a = x SET b = y, z LANGUAGE sql"},
+		"alter table t alter a set not null, add check(a = b)":     {"ALTER TABLE t ALTER a SET NOT NULL, ADD CHECK (a = b)"},
+		"set transaction read only; update t set a = b, c = d":     {"SET TRANSACTION READ ONLY; UPDATE t SET a = b, c = d"},
+		"select a in (b, ?)":                                       {"select a in (b, 1)"},
+		"select a in (select ?, ?)":                                {"select a in (select 1, 2)"},
+		"select a - ? is not null, ?":                              {"select a - 1 is not null, true", "select a-2 is not null, false"},
+		"select * from (values (?)) v(a), u":                       {"select * from (values (1), (2)) v(a), u"},
+		"alter role r password …":                                  {"alter role r password 'cut of", "alter role r password $x$ cut"},
+		"begin; update t set a = ?; rollback":                      {"begin; update t set a = ''; rollback;"},
 	}
 	seen := map[uint64]string{}
 	for want, statements := range groups {

@@ -18,6 +18,7 @@ type shape struct {
 	rows     uint64 // bit n: the parenthesis opened at depth n starts a VALUES list
 	listEnd  int    // where the list of constants just opened closes, or 0
 	examined int    // no list that opens before this is looked into, which keeps the work linear
+	setting  setClause
 	done     bool
 }
 
@@ -36,10 +37,11 @@ func (s *shape) next() (Kind, []byte) {
 		t = s.scanner.Next()
 	}
 	kind, text := t.Kind, sql[t.Start:t.End]
+	isSetting := s.setting.isValue(sql, s.previous, t)
 	switch {
 	case kind == String && s.runsOn(t):
 		kind, text, s.done = Invalid, cutOff, true
-	case isLiteral(sql, t), kind == Ident && s.isValueWord(t):
+	case isSetting, isLiteral(sql, t), kind == Ident && s.isValueWord(t):
 		kind, text = String, anyValue
 	case kind == Invalid:
 		// Past this point we cannot tell what is inside a literal.

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"hash/maphash"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -118,7 +119,10 @@ func (c *Conn) Identify(sql []byte, standardStrings bool) Query {
 	g := r.groups.find(key)
 	if g == nil {
 		text := sqlscan.Normalize(sql, standardStrings, maxStatementBytes)
-		g = r.groups.admit(&group{key: key, text: printable(text, 2*maxStatementBytes), database: c.info.Load().Database})
+		g = r.groups.admit(&group{
+			key: key, text: printable(text, 2*maxStatementBytes), database: c.info.Load().Database,
+			plausible: operationName(strings.TrimLeft(text, "(")) != "" && sqlscan.Plausible(sql, standardStrings),
+		})
 	}
 	q := Query{Group: g}
 	if r.spans != nil {
@@ -139,6 +143,11 @@ func (c *Conn) Record(e Execution) {
 	r, info, waits := c.recorder, c.info.Load(), c.takeWaits(&e)
 	r.total.add(&e)
 	if g, known := e.Query.Group.(*group); known {
+		if !g.learn(e.SQLState) {
+			r.groups.remove(g)
+			g = c.unparsedGroup()
+			e.Query.Group = g
+		}
 		g = r.groups.current(g)
 		g.warm()
 		g.shares.of(info).add(&e)

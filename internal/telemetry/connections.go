@@ -26,7 +26,7 @@ func (r *Recorder) describeConnections() []Connection {
 		described := Connection{ID: c.id, Origin: c.info.Load().origin(), Connected: c.connected, Waiting: waiting}
 		if c.Tracing() {
 			described.State, described.StateMS = cmp.Or(a.state, stateNoTransaction), milliseconds(time.Since(a.since))
-			described.Statement = a.query.Text()
+			described.Statement = a.statement()
 		}
 		all = append(all, described)
 	}

@@ -21,10 +21,12 @@ type groupKey struct {
 
 // group is the statements of one database that have the same normalised text.
 type group struct {
-	key      groupKey
-	text     string
-	database string
+	key       groupKey
+	text      string
+	database  string
+	plausible bool // as SQL, to our own eyes
 
+	syntax  atomic.Int32
 	heat    atomic.Int32
 	evicted atomic.Bool // a prepared statement may still point here
 	tally   tally
@@ -108,6 +110,17 @@ func (t *groupTable) evictColdest() (slot int) {
 		delete(t.byKey, g.key)
 		t.evictions.Add(1)
 		return slot
+	}
+}
+
+// remove spares the other groups a flood of text that is not SQL.
+func (t *groupTable) remove(g *group) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if slot := slices.Index(t.clock, g); slot >= 0 {
+		g.evicted.Store(true)
+		delete(t.byKey, g.key)
+		t.clock = slices.Delete(t.clock, slot, slot+1)
 	}
 }
 

@@ -176,6 +176,9 @@ func (l *Load) conclude(outcome string, v Verdict) LoadReport {
 	report := l.report()
 	report.Outcome, report.Rows, report.RoundTrips, report.SQLState = outcome, v.Rows, v.RoundTrips, v.SQLState
 	report.Error, report.Waiting = errorName(v.SQLState), Waiting{BlockedBy: []Blocker{}}
+	if report.Statement = shown(l.query, true, v.SQLState); v.SQLState == "" && v.Rows > 0 {
+		report.Statement = l.query.Text() // It has written rows, however it looks.
+	}
 	report.amend(v)
 	return report
 }
@@ -244,7 +247,7 @@ func (l *Load) report() LoadReport {
 		Declined:   l.reason,
 		Kind:       l.kind,
 		Table:      l.table,
-		Statement:  l.query.Text(),
+		Statement:  shown(l.query, end.Sub(l.start) >= timeToObject, ""),
 		Outcome:    OutcomeRunning,
 		Start:      l.start,
 		DurationMS: milliseconds(end.Sub(l.start)),

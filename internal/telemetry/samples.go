@@ -113,7 +113,7 @@ func describeBlocker(pid uint32, b *Backend, through *Conn) Blocker {
 	if through != nil {
 		through.mu.Lock()
 		defer through.mu.Unlock()
-		blocker.Statement = through.activity.query.Text()
+		blocker.Statement = through.activity.statement()
 	}
 	return blocker
 }

@@ -25,6 +25,7 @@ type activity struct {
 	state        string // empty when no transaction is open
 	began, since time.Time
 	query        Query // the last one sent
+	sent         time.Time
 }
 
 // Busy notes that a statement was sent to the server.
@@ -36,7 +37,7 @@ func (c *Conn) Busy(q Query, at time.Time) {
 	defer c.mu.Unlock()
 	c.ledger.sent(q)
 	c.enter(StateActive, at)
-	c.activity.query = q
+	c.activity.query, c.activity.sent = q, at
 }
 
 // Ready notes a ReadyForQuery with nothing else outstanding.
@@ -126,7 +127,7 @@ func (r *Recorder) Transactions() Transactions {
 			State:      a.state,
 			AgeMS:      milliseconds(time.Since(a.began)),
 			StateMS:    milliseconds(time.Since(a.since)),
-			Statement:  a.query.Text(),
+			Statement:  a.statement(),
 		}
 		t.Open++
 		t.OldestMS = max(t.OldestMS, open.AgeMS)
