@@ -14,6 +14,7 @@ COPY --from=build /out/pgsluice /pgsluice
 COPY --from=build --chown=65534:65534 /out/spill /spill
 USER 65534:65534
 # A published port cannot reach the container's loopback, which is the usual default.
+# So it starts only with PGSLUICE_ALLOW_FROM, and a certificate or PGSLUICE_ALLOW_PLAINTEXT.
 ENV PGSLUICE_LISTEN=0.0.0.0:6543 PGSLUICE_TEMP_DIR=/spill
 EXPOSE 6543
 ENTRYPOINT ["/pgsluice"]

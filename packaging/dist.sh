@@ -29,7 +29,7 @@ licences() {
 
 add_documents() {
 	mkdir -p "$1"
-	for document in README.md LICENSE* docs; do
+	for document in README.md CHANGELOG.md LICENSE* docs; do
 		[ ! -e "$document" ] || cp -R "$document" "$1"
 	done
 	licences >"$1/THIRD_PARTY_LICENCES"
@@ -48,6 +48,7 @@ build_deb() {
 	sed "s/@VERSION@/$deb_version/; s/@ARCH@/$GOARCH/; s/@SIZE@/$(du -sk "$root" | cut -f1)/" \
 		packaging/deb/control >"$root/DEBIAN/control"
 	chmod -R go+rX "$root"
+	chmod 600 "$root/etc/default/pgsluice" # It may come to hold a token or a password.
 	dpkg-deb --root-owner-group -Zgzip --build "$root" "dist/pgsluice_${version}_$GOARCH.deb" >/dev/null
 }
 

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"pgsluice/internal/login"
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"pgsluice/internal/upsert"
 )
 
@@ -41,13 +42,18 @@ const (
 )
 
 // Config has a field for each flag of "pgsluice serve", which
-// docs/configuration.md describes. Only Upstream is required.
+// docs/configuration.md describes. Only Upstream, or UpstreamConfig, is required.
 type Config struct {
 	Listen   string
 	Upstream string
 	Admin    string // empty for no HTTP listener
 
-	// AdminToken, if set, is asked of every HTTP request but the health checks.
+	// UpstreamConfig gives the server's address and TLS settings as pgx holds
+	// them, in place of the other Upstream fields. Nothing else of it is used.
+	UpstreamConfig *pgconn.Config
+
+	// AdminToken is asked of every HTTP request but the health checks. If it is
+	// empty, one is made and logged, and our own user on loopback needs none.
 	AdminToken string
 
 	Mode             Mode
@@ -64,6 +70,8 @@ type Config struct {
 	UpstreamCert     string
 	UpstreamKey      string
 	TerminateSCRAM   bool
+	AllowFrom        []string
+	AllowPlaintext   bool
 	AllowRemoteTrust bool
 
 	// Admit, if set, is asked before each login. An error refuses it, and is
@@ -90,7 +98,6 @@ func (c Config) withDefaults() Config {
 	c.Listen = cmp.Or(c.Listen, DefaultListen)
 	c.Mode = cmp.Or(c.Mode, ModeOn)
 	c.MinRows = cmp.Or(c.MinRows, DefaultMinRows)
-	c.UpstreamSSLMode = cmp.Or(c.UpstreamSSLMode, string(login.SSLPrefer))
 	c.MemoryBudget = cmp.Or(c.MemoryBudget, DefaultMemoryBudget)
 	c.InspectLimit = cmp.Or(c.InspectLimit, DefaultInspectLimit)
 	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
@@ -134,6 +141,8 @@ func (c Config) check() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.TLSRequired && c.TLSCert == "":
 		return errors.New("--tls-required needs --tls-cert and --tls-key")
+	case c.TLSRequired && c.AllowPlaintext:
+		return errors.New("--tls-required and --allow-plaintext contradict each other")
 	case c.TLSRequired && isSocket(c.Listen):
 		return errors.New("--tls-required needs a TCP address for --listen: clients use no TLS on a Unix socket")
 	case c.AdminToken != strings.TrimSpace(c.AdminToken):

@@ -33,12 +33,15 @@ func (p *Proxy) handle(conn net.Conn) {
 
 	security := p.security.Load()
 	err := client.ReadRequest(ctx, security.clientTLS)
+	if err == nil {
+		err = p.checkAddress(conn)
+	}
 	switch {
 	case err != nil:
 	case client.IsCancel():
 		p.cancel(ctx, security.upstream, client.Request)
 	default:
-		err = p.logInAndRelay(ctx, v, client, security.upstream)
+		err = p.logInAndRelay(ctx, v, client, security.upstream, p.policy(conn, security.upstream))
 	}
 	if err != nil {
 		p.turnAway(client, err)
@@ -53,6 +56,7 @@ func (p *Proxy) cancel(ctx context.Context, upstream *login.Upstream, request lo
 	defer p.registry.endCancel()
 	if s != nil {
 		s.Cancel()
+		upstream = upstream.At(s.Config.Server.RemoteAddr())
 	}
 	if err := upstream.Cancel(ctx, request); err != nil {
 		p.log.Warn("cannot forward a cancel request", "error", err)
@@ -60,7 +64,7 @@ func (p *Proxy) cancel(ctx context.Context, upstream *login.Upstream, request lo
 }
 
 // logInAndRelay returns only errors of the login; ctx does not limit the session.
-func (p *Proxy) logInAndRelay(ctx context.Context, v *visitor, client *login.Client, upstream *login.Upstream) error {
+func (p *Proxy) logInAndRelay(ctx context.Context, v *visitor, client *login.Client, upstream *login.Upstream, policy login.Policy) error {
 	if p.config.Admit != nil {
 		if err := p.config.Admit(client.Conn); err != nil {
 			return &login.Refusal{Code: login.CodeNotAuthorized, Message: err.Error()}
@@ -70,11 +74,7 @@ func (p *Proxy) logInAndRelay(ctx context.Context, v *visitor, client *login.Cli
 		return err
 	}
 	defer p.registry.release(v)
-	result, err := client.LogIn(ctx, upstream, login.Policy{
-		RequireTLS:       p.config.TLSRequired,
-		AllowRemoteTrust: p.config.AllowRemoteTrust || isSocket(p.config.Listen),
-		TerminateSCRAM:   p.config.TerminateSCRAM,
-	})
+	result, err := client.LogIn(ctx, upstream, policy)
 	if err != nil {
 		return err
 	}

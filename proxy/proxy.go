@@ -3,6 +3,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,31 +11,30 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"pgsluice/internal/admin"
 	"pgsluice/internal/login"
 	"pgsluice/internal/monitor"
 	"pgsluice/internal/telemetry"
 )
 
-const (
-	acceptRetryDelay = 100 * time.Millisecond
-	adminTimeout     = 30 * time.Second
-)
+const acceptRetryDelay = 100 * time.Millisecond
 
 // Proxy is a bound endpoint. Call Serve once, and Shutdown to end it.
 type Proxy struct {
-	config   Config
-	log      *slog.Logger
-	upstream login.Address
-	security atomic.Pointer[security]
+	config    Config
+	log       *slog.Logger
+	upstream  login.Address
+	allowFrom []netip.Prefix
+	security  atomic.Pointer[security]
 
 	listener      net.Listener
 	adminListener net.Listener // nil without Config.Admin
 	adminServer   *http.Server
+	adminToken    string
 
 	recorder *telemetry.Recorder
 	monitor  *monitor.Monitor // nil without Config.Monitor
@@ -66,12 +66,13 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 	}
 	p := &Proxy{config: config, log: config.Logger, registry: newRegistry(config.MaxConnections)}
 	var err error
-	if p.upstream, err = login.ParseAddress(config.Upstream); err != nil {
-		return nil, fmt.Errorf("--upstream: %w", err)
+	if p.allowFrom, err = parseAllowFrom(config.AllowFrom); err != nil {
+		return nil, err
 	}
 	if err = p.Reload(); err != nil {
 		return nil, err
 	}
+	p.upstream = p.security.Load().upstream.Address()
 	if config.Monitor != "" {
 		if p.monitor, err = monitor.New(config.Monitor, p.log); err != nil {
 			return nil, fmt.Errorf("--monitor: %w", err)
@@ -90,12 +91,7 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 		return nil, err
 	}
 	if p.adminListener != nil {
-		ready := func() bool { return !p.unready.Load() }
-		p.adminServer = &http.Server{
-			Handler:     admin.RequireToken(config.AdminToken, admin.Handler(p.recorder, ready, tcpAddress(p.adminListener).IP.IsLoopback())),
-			ReadTimeout: adminTimeout, WriteTimeout: adminTimeout,
-			ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
-		}
+		p.prepareAdmin()
 	}
 	p.logins, p.stopLogins = context.WithCancelCause(context.WithoutCancel(ctx))
 	return p, nil
@@ -110,6 +106,9 @@ func (p *Proxy) bind(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if err = p.config.checkExposure(tcpAddress(p.listener)); err != nil {
+		return err
+	}
 	if p.config.Admin != "" {
 		if p.adminListener, err = listen(ctx, "--admin", p.config.Admin); err != nil {
 			return err
@@ -117,7 +116,7 @@ func (p *Proxy) bind(ctx context.Context) (err error) {
 	}
 	for _, own := range []net.Listener{p.listener, p.adminListener} {
 		if own != nil && leadsTo(ctx, p.upstream, own) {
-			return fmt.Errorf("--upstream %s is this proxy itself; give the PostgreSQL server's address", p.config.Upstream)
+			return fmt.Errorf("--upstream %s is this proxy itself; give the PostgreSQL server's address", cmp.Or(p.config.Upstream, p.upstream.Target))
 		}
 	}
 	return nil
@@ -151,8 +150,7 @@ func (p *Proxy) Reload() (err error) {
 			return err
 		}
 	}
-	files := login.UpstreamFiles{CA: p.config.UpstreamCA, Cert: p.config.UpstreamCert, Key: p.config.UpstreamKey}
-	if s.upstream, err = login.NewUpstream(p.upstream, login.SSLMode(p.config.UpstreamSSLMode), files); err != nil {
+	if s.upstream, err = p.config.newUpstream(); err != nil {
 		return err
 	}
 	p.security.Store(&s)
@@ -170,15 +168,17 @@ func (p *Proxy) Serve() {
 	p.starting.Unlock()
 	defer p.running.Done()
 
+	p.log.Info("listening", "listen", p.Addr(), "admin", p.AdminAddr(), "upstream", p.upstream.Target,
+		"mode", string(p.config.Mode), "tls", p.config.TLSCert != "", "version", p.config.Version)
+	if err := checkTempDir(p.config.TempDir); err != nil && p.config.Mode == ModeOn {
+		p.log.Warn("loads that outgrow --memory-budget will fail", "error", err)
+	}
 	if p.adminServer != nil {
 		p.running.Go(p.serveAdmin)
 	}
 	if p.monitor != nil {
 		p.running.Go(func() { p.monitor.Run(p.logins, p.recorder) })
 	}
-	p.log.Info("listening", "listen", p.Addr(), "admin", p.AdminAddr(), "upstream", p.upstream.Target,
-		"mode", string(p.config.Mode), "tls", p.config.TLSCert != "", "version", p.config.Version)
-	p.warnOfRisks()
 	for {
 		conn, err := p.listener.Accept()
 		switch {
@@ -191,12 +191,6 @@ func (p *Proxy) Serve() {
 			p.log.Error("cannot accept a connection", "error", err)
 			time.Sleep(acceptRetryDelay)
 		}
-	}
-}
-
-func (p *Proxy) serveAdmin() {
-	if err := p.adminServer.Serve(p.adminListener); !errors.Is(err, http.ErrServerClosed) {
-		p.log.Error("the admin listener failed", "error", err)
 	}
 }
 

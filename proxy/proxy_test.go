@@ -83,23 +83,27 @@ func (l disguise) Accept() (net.Conn, error) {
 
 func (c disguisedConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.ParseIP(c.ip), Port: 1} }
 
-func TestUnchallengedClientMustBeLocal(t *testing.T) {
+func TestUnchallengedClientMustBeOurOwn(t *testing.T) {
 	server := testdb.Private(t, pgtest.Options{HBA: []string{"host template1 all 127.0.0.1/32 trust"}})
+	anywhere := []string{"0.0.0.0/0", "::/0"}
 	const trusted, challenged = "template1", "postgres"
 	for name, c := range map[string]struct {
 		ip, database    string
 		allow, admitted bool
 	}{
-		"loopback":             {"127.0.0.1", trusted, false, true},
-		"IPv6 loopback":        {"::1", trusted, false, true},
-		"remote":               {"192.0.2.1", trusted, false, false},
-		"IPv6 remote":          {"2001:db8::1", trusted, false, false},
-		"remote with the flag": {"192.0.2.1", trusted, true, true},
-		"remote with password": {"192.0.2.1", challenged, false, true},
+		"own user":                      {"", trusted, false, true},
+		"loopback, no such socket":      {"127.0.0.1", trusted, false, false},
+		"IPv6 loopback, no such socket": {"::1", trusted, false, false},
+		"remote":                        {"192.0.2.1", trusted, false, false},
+		"IPv6 remote":                   {"2001:db8::1", trusted, false, false},
+		"remote with the flag":          {"192.0.2.1", trusted, true, true},
+		"remote with password":          {"192.0.2.1", challenged, false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := start(t, Config{Upstream: server.Addr(), AllowRemoteTrust: c.allow}, func(p *Proxy) {
-				p.listener = disguise{p.listener, c.ip}
+			p := start(t, Config{Upstream: server.Addr(), AllowFrom: anywhere, AllowRemoteTrust: c.allow}, func(p *Proxy) {
+				if c.ip != "" {
+					p.listener = disguise{p.listener, c.ip}
+				}
 			})
 			_, err := connect(t, server.URLVia(p.Addr(), c.database))
 			refusal, _ := errors.AsType[*pgconn.PgError](err)
@@ -113,7 +117,7 @@ func TestUnchallengedClientMustBeLocal(t *testing.T) {
 	}
 
 	t.Run("a query sent with the login never runs", func(t *testing.T) {
-		conn := dial(t, start(t, Config{Upstream: server.Addr()}, func(p *Proxy) { p.listener = disguise{p.listener, "192.0.2.1"} }))
+		conn := dial(t, start(t, Config{Upstream: server.Addr(), AllowFrom: anywhere}, func(p *Proxy) { p.listener = disguise{p.listener, "192.0.2.1"} }))
 		frontend := pgproto3.NewFrontend(conn, conn)
 		frontend.Send(&pgproto3.StartupMessage{ProtocolVersion: 3 << 16, Parameters: map[string]string{"user": server.User, "database": trusted}})
 		frontend.Send(&pgproto3.Query{String: "CREATE ROLE intruder"})

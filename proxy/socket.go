@@ -19,7 +19,7 @@ const maxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
 func isSocket(address string) bool { return strings.HasPrefix(address, "/") }
 
 // listenSocket binds DIR or DIR:PORT under the name that clients look for. As
-// with the server's own socket, the directory's permissions say who may connect.
+// with the server's own socket, the directory's permissions say who may try to log in.
 func listenSocket(ctx context.Context, address string) (net.Listener, error) {
 	if name := filepath.Base(address); !strings.Contains(name, ":") && !strings.HasPrefix(name, ".s.PGSQL.") {
 		_, port, _ := net.SplitHostPort(DefaultListen)

@@ -21,19 +21,22 @@ type serveCommand struct {
 	Upstream string `env:"PGSLUICE_UPSTREAM" required:"" placeholder:"HOST:PORT|SOCKET_DIR" help:"The PostgreSQL server. A socket directory may end in :PORT."`
 	Admin    string `env:"PGSLUICE_ADMIN" placeholder:"HOST:PORT" help:"Address for the status page, metrics and health checks. Off unless given."`
 
-	AdminToken string `env:"PGSLUICE_ADMIN_TOKEN" placeholder:"TOKEN" help:"Ask for this on the admin address, except for health checks. Prefer the variable: other users can see flags."`
+	AdminToken string `env:"PGSLUICE_ADMIN_TOKEN" placeholder:"TOKEN" help:"Ask everyone for this on the admin address, except for health checks. Give it as the variable. By default one is made and logged, and your own user needs none."`
 
 	loadFlags
 
-	TLSCert          string `group:"Security" env:"PGSLUICE_TLS_CERT" placeholder:"FILE" help:"PEM certificate chain shown to clients. SIGHUP reloads it."`
-	TLSKey           string `group:"Security" env:"PGSLUICE_TLS_KEY" placeholder:"FILE" help:"Its private key."`
-	TLSRequired      bool   `group:"Security" env:"PGSLUICE_TLS_REQUIRED" help:"Refuse logins without TLS."`
-	UpstreamSSLMode  string `group:"Security" env:"PGSLUICE_UPSTREAM_SSLMODE" name:"upstream-sslmode" enum:"disable,allow,prefer,require,verify-ca,verify-full" default:"prefer" help:"TLS to the server, as in libpq: ${enum}."`
-	UpstreamCA       string `group:"Security" env:"PGSLUICE_UPSTREAM_CA" placeholder:"FILE|system" help:"Authorities that may sign the server's certificate."`
-	UpstreamCert     string `group:"Security" env:"PGSLUICE_UPSTREAM_CERT" placeholder:"FILE" help:"A client certificate to show the server, for every connection."`
-	UpstreamKey      string `group:"Security" env:"PGSLUICE_UPSTREAM_KEY" placeholder:"FILE" help:"The private key of --upstream-cert."`
-	TerminateSCRAM   bool   `group:"Security" env:"PGSLUICE_TERMINATE_SCRAM" help:"Where the two certificates differ, take the client's password over TLS and log in with it."`
-	AllowRemoteTrust bool   `group:"Security" env:"PGSLUICE_ALLOW_REMOTE_TRUST" help:"Admit non-local clients whom the server asks for no password."`
+	TLSCert         string `group:"Security" env:"PGSLUICE_TLS_CERT" placeholder:"FILE" help:"PEM certificate chain shown to clients, who must then use TLS. SIGHUP reloads it."`
+	TLSKey          string `group:"Security" env:"PGSLUICE_TLS_KEY" placeholder:"FILE" help:"Its private key."`
+	TLSRequired     bool   `group:"Security" env:"PGSLUICE_TLS_REQUIRED" help:"Do not start without a certificate."`
+	UpstreamSSLMode string `group:"Security" env:"PGSLUICE_UPSTREAM_SSLMODE" name:"upstream-sslmode" enum:"disable,allow,prefer,require,verify-ca,verify-full" default:"prefer" help:"TLS to the server, as in libpq: ${enum}."`
+	UpstreamCA      string `group:"Security" env:"PGSLUICE_UPSTREAM_CA" placeholder:"FILE|system" help:"Authorities that may sign the server's certificate. Makes TLS to the server compulsory."`
+	UpstreamCert    string `group:"Security" env:"PGSLUICE_UPSTREAM_CERT" placeholder:"FILE" help:"A client certificate to show the server, for every connection."`
+	UpstreamKey     string `group:"Security" env:"PGSLUICE_UPSTREAM_KEY" placeholder:"FILE" help:"The private key of --upstream-cert."`
+	TerminateSCRAM  bool   `group:"Security" env:"PGSLUICE_TERMINATE_SCRAM" help:"Where the two certificates differ, take the client's password over TLS and log in with it."`
+
+	AllowFrom        []string `group:"Security" env:"PGSLUICE_ALLOW_FROM" placeholder:"CIDR" help:"Addresses that may connect, besides loopback. Needed to listen on a network."`
+	AllowPlaintext   bool     `group:"Security" env:"PGSLUICE_ALLOW_PLAINTEXT" help:"Admit clients without TLS, on a network or in spite of --tls-cert."`
+	AllowRemoteTrust bool     `group:"Security" env:"PGSLUICE_ALLOW_REMOTE_TRUST" help:"Where the server asks for no password, admit anyone, and not only the proxy's own operating-system user."`
 
 	MaxConnections int           `group:"Limits" env:"PGSLUICE_MAX_CONNECTIONS" default:"${max_connections}" help:"Most clients at once."`
 	LoginTimeout   time.Duration `group:"Limits" env:"PGSLUICE_LOGIN_TIMEOUT" default:"${login_timeout}" help:"Time allowed for a login."`
@@ -148,7 +151,7 @@ func (c *serveCommand) config(log *slog.Logger) proxy.Config {
 
 		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSRequired: c.TLSRequired,
 		UpstreamSSLMode: c.UpstreamSSLMode, UpstreamCA: c.UpstreamCA, UpstreamCert: c.UpstreamCert, UpstreamKey: c.UpstreamKey,
-		TerminateSCRAM: c.TerminateSCRAM, AllowRemoteTrust: c.AllowRemoteTrust,
+		TerminateSCRAM: c.TerminateSCRAM, AllowFrom: c.AllowFrom, AllowPlaintext: c.AllowPlaintext, AllowRemoteTrust: c.AllowRemoteTrust,
 
 		MaxConnections: c.MaxConnections, LoginTimeout: c.LoginTimeout, DrainDelay: c.DrainDelay,
 

@@ -44,8 +44,8 @@ func TestPsqlCancelsAtTheConnectionLimit(t *testing.T) {
 func TestCancelOverTLSWithTheLongestKey(t *testing.T) {
 	t.Parallel()
 	server := secureServer(t)
-	proxy := harness.StartProxy(t, server.Addr(), proxyIdentity.flags(t)...)
-	conn := must(pgconn.Connect(patient(t), conninfo(proxy.Addr, "max_protocol_version=3.2 application_name=long_key")))(t)
+	proxy := harness.StartProxy(t, server.Addr(), serverIdentity.flags(t)...)
+	conn := must(pgconn.Connect(patient(t), conninfo(proxy.Addr, "sslmode=require max_protocol_version=3.2 application_name=long_key")))(t)
 	defer conn.Close(patient(t))
 	if long := len(conn.SecretKey()) > 4; long != (server.Major >= 18) {
 		t.Errorf("a key of %d bytes from major %d", len(conn.SecretKey()), server.Major)

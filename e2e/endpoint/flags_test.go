@@ -53,6 +53,10 @@ func TestBadFlagsNameTheCause(t *testing.T) {
 		"--tls-cert " + certFile:                                         "go together",
 		"--tls-cert " + certFile + " --tls-key " + otherKey:              "matching pair",
 		"--upstream-sslmode verify-full":                                 "needs --upstream-ca",
+		"--upstream-sslmode disable --upstream-ca " + certFile:           "--upstream-ca needs TLS",
+		"--allow-from example":                                           "want an IP address",
+		"--allow-from 10.0.0.0/33":                                       "want an IP address",
+		"--tls-required --allow-plaintext --tls-cert a --tls-key b":      "contradict",
 		"--upstream-ca system":                                           "needs --upstream-sslmode verify-full",
 		"--upstream-ca " + otherKey:                                      "no PEM certificate",
 	} {

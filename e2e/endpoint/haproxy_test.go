@@ -21,15 +21,15 @@ import (
 
 // fleet is two copies of the proxy behind HAProxy.
 type fleet struct {
-	db     *testdb.DB
-	copies [2]*harness.Proxy
-	url    string
-	socket string // HAProxy's command socket
+	db        *testdb.DB
+	copies    [2]*harness.Proxy
+	addr, url string
+	socket    string // HAProxy's command socket
 }
 
-func startFleet(t *testing.T) *fleet {
+func startFleet(t *testing.T, db *testdb.DB) *fleet {
 	t.Helper()
-	f := &fleet{db: testdb.New(t, schema)}
+	f := &fleet{db: db}
 	addr := harness.FreeAddr(t)
 	config := `
 global
@@ -38,7 +38,8 @@ global
 listen pgsluice
     bind ` + addr + `
     mode tcp
-    balance roundrobin
+    tcp-request connection reject unless { src 127.0.0.0/8 10.0.0.0/8 }
+    balance source
     option redispatch
     option httpchk GET /readyz
     timeout connect 5s
@@ -52,7 +53,8 @@ listen pgsluice
 	}
 	dir := daemonDir(t, map[string]string{"haproxy.cfg": config})
 	startDaemon(t, dir, addr, "haproxy", "-db", "-f", "haproxy.cfg")
-	f.url, f.socket = f.db.URLVia(addr), filepath.Join(dir, "admin.sock")
+	f.addr, f.url = addr, strings.Replace(f.db.URLVia(addr), "sslmode=disable", "sslmode=require", 1)
+	f.socket = filepath.Join(dir, "admin.sock")
 	harness.Eventually(t, "HAProxy's command socket", func() bool {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "unix", f.socket)
 		return err == nil && conn.Close() == nil
@@ -63,7 +65,7 @@ listen pgsluice
 func (f *fleet) startCopy(t *testing.T, i int, listen string) *harness.Proxy {
 	t.Helper()
 	f.copies[i] = harness.StartProxyWith(t, harness.ProxyOptions{
-		Upstream: f.db.Server.Addr(), Listen: listen, Flags: []string{"--min-rows", "1", "--drain-delay", "2s"},
+		Upstream: f.db.Server.Addr(), Listen: listen, Flags: serverIdentity.flags(t, "--min-rows", "1", "--drain-delay", "2s"),
 	})
 	return f.copies[i]
 }
@@ -83,7 +85,7 @@ func (f *fleet) command(t *testing.T, format string, args ...any) string {
 
 func TestHAProxyCancelArrivesAtTheOtherCopy(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t)
+	f := startFleet(t, testdb.New(t, schema))
 	f.command(t, "set server pgsluice/copy1 state drain")
 	c := harness.Dial(t, f.url)
 	f.command(t, "set server pgsluice/copy1 state ready; set server pgsluice/copy0 state drain")
@@ -102,11 +104,11 @@ func TestHAProxyCancelArrivesAtTheOtherCopy(t *testing.T) {
 
 func TestHAProxyRollingRestartUnderLoad(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t)
+	f := startFleet(t, testdb.New(t, schema))
 	var (
-		batches      atomic.Int64
-		acknowledged sync.Map
-		workers      sync.WaitGroup
+		batches, logins atomic.Int64
+		acknowledged    sync.Map
+		workers         sync.WaitGroup
 	)
 	ctx, stop := context.WithCancel(t.Context())
 	defer workers.Wait()
@@ -129,10 +131,16 @@ func TestHAProxyRollingRestartUnderLoad(t *testing.T) {
 		}
 		return nil
 	}
+	config := must(pgconn.ParseConfig(f.url))(t)
+	config.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		// Many clients, so that each copy gets some.
+		from := &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(1+logins.Add(1)%100))}
+		return (&net.Dialer{LocalAddr: from}).DialContext(ctx, network, addr)
+	}
 	for range 3 {
 		workers.Go(func() {
 			for ctx.Err() == nil {
-				conn, err := pgconn.Connect(t.Context(), f.url)
+				conn, err := pgconn.ConnectConfig(t.Context(), config)
 				if err == nil {
 					err = loadUntilDrained(conn)
 					_ = conn.Close(t.Context())

@@ -54,8 +54,8 @@ func TestStartUpWarnings(t *testing.T) {
 	}{
 		{"", nil},
 		{"", proxyIdentity.flags(t, "--tls-required", "--upstream-ca", ca, "--upstream-sslmode", "require")},
-		{"clients can fall back to plaintext", proxyIdentity.flags(t)},
-		{"server can fall back to plaintext", []string{"--upstream-ca", ca}},
+		{"msg=\"admin page\" url=http://token:", []string{"--admin", "0"}},
+		{"", []string{"--admin", "0", "--admin-token", "sesame"}},
 		{"--upstream is repeated", []string{"--upstream", secureServer(t).Addr()}},
 	} {
 		addr := harness.FreeAddr(t)

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"io"
 	"net"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,6 +21,7 @@ const (
 	serverSide = "SELECT CASE WHEN ssl THEN 'server sees TLS' ELSE 'server sees plaintext' END FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
 	seesTLS    = "server sees TLS"
 	seesPlain  = "server sees plaintext"
+	onlyTLS    = "accepts only TLS"
 	cannotBind = "the proxy and the server have different TLS certificates"
 )
 
@@ -43,18 +45,21 @@ func TestSCRAMInEveryTLSCombination(t *testing.T) {
 			plain: seesTLS, "sslmode=prefer": seesTLS, secured: "does not support SSL",
 		}},
 		"own certificate, plaintext upstream": {proxyIdentity.flags(t, "--upstream-sslmode", "disable"), map[string]string{
-			plain: seesPlain, secured: seesPlain, verified: seesPlain, direct: seesPlain, unbound: seesPlain, bound: noBinder,
+			plain: onlyTLS, secured: seesPlain, verified: seesPlain, direct: seesPlain, unbound: seesPlain, bound: noBinder,
 		}},
 		"the server's certificate": {serverIdentity.flags(t, "--terminate-scram"), map[string]string{
-			plain: seesTLS, secured: seesTLS, verified: seesTLS, direct: seesTLS, unbound: seesTLS, bound: seesTLS,
+			plain: onlyTLS, secured: seesTLS, verified: seesTLS, direct: seesTLS, unbound: seesTLS, bound: seesTLS,
 			secured + " password=mistaken": "password authentication failed",
 		}},
 		"different certificates": {proxyIdentity.flags(t), map[string]string{
-			plain: seesTLS, unbound: seesTLS, secured: cannotBind, bound: "--terminate-scram",
-			"sslmode=prefer":         seesTLS, // libpq tries again in plaintext
+			plain: onlyTLS, unbound: seesTLS, secured: cannotBind, bound: "--terminate-scram",
+			"sslmode=prefer":         onlyTLS, // libpq tries again in plaintext
 			secured + " user=by_md5": seesTLS, secured + " user=by_password": seesTLS,
 		}},
-		"different certificates, terminated": {proxyIdentity.flags(t, "--terminate-scram"), map[string]string{
+		"different certificates, plaintext allowed": {proxyIdentity.flags(t, "--allow-plaintext"), map[string]string{
+			plain: seesTLS, "sslmode=prefer": seesTLS, secured: cannotBind,
+		}},
+		"different certificates, terminated": {proxyIdentity.flags(t, "--terminate-scram", "--allow-plaintext"), map[string]string{
 			secured: seesTLS, verified: seesTLS, direct: seesTLS, unbound: seesTLS, bound: noBinder,
 			secured + " password=mistaken":                                   "password authentication failed",
 			secured + " user=prepped password='" + preppedPassword + "'":     seesTLS,
@@ -64,7 +69,7 @@ func TestSCRAMInEveryTLSCombination(t *testing.T) {
 			plain + " require_auth=scram-sha-256": seesTLS,
 		}},
 		"TLS required": {serverIdentity.flags(t, "--tls-required"), map[string]string{
-			plain: "accepts only TLS", "sslmode=allow": seesTLS, secured: seesTLS,
+			plain: onlyTLS, "sslmode=allow": seesTLS, secured: seesTLS,
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -108,7 +113,7 @@ func TestUpstreamSSLModesMeanWhatLibpqsDo(t *testing.T) {
 		{secure.Addr(), "allow", "", "user=only_tls", seesTLS},
 		{secure.Addr(), "prefer", "", "", seesTLS},
 		{secure.Addr(), "prefer", "", "user=only_plain", seesPlain},
-		{secure.Addr(), "prefer", untrusted, "", seesPlain},
+		{secure.Addr(), "prefer", trusted, "", seesTLS},
 		{secure.Addr(), "require", "", "", seesTLS},
 		{secure.Addr(), "require", "", "user=only_plain", "pg_hba.conf rejects"},
 		{secure.Addr(), "require", untrusted, "", "certificate"},
@@ -131,6 +136,36 @@ func TestUpstreamSSLModesMeanWhatLibpqsDo(t *testing.T) {
 		}
 		proxy.Kill()
 	}
+}
+
+// Here libpq would go on in plaintext.
+func TestUpstreamCAIsEnforcedInEveryMode(t *testing.T) {
+	t.Parallel()
+	secure, plain := secureServer(t).Addr(), testdb.Server(t).Addr()
+	trusted, untrusted := authority.certFile(t), otherAuthority.certFile(t)
+	for _, mode := range [][]string{nil, {"--upstream-sslmode=prefer"}, {"--upstream-sslmode=allow"}} {
+		for _, c := range []struct{ addr, ca, login, want string }{
+			{secure, trusted, "", seesTLS},
+			{secure, trusted, "user=only_plain", "pg_hba.conf rejects"},
+			{secure, untrusted, "", "unknown authority"},
+			{plain, trusted, "", "does not offer TLS"},
+		} {
+			proxy := harness.StartProxy(t, c.addr, append(mode, "--upstream-ca", c.ca)...)
+			wantText(t, psql(t, conninfo(proxy.Addr, c.login), serverSide), c.want)
+			proxy.Kill()
+		}
+	}
+}
+
+// Under run the CA is libpq's, which prefer does not insist on.
+func TestRunReachesAServerWithoutTLSInSpiteOfACA(t *testing.T) {
+	t.Parallel()
+	server := testdb.Server(t)
+	cmd := harness.Command(t, "run", "--", server.Program("psql"), "-XAtwc", serverSide)
+	cmd.Env = append(cmd.Env, "PGHOST="+pgtest.Host, "PGPORT="+strconv.Itoa(server.Port),
+		"PGUSER="+server.User, "PGPASSWORD="+server.Password, "PGSSLROOTCERT="+authority.certFile(t))
+	out, _ := cmd.CombinedOutput()
+	wantText(t, string(out), seesPlain)
 }
 
 // A server that lacks what the client asks for says so before it admits or refuses it.
@@ -297,7 +332,7 @@ func TestSIGHUPReloadsCertificates(t *testing.T) {
 
 	otherAuthority.writeTo(t, caDir)
 	proxy.Signal(t, syscall.SIGHUP)
-	harness.Eventually(t, "the new CA to reject the server", func() bool { return loginCode(t, conninfo(proxy.Addr, "")) == "57P03" })
+	harness.Eventually(t, "the new CA to reject the server", func() bool { return loginCode(t, conninfo(proxy.Addr, "sslmode=require")) == "57P03" })
 	open.MustQuery("SELECT 1")
 }
 

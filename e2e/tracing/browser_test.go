@@ -37,7 +37,9 @@ func findChromium(t *testing.T) string {
 	return ""
 }
 
-func openPage(r *rig) *browser {
+func openPage(r *rig) *browser { return openPageAt(r, "http://"+r.Admin) }
+
+func openPageAt(r *rig, url string) *browser {
 	t := r.t
 	t.Helper()
 	path := findChromium(t)
@@ -58,7 +60,7 @@ func openPage(r *rig) *browser {
 		_ = os.RemoveAll(profile)
 	})
 	b := &browser{t, ctx}
-	b.do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate("http://"+r.Admin))
+	b.do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate(url))
 	b.run(hurry)
 	b.shows("#status", "Live")
 	return b

@@ -270,3 +270,9 @@ func TestForeignHostIsRefused(t *testing.T) {
 		t.Errorf("status %s", response.Status)
 	}
 }
+
+func TestPageOpensWithTheTokenInItsAddress(t *testing.T) {
+	r := newRig(t, harness.ProxyOptions{Env: []string{"PGSLUICE_ADMIN_TOKEN=sesame"}})
+	r.dial().MustQuery("TABLE products")
+	openPageAt(r, "http://token:sesame@"+r.Admin+"/").shows("#statements", "products")
+}

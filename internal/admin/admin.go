@@ -24,9 +24,9 @@ var page embed.FS
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Handler serves r. ready answers /readyz. loopback says that the listener
-// is on a loopback address, where only local names are accepted as Host.
-func Handler(r *telemetry.Recorder, ready func() bool, loopback bool) http.Handler {
+// Handler serves r to those who have the token. ready answers /readyz. loopback says
+// that the listener is on a loopback address, where only local names are accepted as Host.
+func Handler(r *telemetry.Recorder, ready func() bool, loopback bool, token string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, req *http.Request) {
 		http.ServeFileFS(w, req, page, "page/index.html")
@@ -48,6 +48,7 @@ func Handler(r *telemetry.Recorder, ready func() bool, loopback bool) http.Handl
 	mux.Handle("GET /api/timeline", serveJSON(r.Timeline))
 	mux.Handle("GET /api/transactions", serveJSON(r.Transactions))
 
+	guarded := requireToken(token, mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -59,7 +60,7 @@ func Handler(r *telemetry.Recorder, ready func() bool, loopback bool) http.Handl
 				"use one as the Host, or give --admin an address that is not loopback", http.StatusForbidden)
 			return
 		}
-		mux.ServeHTTP(w, req)
+		guarded.ServeHTTP(w, req)
 	})
 }
 

@@ -21,9 +21,12 @@ func newRecorder(t *testing.T) *telemetry.Recorder {
 	return r
 }
 
+const token = "sesame"
+
 func request(t *testing.T, h http.Handler, method, host, path string) *httptest.ResponseRecorder {
 	req := httptest.NewRequestWithContext(t.Context(), method, path, nil)
 	req.Host = host
+	req.SetBasicAuth("", token)
 	w := httptest.NewRecorder()
 	h.ServeHTTP(w, req)
 	return w
@@ -38,10 +41,10 @@ func TestForeignHostIsRefusedOnLoopbackOnly(t *testing.T) {
 		"site.example": false, "localhost.site.example:9000": false, "127.0.0.1.site.example": false, "192.0.2.1": false, ":9000": false,
 	} {
 		for _, path := range []string{"/", "/metrics", "/api/loads"} {
-			if code := request(t, Handler(r, always, true), http.MethodGet, host, path).Code; (code == http.StatusOK) != local {
+			if code := request(t, Handler(r, always, true, token), http.MethodGet, host, path).Code; (code == http.StatusOK) != local {
 				t.Errorf("on loopback, Host %q and %s: %d", host, path, code)
 			}
-			if code := request(t, Handler(r, always, false), http.MethodGet, host, path).Code; code != http.StatusOK {
+			if code := request(t, Handler(r, always, false, token), http.MethodGet, host, path).Code; code != http.StatusOK {
 				t.Errorf("off loopback, Host %q and %s: %d", host, path, code)
 			}
 		}
@@ -49,7 +52,7 @@ func TestForeignHostIsRefusedOnLoopbackOnly(t *testing.T) {
 }
 
 func TestRoutes(t *testing.T) {
-	h := Handler(newRecorder(t), func() bool { return false }, true)
+	h := Handler(newRecorder(t), func() bool { return false }, true, token)
 	for route, want := range map[string]int{
 		"GET /healthz": 200, "HEAD /healthz": 200, "GET /readyz": 503, "GET /page/main.js": 200,
 		"GET /nothing": 404, "GET /page/": 404, "POST /": 405, "DELETE /api/statements": 405,
@@ -63,7 +66,7 @@ func TestRoutes(t *testing.T) {
 }
 
 func TestEmptyListsAreNotNull(t *testing.T) {
-	h := Handler(newRecorder(t), always, true)
+	h := Handler(newRecorder(t), always, true, token)
 	for _, name := range []string{"connections", "loads", "statements", "timeline", "transactions"} {
 		if body := request(t, h, http.MethodGet, "localhost", "/api/"+name).Body.String(); strings.Contains(body, "null") || !strings.Contains(body, "[") {
 			t.Errorf("%s: %s", name, body)

@@ -99,11 +99,6 @@ func (c *Client) startDirectTLS(ctx context.Context, transport net.Conn, config 
 
 func (c *Client) encrypted() bool { return c.certificate != nil }
 
-func (c *Client) local() bool {
-	address, ok := c.Conn.RemoteAddr().(*net.TCPAddr)
-	return ok && address.IP.IsLoopback()
-}
-
 // canBindTo reports whether the client's channel binding, a hash of the
 // certificate that it saw, will satisfy the server.
 func (c *Client) canBindTo(server net.Conn) bool {

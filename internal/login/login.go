@@ -17,8 +17,8 @@ import (
 // Policy is what the operator allows.
 type Policy struct {
 	RequireTLS bool
-	// AllowRemoteTrust admits a non-local client whom the server did not challenge.
-	AllowRemoteTrust bool
+	// Unchallenged may refuse a client whom the server admits without asking for anything.
+	Unchallenged func() error
 	// TerminateSCRAM asks the client for its password where channel binding cannot be relayed.
 	TerminateSCRAM bool
 }
@@ -50,7 +50,7 @@ func (c *Client) LogIn(ctx context.Context, upstream *Upstream, policy Policy) (
 		return nil, &Refusal{
 			Code:    CodeNotAuthorized,
 			Message: "this proxy accepts only TLS connections",
-			Hint:    "Connect with sslmode=require or stronger.",
+			Hint:    "Connect with sslmode=require or stronger, or start the proxy with --allow-plaintext.",
 		}
 	}
 	opened, err := upstream.start(ctx, c.Request)
@@ -104,8 +104,10 @@ func (e *exchange) note(m message) error {
 	authType, isAuth := m.authType()
 	switch {
 	case isAuth && authType == pgproto3.AuthTypeOk:
-		if !e.challenged && !e.client.local() && !e.policy.AllowRemoteTrust {
-			return errRemoteTrust
+		if !e.challenged {
+			if err := e.policy.Unchallenged(); err != nil {
+				return err
+			}
 		}
 		e.authenticated = true
 	case isAuth, m.kind() == 'v', m.kind() == 'N':
@@ -121,13 +123,6 @@ func (e *exchange) note(m message) error {
 		return &Refusal{Code: CodeProtocolViolation, Message: fmt.Sprintf("the server sent message %q during login", m.kind())}
 	}
 	return e.hold(m)
-}
-
-var errRemoteTrust = &Refusal{
-	Code:    CodeNotAuthorized,
-	Message: "the server asked for no password, and this client is not local",
-	Detail:  "The server sees the proxy's address, so a trust, peer, ident or cert rule for it would admit anyone who can reach the proxy.",
-	Hint:    "Use scram-sha-256 for the proxy's address in pg_hba.conf, or start the proxy with --allow-remote-trust.",
 }
 
 // challenge relays a request for credentials, and returns the server's next message.

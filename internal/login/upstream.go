@@ -16,7 +16,7 @@ import (
 const ConnectTimeout = 10 * time.Second
 
 var (
-	errTLSDeclined = errors.New("the server does not offer TLS; set ssl = on there, or lower --upstream-sslmode")
+	errTLSDeclined = errors.New("the server does not offer TLS; set ssl = on there, or lower --upstream-sslmode and give no --upstream-ca")
 	errNotPostgres = errors.New("the answer is not PostgreSQL's protocol")
 	errHandshake   = errors.New("TLS handshake")
 )
@@ -28,10 +28,27 @@ type Upstream struct {
 	tls     *tls.Config
 }
 
-// NewUpstream reads the files, if there are any. As in libpq, a Unix socket is never encrypted.
-func NewUpstream(address Address, mode SSLMode, files UpstreamFiles) (*Upstream, error) {
+// NewUpstream leaves all verification to config. As in libpq, a Unix socket is never encrypted.
+func NewUpstream(address Address, mode SSLMode, config *tls.Config) *Upstream {
+	if address.Network == "unix" {
+		mode = SSLDisable
+	}
+	return &Upstream{address: address, mode: mode, tls: config}
+}
+
+// LoadUpstream reads the files, if there are any. Unlike libpq it never gives
+// up a CA for plaintext, which anyone on the path could bring about.
+func LoadUpstream(address Address, mode SSLMode, files UpstreamFiles) (*Upstream, error) {
 	switch mode {
-	case SSLDisable, SSLAllow, SSLPrefer, SSLRequire, SSLVerifyCA, SSLVerifyFull:
+	case SSLDisable:
+		if files.CA != "" {
+			return nil, errors.New("--upstream-ca needs TLS, and --upstream-sslmode is disable")
+		}
+	case SSLAllow, SSLPrefer:
+		if files.CA != "" {
+			mode = SSLVerifyCA
+		}
+	case SSLRequire, SSLVerifyCA, SSLVerifyFull:
 	default:
 		return nil, fmt.Errorf("--upstream-sslmode %q: want disable, allow, prefer, require, verify-ca or verify-full", mode)
 	}
@@ -39,10 +56,23 @@ func NewUpstream(address Address, mode SSLMode, files UpstreamFiles) (*Upstream,
 	if err != nil {
 		return nil, err
 	}
-	if address.Network == "unix" {
-		mode = SSLDisable
+	return NewUpstream(address, mode, config), nil
+}
+
+// Address is where the server listens.
+func (u *Upstream) Address() Address { return u.address }
+
+// At is the server that a connection reached. By now its name may lead to another.
+func (u *Upstream) At(reached net.Addr) *Upstream {
+	if u.address.Network == "unix" {
+		return u
 	}
-	return &Upstream{address: address, mode: mode, tls: config}, nil
+	return NewUpstream(Address{"tcp", reached.String()}, u.mode, u.tls)
+}
+
+// LendsIdentity reports whether the server can tell who the proxy is, by its user or its certificate.
+func (u *Upstream) LendsIdentity() bool {
+	return u.address.Network == "unix" || u.tls != nil && (u.tls.GetClientCertificate != nil || len(u.tls.Certificates) > 0)
 }
 
 // Cancel forwards a cancel request, and returns once the server has closed the

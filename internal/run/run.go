@@ -88,6 +88,7 @@ func (r *runner) startProxy(way route) (endpoint, error) {
 	config.Listen, config.Logger = way.listen.String(), slog.New(r.report)
 	config.Admit = func(client net.Conn) error { return r.admit(client, to) }
 	config.TLSCert, config.TLSKey, config.TerminateSCRAM = way.pem, way.pem, way.pem != ""
+	config.AllowPlaintext = true // The certificate is only for clients that insist on one.
 	config.Upstream, config.UpstreamSSLMode = endpoint{to.Host(), to.Port()}.String(), "disable"
 	if !to.OnSocket() && to.SSLMode() != "disable" {
 		config.UpstreamSSLMode = to.SSLMode()

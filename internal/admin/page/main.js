@@ -13,7 +13,8 @@ const sources = ["summary", "loads", "statements", "timeline", "transactions", "
 let answers, lastAnswer;
 
 async function get(name) {
-  const response = await fetch(`api/${name}`, { signal: AbortSignal.timeout(timeoutMs) });
+  // The page's own address may hold the token, and fetch refuses such an address.
+  const response = await fetch(new URL(`api/${name}`, location.origin + location.pathname), { signal: AbortSignal.timeout(timeoutMs) });
   if (!response.ok) throw new Error(`api/${name} answered ${response.status}`);
   return response.json();
 }

@@ -1,0 +1,47 @@
+package proxy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"pgsluice/internal/login"
+)
+
+// newUpstream reads the files, if there are any.
+func (c Config) newUpstream() (*login.Upstream, error) {
+	files := login.UpstreamFiles{CA: c.UpstreamCA, Cert: c.UpstreamCert, Key: c.UpstreamKey}
+	if c.UpstreamConfig != nil {
+		if c.Upstream != "" || c.UpstreamSSLMode != "" || files != (login.UpstreamFiles{}) {
+			return nil, errors.New("UpstreamConfig takes the place of the other Upstream fields: leave them empty")
+		}
+		return upstreamOf(c.UpstreamConfig)
+	}
+	address, err := login.ParseAddress(c.Upstream)
+	if err != nil {
+		return nil, fmt.Errorf("--upstream: %w", err)
+	}
+	return login.LoadUpstream(address, cmp.Or(login.SSLMode(c.UpstreamSSLMode), login.SSLPrefer), files)
+}
+
+// upstreamOf recovers sslmode from pgx's attempts: allow and prefer are a second one, made the other way.
+func upstreamOf(server *pgconn.Config) (*login.Upstream, error) {
+	mode, config := login.SSLRequire, server.TLSConfig
+	if config == nil {
+		mode = login.SSLDisable
+	}
+	for _, next := range server.Fallbacks {
+		switch {
+		case next.Host != server.Host || next.Port != server.Port:
+			return nil, errors.New("UpstreamConfig names several servers, and a proxy has one")
+		case mode == login.SSLRequire && next.TLSConfig == nil:
+			mode = login.SSLPrefer
+		case mode == login.SSLDisable && next.TLSConfig != nil:
+			mode, config = login.SSLAllow, next.TLSConfig
+		}
+	}
+	network, target := pgconn.NetworkAddress(server.Host, server.Port)
+	return login.NewUpstream(login.Address{Network: network, Target: target}, mode, config), nil
+}
