@@ -102,6 +102,7 @@ func TestRunGivesNoLessTLSThanAScriptAsksFor(t *testing.T) {
 		{"PGSSLMODE=require", "", inVariables, "certificate verify failed"},
 		{"PGSSLMODE=require", "", inCode, "certificate verify failed"},
 		{"PGSSLMODE=require DATABASE_URL=postgres://" + server.Addr(), "", inVariables + ` "$DATABASE_URL"`, "certificate verify failed"},
+		{"DATABASE_URL=postgres://" + server.Addr() + "?sslmode=require", "", "PGSSLROOTCERT=$CA psql" + query + ` "$DATABASE_URL"`, "certificate verify failed"},
 		{"", "--socket", inVariables, "set PGSSLMODE=verify-full"},
 		{"", "--socket", inArguments, "set PGSSLMODE=verify-full"},
 		{"PGSSLMODE=verify-full PGSSLROOTCERT=" + ca, "", inVariables, "files that the proxy does not have"},

@@ -12,6 +12,7 @@ import (
 // URL is a libpq URL, which net/url would refuse or respell.
 type URL struct {
 	Login, Path string   // scheme://user:password@ and /database, as written
+	Mode        []string // the parameters that give the sslmode, as written
 	Others      []string // the parameters that do not concern the route, as written
 	Settings    Settings // hosts, ports and all parameters
 }
@@ -47,7 +48,10 @@ func ParseURL(text string) (*URL, error) {
 		if nameErr != nil || valueErr != nil {
 			return nil, errMalformed
 		}
-		if u.Settings.set(name, value); name != "ssl" && RouteVariables[name] == "" {
+		u.Settings.set(name, value)
+		if name == "ssl" || name == "sslmode" || name == "requiressl" {
+			u.Mode = append(u.Mode, parameter)
+		} else if RouteVariables[name] == "" {
 			u.Others = append(u.Others, parameter)
 		}
 	}

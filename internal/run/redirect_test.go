@@ -54,7 +54,7 @@ func TestURLKeepsAllButItsRoute(t *testing.T) {
 		{"DATABASE_URL=postgres://u:p%40?@db/shop?application_name=a%20b", "postgres://u:p%40?@127.0.0.2:2/shop?application_name=a%20b", server{address: "db:5432", sslmode: "prefer"}},
 		{"DATABASE_URL=postgresql+psycopg://[::1]:7/shop?sslmode=verify-ca&sslrootcert=%2Fca", "postgresql+psycopg://[::1]:2/shop?sslmode=disable", server{address: "[::1]:7", sslmode: "verify-ca", ca: "/ca"}},
 		{"DATABASE_URL=postgres://db?sslmode=verify-full&ssl=true&sslrootcert=/ca", "postgres://127.0.0.2:2?sslmode=disable", server{address: "db:5432", sslmode: "verify-full", ca: "/ca"}},
-		{"DATABASE_URL=postgres://db/?ssl=true PGPORT=7", "postgres://127.0.0.2:2/?sslmode=disable", server{address: "db:7", sslmode: "require"}},
+		{"DATABASE_URL=postgres://db/?ssl=true PGPORT=7", "postgres://127.0.0.2:2/?ssl=true", server{address: "db:7", sslmode: "require"}},
 		{"DATABASE_URL=postgres://db/ PGREQUIRESSL=1", "postgres://127.0.0.2:2/", server{address: "db:5432", sslmode: "require"}},
 		{"DATABASE_URL=postgres://db/ PGSSLROOTCERT=system", "postgres://127.0.0.2:2/?sslmode=disable&sslrootcert=", server{address: "db:5432", sslmode: "verify-full", ca: "system"}},
 		{"DATABASE_URL=postgres://db/?hostaddr=::1", "postgres://[::1]:2/", server{address: "[::1]:5432", sslmode: "prefer"}},

@@ -94,8 +94,7 @@ func (r *redirection) open(to, seen libpq.Settings, inherits bool) (_ endpoint, 
 			way.listen.port, socket = port, socket || shadowed(way.listen.host, port)
 		}
 	}
-	// Our own certificate passes no check, and a login under it uses no SCRAM.
-	if socket || seen.DemandsTLS() && (seen.SSLMode() != "require" || seen.RootCert()+seen["require_auth"] != "") {
+	if socket || needsSocket(seen) {
 		way.listen, err = r.socket(to, port)
 	} else if seen.DemandsTLS() {
 		way.pem, err = r.certificate()
@@ -104,6 +103,11 @@ func (r *redirection) open(to, seen libpq.Settings, inherits bool) (_ endpoint, 
 		return endpoint{}, err
 	}
 	return r.start(way)
+}
+
+// needsSocket reports settings that rule a port out: our own certificate passes no check, and a login under it uses no SCRAM.
+func needsSocket(s libpq.Settings) bool {
+	return s.DemandsTLS() && (s.SSLMode() != "require" || s.RootCert()+s["require_auth"] != "")
 }
 
 // privateLoopback is an address of our own, on which the server's port is free.

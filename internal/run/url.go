@@ -25,12 +25,12 @@ func (r *redirection) redirectURL(inherited libpq.Settings) error {
 		}
 	}
 	wanted := inherited.With(u.Settings).With(r.upstream)
-	// What the command's driver goes by. An sslmode in the URL would also override
-	// a stronger one that a script puts in its variables, so none is added lightly.
-	seen := inherited.With(libpq.Settings{"port": wanted.Port(), "require_auth": wanted["require_auth"]})
-	options := slices.Clone(u.Others)
-	if u.Settings["sslmode"] != "" || wanted.SSLMode() == "verify-full" {
-		seen["sslmode"], options = "disable", append(options, "sslmode=disable")
+	// What the command's driver goes by. The sslmode stays unless the proxy takes over a check of the
+	// certificate: some drivers read require as verify-full, and a script may ask for more in its variables.
+	seen := inherited.With(libpq.Settings{"port": wanted.Port(), "sslmode": wanted.SSLMode(), "require_auth": wanted["require_auth"]})
+	options := slices.Concat(u.Others, u.Mode)
+	if wanted.SSLMode() == "verify-full" || u.Settings.DemandsTLS() && needsSocket(wanted) {
+		seen["sslmode"], options = "disable", append(u.Others, "sslmode=disable")
 		// libpq refuses these two beside sslmode=disable.
 		if inherited["sslrootcert"] == "system" {
 			options = append(options, "sslrootcert=")
