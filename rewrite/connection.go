@@ -10,8 +10,8 @@ import (
 
 // SwitchSQL installs the function that stands in for GRANT SET on 12 to 14. A
 // superuser runs it once per database, then grants USAGE on the schema and EXECUTE.
-const SwitchSQL = `CREATE SCHEMA pgsluice;
-CREATE FUNCTION pgsluice.set_replication_role(text) RETURNS text LANGUAGE sql SECURITY DEFINER
+const SwitchSQL = `CREATE SCHEMA IF NOT EXISTS pgsluice;
+CREATE OR REPLACE FUNCTION pgsluice.set_replication_role(text) RETURNS text LANGUAGE sql SECURITY DEFINER
   AS $$` + catalog.SwitchBody + `$$;
 REVOKE ALL ON FUNCTION pgsluice.set_replication_role(text) FROM PUBLIC;`
 

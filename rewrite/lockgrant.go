@@ -13,7 +13,7 @@ import (
 // Only a column's name hints at what changing it could do.
 var (
 	incidentalName = regexp.MustCompile(`updated|modified|changed|last_?update|note|comment|remark|description`)
-	weightyName    = regexp.MustCompile(`id$|key|code|pass|secret|token|hash|role|admin|owner|mail|balance|price|amount|total|status|active|deleted|expir`)
+	weightyName    = regexp.MustCompile(`id$|key|code|pass|secret|token|hash|role|admin|super|staff|^is_|owner|mail|balance|price|amount|total|status|active|deleted|expir`)
 )
 
 // lockRight is the right to lock a parent's rows, which UPDATE on any one
@@ -47,6 +47,8 @@ func lockRight(p *Plan, key *checksql.Key) right {
 	case referenced:
 		risk = "The role can change the key itself and lock the table's rows. It is safer to add a spare column, and grant UPDATE on that."
 	}
-	return granted(fmt.Sprintf("pg_catalog.has_any_column_privilege(%d::pg_catalog.oid, 'UPDATE')", parent.OID),
+	lock := granted(fmt.Sprintf("pg_catalog.has_any_column_privilege(%d::pg_catalog.oid, 'UPDATE')", parent.OID),
 		"UPDATE ("+catalog.Identifier(chosen.Name)+") ON "+parent.SQL(), risk)
+	lock.lacking.Guessed = least != generated
+	return lock
 }

@@ -19,19 +19,23 @@ const (
 type doctorCommand struct {
 	databaseArgument
 	reportFormat
-	SQL   bool     `name:"sql" help:"Print the fixes as a script for psql."`
-	Vouch []string `env:"PGSLUICE_VOUCH" placeholder:"NAME" help:"Judge as a proxy with this --vouch would."`
+	SQL     bool     `name:"sql" help:"Print the fixes as a script for psql."`
+	Indexes bool     `help:"With --sql, also create the indexes that foreign keys lack."`
+	Vouch   []string `env:"PGSLUICE_VOUCH" placeholder:"NAME" help:"Judge as a proxy with this --vouch would."`
 }
 
 func (c doctorCommand) Validate() error {
 	if c.SQL && c.JSON {
 		return errors.New("--sql and --json are two forms of the report; choose one")
 	}
+	if c.Indexes && !c.SQL {
+		return errors.New("--indexes needs --sql; the report lists them anyway")
+	}
 	return catalog.Vouched(c.Vouch).Check()
 }
 
 func (doctorCommand) Help() string {
-	return "Connect as the role that loads. Exits with 0 if every table that could gain does, " +
+	return "Connect as the role that loads. Exits with 0 if every table that it can write, and that could gain, does, " +
 		"1 if some do not, and 2 if the check could not run. It changes nothing."
 }
 
@@ -45,7 +49,7 @@ func (c doctorCommand) Run() error {
 	defer func() { _ = conn.Close(ctx) }()
 	report, err := doctor.Examine(ctx, conn.PgConn(), c.Vouch)
 	if err == nil && c.SQL {
-		_, err = os.Stdout.WriteString(report.Script())
+		_, err = os.Stdout.WriteString(report.Script(c.Indexes))
 	} else if err == nil {
 		err = c.print(report)
 	}

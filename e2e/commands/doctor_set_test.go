@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"strings"
 	"testing"
 
 	"pgsluice/e2e/harness"
@@ -18,5 +19,23 @@ func TestDoctorTriesSet(t *testing.T) {
 	db.Exec(t, "GRANT set_allowed TO tenant")
 	if report := jsonReport[doctorReport](t, "doctor", url, 0); report.Tables[0].Copy.String() != "accelerated" {
 		t.Errorf("for a role that the hook allows: %+v", report)
+	}
+}
+
+func TestDoctorHasAdviceForThoseWithoutASuperuser(t *testing.T) {
+	harness.Role(t, "lodger")
+	db := testdb.New(t, `CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (pid int REFERENCES p); GRANT ALL ON p, c TO lodger`)
+	url := harness.As("lodger", db.URL())
+	run(t, nil, "doctor", url).expect(t, 1, "Or:   Without a superuser")
+
+	db.Exec(t, "CREATE ROLE rds_superuser")
+	defer db.Exec(t, "DROP ROLE rds_superuser")
+	run(t, nil, "doctor", url).expect(t, 1, "GRANT rds_superuser TO lodger;")
+	script := run(t, nil, "doctor", "--sql", url)
+	script.expect(t, 1, "GRANT rds_superuser TO lodger;", "left for you to try")
+	for line := range strings.Lines(script.stdout) {
+		if line != "\n" && !strings.HasPrefix(line, "-- ") {
+			t.Errorf("the service may refuse: %s", line)
+		}
 	}
 }

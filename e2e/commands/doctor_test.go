@@ -13,15 +13,17 @@ import (
 
 // doctorReport is the documented JSON, spelled out apart from the code that writes it.
 type doctorReport struct {
+	Server   string `json:"server"`
 	Role     string `json:"role"`
 	Database string `json:"database"`
 	Major    int    `json:"server_major"`
 	Healthy  bool   `json:"healthy"`
 	Tables   []struct {
-		Table  string         `json:"table"`
-		Copy   doctorFinding  `json:"copy"`
-		Insert doctorFinding  `json:"insert"`
-		Upsert *doctorFinding `json:"upsert"`
+		Table    string         `json:"table"`
+		Writable bool           `json:"writable"`
+		Copy     doctorFinding  `json:"copy"`
+		Insert   doctorFinding  `json:"insert"`
+		Upsert   *doctorFinding `json:"upsert"`
 	} `json:"tables"`
 	Risk          string `json:"risk"`
 	UnindexedKeys []struct {
@@ -33,7 +35,7 @@ type doctorReport struct {
 type doctorFinding struct {
 	Status    string `json:"status"`
 	Obstacles []struct {
-		Reason, Explanation, Detail, Fix, SQL, Risk string
+		Reason, Explanation, Detail, Fix, SQL, Risk, Alternative string
 	} `json:"obstacles"`
 }
 
@@ -92,21 +94,21 @@ func TestDoctorsSQLMakesTheProxyAccelerate(t *testing.T) {
 		CREATE SCHEMA other; CREATE TABLE other.p (id int PRIMARY KEY, password text, name text, updated_at date); INSERT INTO other.p VALUES (1);
 		CREATE TABLE c (pid int REFERENCES other.p DEFERRABLE); GRANT INSERT ON c TO patient;
 		CREATE TABLE "line
-DROP TABLE c;" (pid int REFERENCES other.p);
+DROP TABLE c;" (pid int REFERENCES other.p); GRANT INSERT ON ALL TABLES IN SCHEMA public TO patient;
 		CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM other.p WHERE false; RETURN NEW; END';
 		CREATE TRIGGER audit BEFORE INSERT ON c FOR EACH ROW EXECUTE FUNCTION audit();
 		CREATE TRIGGER history AFTER INSERT ON c FOR EACH ROW EXECUTE FUNCTION audit()`)
 	url := harness.As("patient", db.URL())
 
 	script := run(t, nil, "doctor", "--sql", url)
-	script.expect(t, 1, `GRANT UPDATE ("updated_at") ON "other"."p" TO patient;`, "With these grants together", "can leave orphans")
-	runScript(t, db, script.stdout)
+	script.expect(t, 1, `-- GRANT UPDATE ("updated_at") ON "other"."p" TO patient;`, "With these grants together", "can leave orphans")
+	runScript(t, db, script.stdout+script.stdout)
 	left := jsonReport[doctorReport](t, "doctor", url, 1)
-	if got := left.Tables[1].Copy; got.String() != "declined user_trigger" || len(got.Obstacles) != 2 || len(left.UnindexedKeys) != 0 {
-		t.Fatalf("the script should fix all but the two triggers: %+v", left)
+	if got := left.Tables[1].Copy; got.String() != "declined user_trigger parent_privilege" || len(got.Obstacles) != 3 || len(left.UnindexedKeys) != 2 {
+		t.Fatalf("the script should fix all but the two triggers and the guessed column, and add no index: %+v", left)
 	}
 	for line := range strings.Lines(script.stdout) {
-		if strings.HasPrefix(line, "-- ALTER TABLE") {
+		if strings.HasPrefix(line, "-- ALTER TABLE") || strings.HasPrefix(line, "-- GRANT") {
 			db.Exec(t, line[3:])
 		}
 	}
@@ -131,7 +133,7 @@ func TestDoctorShowsEveryObstacleAtOnce(t *testing.T) {
 		CREATE FUNCTION two() RETURNS int LANGUAGE sql AS 'INSERT INTO q VALUES (2) RETURNING 2';
 		CREATE TABLE c (a int DEFAULT one(), b int DEFAULT two(), pid int REFERENCES p, qid int REFERENCES q);
 		CREATE RULE quiet AS ON INSERT TO c DO ALSO NOTHING;
-		ALTER TABLE c ENABLE ROW LEVEL SECURITY`)
+		ALTER TABLE c ENABLE ROW LEVEL SECURITY; GRANT INSERT ON c TO newcomer`)
 	run(t, []string{"PGOPTIONS=-c default_transaction_isolation=serializable"}, "doctor", harness.As("newcomer", db.URL())).expect(t, 1,
 		"isolation_level on", "switch_privilege on", "table_rule on", "row_security on", "child_privilege on", "parent_privilege on",
 		"default a", "default b", `UPDATE ("twice") ON "public"."p"`, `UPDATE ("id") ON "public"."q"`, "add a spare column")
@@ -165,7 +167,12 @@ func TestDoctorAdvisesOnUnindexedKeys(t *testing.T) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 	run(t, nil, "doctor", db.URL()).expect(t, 0, "CREATE INDEX CONCURRENTLY ON public.bare (pid);  -- bare_pid_fkey, to public.p")
-	runScript(t, db, run(t, nil, "doctor", "--sql", db.URL()).stdout)
+	script, conn := run(t, nil, "doctor", "--sql", "--indexes", db.URL()).stdout, harness.Dial(t, db.URL())
+	before := len(conn.MustQuery("SELECT FROM pg_index").Rows())
+	runScript(t, db, script+script)
+	if added := len(conn.MustQuery("SELECT FROM pg_index").Rows()) - before; added != len(want) {
+		t.Errorf("two runs added %d indexes, want %d", added, len(want))
+	}
 	if left := jsonReport[doctorReport](t, "doctor", db.URL(), 0).UnindexedKeys; len(left) > 0 {
 		t.Errorf("after the script: %+v", left)
 	}
@@ -173,4 +180,51 @@ func TestDoctorAdvisesOnUnindexedKeys(t *testing.T) {
 
 func TestDoctorCannotConnect(t *testing.T) {
 	run(t, nil, "doctor", "postgres://nobody@"+harness.FreeAddr(t)+"/none").expect(t, 2, "Check the DSN")
+}
+
+func TestDoctorGrantsOnlyWhatTheRolesOwnLoadsNeed(t *testing.T) {
+	harness.Role(t, "clerk")
+	db := testdb.New(t, `
+		CREATE TABLE teams (id int PRIMARY KEY);
+		CREATE TABLE users (id int PRIMARY KEY, is_superuser bool, team int REFERENCES teams);
+		CREATE TABLE kinds (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED, team int REFERENCES teams);
+		CREATE TABLE salaries (who int REFERENCES users);
+		CREATE TABLE events (who int REFERENCES users, kind int REFERENCES kinds);
+		CREATE TABLE private (team int REFERENCES teams); ALTER TABLE private ENABLE ROW LEVEL SECURITY;
+		GRANT INSERT ON events, private TO clerk`)
+	url := harness.As("clerk", db.URL())
+	// The second script must not take the first one's grants for a right to write.
+	for range 2 {
+		script := run(t, nil, "doctor", "--sql", url)
+		script.expect(t, 1, " at "+db.Server.Addr(), `-- GRANT SELECT ON "public"."private"`)
+		runScript(t, db, script.stdout)
+	}
+	var got string
+	err := db.Connect(t).QueryRow(t.Context(), `SELECT string_agg(DISTINCT concat_ws(' ', privilege_type, table_name, column_name), ', ')
+		FROM information_schema.column_privileges WHERE grantee = 'clerk' AND privilege_type <> 'INSERT'`).Scan(&got)
+	if want := "SELECT events kind, SELECT events who, SELECT kinds id, SELECT users id, UPDATE kinds twice"; err != nil || got != want {
+		t.Errorf("got  %s: %v\nwant %s", got, err, want)
+	}
+	for _, table := range jsonReport[doctorReport](t, "doctor", url, 1).Tables {
+		if writable := table.Table == "public.events" || table.Table == "public.private"; table.Writable != writable || (table.Copy.Status == "declined") != writable {
+			t.Errorf("got %+v", table)
+		}
+	}
+}
+
+func TestDoctorEscapesNames(t *testing.T) {
+	harness.Role(t, "reader")
+	db := testdb.New(t, strings.ReplaceAll(`CREATE SCHEMA @; CREATE TABLE @.@ (@ int PRIMARY KEY);
+		CREATE TABLE public.@ (@ int CONSTRAINT @ REFERENCES @.@); GRANT INSERT ON public.@ TO reader;
+		CREATE FUNCTION @() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+		CREATE TRIGGER @ BEFORE INSERT ON public.@ FOR EACH ROW EXECUTE FUNCTION @()`, "@", hostileName))
+	url := harness.As("reader", db.URL())
+	run(t, nil, "doctor", url).expectPrintable(t)
+	run(t, nil, "doctor", "--json", url).expectPrintable(t)
+	script := run(t, nil, "doctor", "--sql", "--indexes", url)
+	script.expectPrintable(t)
+	runScript(t, db, strings.NewReplacer("-- GRANT", "GRANT", "-- ALTER", "ALTER").Replace(script.stdout))
+	if report := jsonReport[doctorReport](t, "doctor", url, 0); len(report.UnindexedKeys) > 0 || report.Server != db.Server.Addr() {
+		t.Errorf("after the script: %+v", report)
+	}
 }

@@ -108,7 +108,7 @@ func blameKeys(v telemetry.Verdict, keys []catalog.UnindexedKey) telemetry.Verdi
 		}
 	}
 	if len(keys) > maxKeysNamed {
-		names, fixes = append(names, "and more"), append(fixes, "-- pgsluice doctor --sql prints the rest")
+		names, fixes = append(names, "and more"), append(fixes, "-- pgsluice doctor --sql --indexes prints the rest")
 	}
 	v = declined(v, reason.UnindexedKey.Because(strings.Join(names, "; ")))
 	v.Fix = strings.Join(fixes, " ")

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/internal/printable"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
@@ -22,7 +23,9 @@ import (
 
 var (
 	identitySQL = catalog.Qualified(`SELECT @quote_ident(current_user), @current_database(), @current_setting('server_version_num')`)
-	tablesSQL   = catalog.Qualified(`SELECT c.oid, @format('%I.%I', n.nspname, c.relname), c.relkind = 'p'
+	// UPDATE on one column does not count as writing: that is the grant for locking a parent.
+	tablesSQL = catalog.Qualified(`SELECT c.oid, @format('%I.%I', n.nspname, c.relname), c.relkind = 'p',
+			@has_schema_privilege(n.oid, 'USAGE') AND (@has_any_column_privilege(c.oid, 'INSERT') OR @has_table_privilege(c.oid, 'UPDATE'))
 		FROM @pg_class c JOIN @pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.oid >= 16384::@oid AND (c.relkind = 'r' OR c.relkind = 'p') AND NOT c.relispartition AND c.relpersistence <> 't'
 		ORDER BY n.nspname, c.relname`)
@@ -36,6 +39,7 @@ type examiner struct {
 	dialect     statement.Dialect
 	environment []*reason.Decline // stand in the way of every load
 	role        string
+	service     managedService
 	vouched     catalog.Vouched
 
 	// A table's COPY and INSERT share their facts.
@@ -52,7 +56,7 @@ func Examine(ctx context.Context, conn *pgconn.PgConn, vouched catalog.Vouched) 
 	}
 	version, _ := strconv.Atoi(string(rows[0][2]))
 	e.role = string(rows[0][0])
-	report := Report{Role: e.role, Database: string(rows[0][1]), Major: version / 10000, Healthy: true}
+	report := Report{Server: conn.Conn().RemoteAddr().String(), Role: e.role, Database: string(rows[0][1]), Major: version / 10000, Healthy: true}
 	report.Tables, report.UnindexedKeys = []Table{}, []UnindexedKey{}
 	if decline := rewrite.AdmitVersion(report.Major); decline != nil {
 		return report, fmt.Errorf("%s %s", decline.Explanation, decline.Fix)
@@ -65,6 +69,9 @@ func Examine(ctx context.Context, conn *pgconn.PgConn, vouched catalog.Vouched) 
 		if environment.MayUseSet, err = catalog.TrySet(e.catalog); err != nil {
 			return report, err
 		}
+	}
+	if e.service, err = findService(e.catalog); err != nil {
+		return report, err
 	}
 	e.environment = rewrite.EnvironmentObstacles(environment)
 	if environment.UnreadableCatalog != "" {
@@ -97,7 +104,7 @@ func (e *examiner) advise(report *Report) error {
 	keys, err := catalog.UnindexedKeys(e.catalog, maxUnindexedKeys)
 	for _, key := range keys {
 		report.UnindexedKeys = append(report.UnindexedKeys, UnindexedKey{
-			Constraint: key.Name, Table: key.Table, Columns: key.Columns, References: key.Parent, SQL: key.IndexSQL(),
+			Constraint: key.Name, Table: key.Table, Columns: key.Columns, References: key.Parent, SQL: printable.SQL(key.IndexSQL()),
 		})
 	}
 	return err
@@ -109,7 +116,15 @@ func (e *examiner) examineTables(report *Report) error {
 		return err
 	}
 	for _, row := range rows {
-		table := Table{Name: string(row[1])}
+		table := Table{Name: string(row[1]), Writable: string(row[3]) == "t"}
+		if !table.Writable {
+			table.Copy = &Finding{Status: nothingToGain, Obstacles: []Obstacle{}}
+			if table.Insert = table.Copy; string(row[2]) == "t" {
+				table.Upsert = table.Copy
+			}
+			report.add(table)
+			continue
+		}
 		number, _ := strconv.ParseUint(string(row[0]), 10, 32)
 		oid := uint32(number)
 		table.Copy, err = e.load(oid, "COPY "+table.Name+" FROM STDIN")

@@ -6,11 +6,13 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"pgsluice/internal/printable"
 	"pgsluice/rewrite/reason"
 )
 
 // Report is the outcome for one role in one database. Its JSON form is documented in docs/commands.md.
 type Report struct {
+	Server   string  `json:"server"`
 	Role     string  `json:"role"`
 	Database string  `json:"database"`
 	Major    int     `json:"server_major"`
@@ -36,16 +38,19 @@ const indexAdvice = "No index starts with the columns of these foreign keys, so 
 
 // Table holds a finding for each way of writing to a table.
 type Table struct {
-	Name   string   `json:"table"`
-	Copy   *Finding `json:"copy"`
-	Insert *Finding `json:"insert"`
-	Upsert *Finding `json:"upsert,omitempty"`
+	Name     string   `json:"table"`
+	Writable bool     `json:"writable"`
+	Copy     *Finding `json:"copy"`
+	Insert   *Finding `json:"insert"`
+	Upsert   *Finding `json:"upsert,omitempty"`
 }
 
 // Finding says whether a kind of statement is accelerated, and what is in the way.
 type Finding struct {
 	Status    string     `json:"status"`
 	Obstacles []Obstacle `json:"obstacles"`
+
+	stuck bool // one of the table's own obstacles is removed by no statement
 }
 
 // The values of a Finding's Status.
@@ -55,6 +60,8 @@ const (
 	nothingToGain = "nothing_to_gain"
 )
 
+const switchPrivilege = "switch_privilege"
+
 // Obstacle is one reason to decline.
 type Obstacle struct {
 	Reason      string `json:"reason"`
@@ -63,6 +70,9 @@ type Obstacle struct {
 	Fix         string `json:"fix"`
 	SQL         string `json:"sql,omitempty"`
 	Risk        string `json:"risk,omitempty"`
+	Alternative string `json:"alternative,omitempty"` // for those who have no superuser
+
+	doubt string // why the script leaves SQL commented out
 }
 
 // finding ignores nil declines.
@@ -76,7 +86,17 @@ func (e *examiner) finding(declines ...*reason.Decline) *Finding {
 			f.Status = nothingToGain
 		}
 		obstacle := Obstacle{
-			Reason: d.Code, Explanation: d.Explanation, Detail: d.Detail, Fix: d.Fix, SQL: d.SQLFor(e.role), Risk: d.Risk,
+			Reason: d.Code, Explanation: d.Explanation, Detail: d.Detail, Fix: d.Fix, SQL: printable.SQL(d.SQLFor(e.role)), Risk: d.Risk,
+		}
+		switch {
+		case d.Guessed:
+			obstacle.doubt = "The column is a guess, by its name. Choose one that the role may change, and uncomment this."
+		case strings.HasPrefix(d.SQL, "ALTER "):
+			obstacle.doubt = "This changes how the table behaves, so it is left for you to uncomment."
+		case d.Code == switchPrivilege:
+			obstacle.Alternative, obstacle.doubt = e.service.advice(printable.SQL(e.role))
+		case d.SQL == "" && !slices.Contains(e.environment, d):
+			f.stuck = true
 		}
 		if !slices.Contains(f.Obstacles, obstacle) {
 			f.Obstacles = append(f.Obstacles, obstacle)
@@ -106,26 +126,34 @@ func (r Report) obstacles() (all []Obstacle, tables map[Obstacle][]string) {
 				if tables[o] == nil {
 					all = append(all, o)
 				}
-				tables[o] = slices.Compact(append(tables[o], table.Name))
+				tables[o] = slices.Compact(append(tables[o], printable.SQL(table.Name)))
 			}
 		}
 	}
 	return all, tables
 }
 
+func (r Report) subject() string {
+	return printable.Text(printable.SQL(r.Role) + " in database " + r.Database + " at " + r.Server)
+}
+
 // Text is a table of findings, then each distinct obstacle with its fix, then the advice.
 func (r Report) Text() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "Role %s in database %s, PostgreSQL %d\n\n", r.Role, r.Database, r.Major)
+	fmt.Fprintf(&out, "Role %s, PostgreSQL %d\n\n", r.subject(), r.Major)
 	if len(r.Tables) == 0 {
 		return out.String() + "The database has no tables.\n"
 	}
 	grid := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	rows := []string{"TABLE\tCOPY\tINSERT\tUPSERT ROUTING"}
 	for _, table := range r.Tables {
-		cells := []string{table.Name}
+		cells := []string{printable.SQL(table.Name)}
 		for _, f := range table.findings() {
-			cells = append(cells, f.summary())
+			if f != nil && !table.Writable {
+				cells = append(cells, "may not write")
+			} else {
+				cells = append(cells, f.summary())
+			}
 		}
 		rows = append(rows, strings.Join(cells, "\t"))
 	}
@@ -142,7 +170,7 @@ func (r Report) Text() string {
 		out.WriteString("\nAdvice: " + indexAdvice + "\n")
 	}
 	for _, key := range r.UnindexedKeys {
-		fmt.Fprintf(&out, "  %s  -- %s, to %s\n", key.SQL, key.Constraint, key.References)
+		fmt.Fprintf(&out, "  %s  -- %s, to %s\n", key.SQL, printable.SQL(key.Constraint), printable.SQL(key.References))
 	}
 	return out.String()
 }
@@ -174,7 +202,7 @@ func (o Obstacle) here() string {
 	if o.Detail == "" {
 		return ""
 	}
-	return "Here: " + o.Detail
+	return "Here: " + printable.Text(o.Detail)
 }
 
 func (o Obstacle) text(tables []string) string {
@@ -185,5 +213,9 @@ func (o Obstacle) text(tables []string) string {
 	if o.SQL == "" {
 		return text + "  Fix:  " + o.Fix + "\n"
 	}
-	return text + "  Fix:  " + strings.ReplaceAll(o.SQL, "\n", "\n        ") + "\n  Risk: " + o.Risk + "\n"
+	text += "  Fix:  " + strings.ReplaceAll(o.SQL, "\n", "\n        ") + "\n  Risk: " + o.Risk + "\n"
+	if o.Alternative != "" {
+		text += "  Or:   " + o.Alternative + "\n"
+	}
+	return text
 }

@@ -1,53 +1,73 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
+	"hash/crc32"
+	"regexp"
 	"slices"
 	"strings"
 )
 
-// Script is every fix that is a statement, for psql. What cannot be one is a comment.
-func (r Report) Script() string {
+// Script is the fixes for psql, which can run it twice. What takes a decision, or is no statement, is a comment.
+func (r Report) Script(indexes bool) string {
 	var out strings.Builder
 	comment := func(text string) {
-		out.WriteString("-- " + strings.NewReplacer("\n", "\n-- ", "\r", "\n-- ").Replace(text) + "\n")
+		if text != "" {
+			out.WriteString("-- " + strings.ReplaceAll(text, "\n", "\n-- ") + "\n")
+		}
 	}
-	comment(fmt.Sprintf("Fixes for role %s in database %s. Read them, then run them with psql as a superuser.", r.Role, r.Database))
+	comment("Fixes for role " + r.subject() + ", for the tables that it can write.\nRead them, then run them with psql as a superuser.")
 	obstacles, tables := r.obstacles()
 	if len(obstacles) == 0 {
 		comment("Nothing stands in the way of acceleration.")
 	}
-	if r.Risk != "" {
-		comment(r.Risk)
-	}
+	comment(r.Risk)
 	for _, o := range obstacles {
 		out.WriteString("\n")
 		comment(o.Reason + " on " + abridged(tables[o]))
-		switch {
-		case o.SQL == "":
-			comment(strings.TrimSpace(o.Explanation + " " + o.here()))
-			comment("Fix: " + o.Fix)
-		case strings.HasPrefix(o.SQL, "ALTER "):
-			comment("Risk: " + o.Risk)
-			comment("This changes how the table behaves, so it is left for you to uncomment.")
-			comment(o.SQL)
-		default:
-			comment("Risk: " + o.Risk)
+		if o.SQL == "" {
+			comment(strings.TrimSpace(o.Explanation+" "+o.here()) + "\nFix: " + o.Fix)
+			continue
+		}
+		comment("Risk: " + o.Risk)
+		comment(o.Alternative)
+		if o.doubt == "" && r.gainsFromFixing(o) {
 			out.WriteString(o.SQL + "\n")
+		} else {
+			comment(cmp.Or(o.doubt, "This gains nothing until another obstacle on these tables is gone.") + "\n" + o.SQL)
 		}
 	}
-	if len(r.UnindexedKeys) > 0 {
-		out.WriteString("\n")
-		comment("Advice. " + indexAdvice + "\nThese cannot run inside a transaction.")
+	if len(r.UnindexedKeys) == 0 {
+		return out.String()
 	}
+	out.WriteString("\n")
+	if !indexes {
+		comment("Some foreign keys have no index, which slows deletes. Add --indexes for those statements.")
+		return out.String()
+	}
+	comment(indexAdvice + "\nThese cannot run inside a transaction. If one fails, drop its invalid index before you try again.")
 	written := map[string]bool{}
 	for _, key := range r.UnindexedKeys {
 		if !written[key.SQL] {
 			written[key.SQL] = true
-			out.WriteString(key.SQL + "\n")
+			out.WriteString(strings.Replace(key.SQL, " ON ", " IF NOT EXISTS "+key.indexName()+" ON ", 1) + "\n")
 		}
 	}
 	return out.String()
+}
+
+func (r Report) gainsFromFixing(o Obstacle) bool {
+	return slices.ContainsFunc(r.Tables, func(table Table) bool {
+		return slices.ContainsFunc(table.findings(), func(f *Finding) bool { return f != nil && !f.stuck && slices.Contains(f.Obstacles, o) })
+	})
+}
+
+var notWord = regexp.MustCompile(`\W+`)
+
+// indexName is the same on every run, needs no quotes, and is no other index's.
+func (k UnindexedKey) indexName() string {
+	return fmt.Sprintf("ix_%.50s_%08x", strings.ToLower(notWord.ReplaceAllString(k.Constraint, "")), crc32.ChecksumIEEE([]byte(k.SQL)))
 }
 
 // jointRisk says what the suggested grants allow between them, which is more than each does alone.
@@ -55,7 +75,7 @@ func jointRisk(obstacles []Obstacle) string {
 	var reads, writes []string
 	switches := false
 	for _, o := range obstacles {
-		switches = switches || o.Reason == "switch_privilege"
+		switches = switches || o.Reason == switchPrivilege
 		if i := strings.LastIndex(o.SQL, " TO "); i >= 0 {
 			if what, ok := strings.CutPrefix(o.SQL[:i], "GRANT SELECT "); ok {
 				reads = append(reads, strings.TrimPrefix(what, "ON "))

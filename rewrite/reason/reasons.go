@@ -19,6 +19,8 @@ type Decline struct {
 	Detail string // names the object at fault, never a row value
 	SQL    string // a statement that removes the cause, if there is one
 	Risk   string // what running SQL gives away
+	// Guessed says that SQL names a column which only its name speaks for.
+	Guessed bool
 }
 
 var reasons []*Reason
