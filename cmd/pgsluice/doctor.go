@@ -35,7 +35,7 @@ func (c doctorCommand) Validate() error {
 }
 
 func (doctorCommand) Help() string {
-	return "Connect as the role that loads. Exits with 0 if every table that it can write, and that could gain, does, " +
+	return "Connect as the role that loads. Judges the tables that it can write. Exits with 0 if all that could gain do, " +
 		"1 if some do not, and 2 if the check could not run. It changes nothing."
 }
 

@@ -13,7 +13,7 @@ import (
 
 type runCommand struct {
 	Upstream string `placeholder:"HOST:PORT|SOCKET_DIR" help:"The PostgreSQL server, in place of the one in the environment."`
-	Socket   bool   `help:"Give the command a Unix socket, and open no TCP port."`
+	Socket   bool   `help:"Give the command a Unix socket, and open no TCP port. The TLS settings of the environment then hold for any program."`
 	Quiet    bool   `short:"q" help:"Show no progress and no report."`
 
 	loadFlags
@@ -23,7 +23,7 @@ type runCommand struct {
 
 func (runCommand) Help() string {
 	return "Takes the server and its TLS settings from the PG* variables and DATABASE_URL, and points those at the proxy. " +
-		"Exits with the command's status.\n\n    pgsluice run -- psql -f load.sql"
+		"Waits for the connections that the command leaves open, and exits with its status.\n\n    pgsluice run -- psql -f load.sql"
 }
 
 func (c *runCommand) command() []string {

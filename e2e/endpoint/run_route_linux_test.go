@@ -74,10 +74,15 @@ func TestRunReachesTheServerThatTheCommandWould(t *testing.T) {
 	everywhere := must(net.Listen("tcp", ":0"))(t)
 	defer everywhere.Close()
 	shared := strconv.Itoa(everywhere.Addr().(*net.TCPAddr).Port)
+	wantNowhere := func(arguments string) {
+		t.Helper()
+		_, stderr := finish(t, runScript(t, "psql -Xwc SELECT "+arguments, "PGHOST="+remoteHost, "PGPORT="+port, "PGCONNECT_TIMEOUT=2", "N="+shared))
+		wantText(t, stderr, "No such file", "name both or neither")
+	}
+	wantNowhere("-p " + shared)
 	forward(t, "unix", sockets+"/.s.PGSQL."+shared, local.Addr())
+	wantNowhere("-p $N")
 	check(remoteHost, "", "")
-	_, stderr := finish(t, runScript(t, "psql -Xwc SELECT -p "+shared, "PGHOST="+remoteHost, "PGPORT="+port, "PGCONNECT_TIMEOUT=2"))
-	wantText(t, stderr, "No such file", "name both or neither")
 }
 
 func TestRunGivesNoLessTLSThanAScriptAsksFor(t *testing.T) {
@@ -89,6 +94,7 @@ func TestRunGivesNoLessTLSThanAScriptAsksFor(t *testing.T) {
 	if err := os.Symlink(server.Program("psql"), files+"/loader"); err != nil {
 		t.Fatal(err)
 	}
+	writeFile(t, files+"/services", []byte("[strict]\nsslmode=verify-full\n"))
 	const query = " -XAtwc 'SELECT 1'"
 	wrongCA := otherAuthority.certFile(t)
 	inVariables := "PGSSLMODE=verify-full PGSSLROOTCERT=" + wrongCA + " psql" + query
@@ -106,6 +112,7 @@ func TestRunGivesNoLessTLSThanAScriptAsksFor(t *testing.T) {
 		{"", "--socket", inVariables, "set PGSSLMODE=verify-full"},
 		{"", "--socket", inArguments, "set PGSSLMODE=verify-full"},
 		{"PGSSLMODE=verify-full PGSSLROOTCERT=" + ca, "", inVariables, "files that the proxy does not have"},
+		{"PGSERVICEFILE=" + files + "/services", "--socket", "psql" + query + " service=strict", "service names no host"},
 		{verifyCA, "", inCode, "own TLS settings would be ignored"},
 		{verifyCA, "", "psql" + query, ""},
 		{verifyCA, "--socket", files + "/loader" + query, ""},

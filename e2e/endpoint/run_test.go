@@ -103,7 +103,7 @@ func TestRunKeepsTheLoginAndItsTLS(t *testing.T) {
 		"service":             {[]string{"PGSERVICE=shop", "PGSERVICEFILE=" + files + "/services"}, "", "t", proxied},
 		"URL":                 {[]string{url + "?sslmode=verify-full&sslrootcert=" + ca}, `"$DATABASE_URL"`, "t", proxied},
 		"URL, require":        {[]string{url + "?sslmode=require"}, `"$DATABASE_URL"`, "t", proxied},
-		"URL, prefer":         {[]string{url + "?sslmode=prefer", "PGSSLMODE=verify-full"}, `"$DATABASE_URL"`, "t", proxied},
+		"URL, prefer":         {[]string{url + "?sslmode=prefer", "PGSSLMODE=verify-full", "PGSSLROOTCERT=" + ca}, `"$DATABASE_URL"`, "t", proxied},
 		"URL, wrong CA":       {[]string{url, "PGSSLMODE=verify-ca", "PGSSLROOTCERT=" + otherCA}, `"$DATABASE_URL"`, "", failed},
 		"require, SCRAM":      {[]string{"PGUSER=by_scram", "PGSSLMODE=require"}, "", "t", proxied},
 		"require_auth":        {[]string{"PGUSER=by_scram", "PGSSLMODE=require", "PGREQUIREAUTH=scram-sha-256"}, "", "t", proxied},

@@ -19,7 +19,7 @@ import (
 // plainClients take their settings from their arguments and variables, which we can read.
 var plainClients = []string{"psql", "pg_restore", "pg_dump", "pg_dumpall", "pgbench"}
 
-var tlsArgument = regexp.MustCompile(`\b(sslmode|sslrootcert|sslcrl|sslcrldir)\s*=\s*'?([^\s&']+)`)
+var tlsArgument = regexp.MustCompile(`\b(sslmode|sslrootcert|sslcrl|sslcrldir|service)\s*=\s*'?([^\s&']+)`)
 
 var errUnseenTLS = errors.New("on this Unix socket the program's own TLS settings would be ignored; " +
 	"set PGSSLMODE=verify-full, or pass --socket if the environment's settings are enough")
@@ -47,6 +47,9 @@ func (r *runner) admit(client net.Conn, to libpq.Settings) error {
 	}
 	if ca := asked["sslrootcert"]; ca != "" && ca != to.RootCert() || asked["sslcrl"]+asked["sslcrldir"] != "" {
 		return errors.New(`the client checks certificates with files that the proxy does not have; set its PGSSL* variables for "pgsluice run"`)
+	}
+	if service := asked["service"]; service != "" && service != privateService {
+		return errors.New(`the client's service names no host, and its TLS settings would be ignored; set PGSERVICE for "pgsluice run"`)
 	}
 	if !r.Socket && !isLocal(to) && to.SSLMode() != "verify-full" && !slices.Contains(plainClients, filepath.Base(arguments[0])) {
 		return errUnseenTLS

@@ -43,7 +43,7 @@ func Run(o Options) (Exit, error) {
 	defer signal.Stop(signals)
 	line := &statusLine{terminal: os.Stderr}
 	r := &runner{Options: o, report: &report{totals: map[outcome]*total{}, afterLongLoad: line.erase}}
-	to := redirection{env: libpq.ParseEnvironment(os.Environ()), tcp: !o.Socket && owner.KnownOverTCP(), start: r.startProxy}
+	to := redirection{env: libpq.ParseEnvironment(os.Environ()), command: o.Command, tcp: !o.Socket && owner.KnownOverTCP(), start: r.startProxy}
 	defer to.removeFiles()
 
 	heirs, err := watchHeirs()
