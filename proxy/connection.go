@@ -39,7 +39,7 @@ func (p *Proxy) handle(conn net.Conn) {
 	switch {
 	case err != nil:
 	case client.IsCancel():
-		p.cancel(ctx, security.upstream, client.Request)
+		p.cancel(security.upstream, client.Request)
 	default:
 		err = p.logInAndRelay(ctx, v, client, security.upstream, p.policy(conn, security.upstream))
 	}
@@ -49,17 +49,23 @@ func (p *Proxy) handle(conn net.Conn) {
 }
 
 // cancel forwards every request, as the key may belong to another copy of the
-// proxy. A session of ours is told first: between two steps of a load the
+// proxy. A session of ours may repeat it: between two steps of a load the
 // server is idle, and would ignore the request.
-func (p *Proxy) cancel(ctx context.Context, upstream *login.Upstream, request login.Request) {
+func (p *Proxy) cancel(upstream *login.Upstream, request login.Request) {
 	s := p.registry.beginCancel(request.CancelKey)
 	defer p.registry.endCancel()
-	if s != nil {
-		s.Cancel()
-		upstream = upstream.At(s.Config.Server.RemoteAddr())
+	forward := func() {
+		ctx, done := context.WithTimeout(p.logins, p.config.LoginTimeout)
+		defer done()
+		if err := upstream.Cancel(ctx, request); err != nil {
+			p.log.Warn("cannot forward a cancel request", "error", err)
+		}
 	}
-	if err := upstream.Cancel(ctx, request); err != nil {
-		p.log.Warn("cannot forward a cancel request", "error", err)
+	if s != nil {
+		upstream = upstream.At(s.Config.Server.RemoteAddr())
+		s.Cancel(forward)
+	} else {
+		forward()
 	}
 }
 

@@ -16,6 +16,9 @@ type relay struct {
 	addr string
 	open atomic.Int64 // connections that the far side has not closed
 	trap atomic.Pointer[trap]
+	// cancels is locked to hold back cancel requests, which are counted as they come.
+	cancels     sync.RWMutex
+	cancelsSeen atomic.Int64
 
 	mu   sync.Mutex
 	seen []string // the latest messages: > and a type to the server, < to the proxy, | where one was held
@@ -87,7 +90,7 @@ func (r *relay) serve(proxy net.Conn, upstream string) {
 	}
 	defer server.Close()
 	cut := func() { _, _ = proxy.Close(), server.Close() }
-	if forwardStartup(server, proxy) != nil {
+	if r.forwardStartup(server, proxy) != nil {
 		return
 	}
 	go func() {
@@ -99,12 +102,17 @@ func (r *relay) serve(proxy net.Conn, upstream string) {
 }
 
 // forwardStartup passes on the first message, which has no type. It refuses TLS, to see the rest.
-func forwardStartup(server, proxy net.Conn) error {
-	const sslRequestCode = 80877103
+func (r *relay) forwardStartup(server, proxy net.Conn) error {
+	const cancelRequestCode, sslRequestCode = 80877102, 80877103
 	for {
 		var header [8]byte
 		if _, err := io.ReadFull(proxy, header[:]); err != nil {
 			return err
+		}
+		if binary.BigEndian.Uint32(header[4:]) == cancelRequestCode {
+			r.cancelsSeen.Add(1)
+			r.cancels.RLock()
+			defer r.cancels.RUnlock()
 		}
 		if binary.BigEndian.Uint32(header[4:]) != sslRequestCode {
 			_, _ = server.Write(header[:])
@@ -137,5 +145,14 @@ func (r *relay) forward(destination, source net.Conn, arrow, steps string, cut f
 		}
 		r.note(arrow + string(message[0]))
 		_, _ = destination.Write(message)
+	}
+}
+
+func (t *trap) hasSprung() bool {
+	select {
+	case <-t.sprung:
+		return true
+	default:
+		return false
 	}
 }

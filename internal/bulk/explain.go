@@ -125,7 +125,6 @@ func (c *connection) explain() error {
 	if state := s.State(); !state.Idle() || !state.Usable() {
 		return nil
 	}
-	s.TakeCancel()
 	q := &aside{Session: s}
 	for _, f := range c.unexplained.take() {
 		written, known := c.known.find(f.table, f.seekKeys)

@@ -162,7 +162,6 @@ func (r *scriptRun) sendPieces(ends []int) error {
 	if r.implicit {
 		s.Send(wire.Query, quietly, []byte("BEGIN\x00"))
 	}
-	s.TakeCancel()
 	start, shift := 0, 0
 	for _, end := range ends {
 		if err := r.send(r.sql[start:end], shift); err != nil {

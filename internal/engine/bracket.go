@@ -7,6 +7,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/link"
+	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/reason"
 	stmt "pgsluice/rewrite/statement"
@@ -89,7 +90,6 @@ type Bracket struct {
 // Begin returns the Bracket for a load. The server must have answered everything
 // earlier, so that no pooler can give it to another client. The caller must Free it.
 func (c *Conn) Begin(load Load) *Bracket {
-	c.server.TakeCancel() // one that came earlier was not for this statement
 	if load.Read != nil {
 		load.Read.Lookup.Vouched = c.config.Vouched
 	}
@@ -106,6 +106,9 @@ func (b *Bracket) Run() error {
 	proof, err := b.check()
 	if err != nil {
 		return err
+	}
+	if b.Cancelled() {
+		return b.failWith(wire.Cancelled, LastResult)
 	}
 	b.release(proof)
 	return nil

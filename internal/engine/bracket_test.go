@@ -52,7 +52,7 @@ func TestForetoldRowsMustMatchTheServersCount(t *testing.T) {
 
 func TestACancelBetweenStepsIsNotLost(t *testing.T) {
 	r := admit(t, family, goodLoad)
-	r.session.Cancel()
+	r.session.Cancel(func() {})
 	r.wantFailure(r.Run(), "57014", LastResult)
 }
 

@@ -51,7 +51,6 @@ func (c *Conn) Settle(occasion Occasion) error {
 	if !slices.ContainsFunc(l.debts, occasion.concerns) {
 		return nil
 	}
-	c.server.TakeCancel()
 	s := &settlement{Conn: c, driver: &driver{to: c.server}, occasion: occasion}
 	return s.conclude(s.checkAll())
 }

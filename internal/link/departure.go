@@ -22,7 +22,7 @@ func (l *Link) WatchClient(interval time.Duration) (stop func()) {
 			case <-done:
 				return
 			case <-ticker.C:
-				if hasGone(l.config.Client) {
+				if askSocket(l.config.Client, peerClosed) {
 					_ = l.config.Server.Close()
 					return
 				}
@@ -32,14 +32,20 @@ func (l *Link) WatchClient(interval time.Duration) (stop func()) {
 	return func() { close(done) }
 }
 
-func hasGone(conn net.Conn) (gone bool) {
+// askSocket puts a question to the socket under conn. Without one the answer is no.
+func askSocket(conn net.Conn, question func(fd int) bool) (yes bool) {
 	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		return hasGone(wrapper.NetConn())
+		return askSocket(wrapper.NetConn(), question)
 	}
 	if plain, ok := conn.(syscall.Conn); ok {
 		if raw, err := plain.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { gone = peerClosed(int(fd)) })
+			_ = raw.Control(func(fd uintptr) { yes = question(int(fd)) })
 		}
 	}
-	return gone
+	return yes
+}
+
+func hasInput(fd int) bool {
+	n, _, _ := syscall.Recvfrom(fd, make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+	return n > 0
 }

@@ -54,6 +54,7 @@ type Link struct {
 
 	// Owned by the client goroutine.
 	clientSide
+	turns
 	toServer *bufio.Writer
 	scratch  []byte
 	tidying  tidying
@@ -84,6 +85,7 @@ func New(config Config) *Link {
 	l.toServer = bufio.NewWriterSize(l.serverIO, wire.BufferSize)
 	l.toClient = bufio.NewWriterSize(writeFunc(l.writeClient), wire.BufferSize)
 	l.queue.init(config.Blind)
+	l.turns.queue, l.turns.client = &l.queue, func() bool { return askSocket(config.Client, hasInput) }
 	l.tidying.awake.Lock()
 	return l
 }

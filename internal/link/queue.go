@@ -16,9 +16,16 @@ const maxRequests = 1 << 18
 // queued to mark where the server stops ignoring Syncs.
 type request struct {
 	Route
-	kind                   byte
+	origin
 	afterData              bool // sent after some of the current COPY's data
 	began, arrived, queued time.Duration
+}
+
+// origin says what a request is, and on whose behalf it was sent.
+type origin struct {
+	kind byte
+	own  bool // it has a Handler
+	turn uint64
 }
 
 // queue is a ring of requests, oldest first, and the server's state as their replies show it.
@@ -30,7 +37,7 @@ type queue struct {
 	length  int
 
 	active       bool // the server goroutine holds a request that it took
-	activeKind   byte
+	taken        origin
 	copyEnds     int // CopyDone marks in the ring
 	status       byte
 	inBlock      bool
@@ -96,7 +103,7 @@ func (q *queue) take(r *request) bool {
 	if q.length == 0 {
 		return false
 	}
-	*r, q.active, q.activeKind = *q.first(), true, q.first().kind
+	*r, q.active, q.taken = *q.first(), true, q.first().origin
 	q.drop()
 	return true
 }
@@ -169,11 +176,29 @@ func (q *queue) nextTraced() (observe.Query, bool) {
 func (q *queue) awaitsReady() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	found := q.active && endsBatch(q.activeKind)
+	found := q.active && endsBatch(q.taken.kind)
 	for i := 0; i < q.length && !found; i++ {
 		found = endsBatch(q.at(i).kind)
 	}
 	return found
+}
+
+// oldestStatement returns the first unanswered request that runs a statement, or is the client's Sync.
+func (q *queue) oldestStatement() (origin, bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	runs := func(o origin) bool {
+		return o.kind == wire.Execute || endsBatch(o.kind) && (o.kind != wire.Sync || !o.own)
+	}
+	if q.active && runs(q.taken) {
+		return q.taken, true
+	}
+	for i := range q.length {
+		if o := q.at(i).origin; runs(o) {
+			return o, true
+		}
+	}
+	return origin{}, false
 }
 
 // endsBatch reports whether a request is answered with a ReadyForQuery.

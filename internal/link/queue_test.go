@@ -207,17 +207,17 @@ func TestAFullQueueMakesTheClientWaitUntilHalfIsAnswered(t *testing.T) {
 	var q queue
 	q.init(false)
 	for range maxRequests {
-		if !q.push(&request{kind: wire.Bind}) {
+		if !q.push(&request{origin: origin{kind: wire.Bind}}) {
 			t.Fatalf("full at %d", q.length)
 		}
 	}
-	if q.push(&request{kind: wire.Bind}) {
+	if q.push(&request{origin: origin{kind: wire.Bind}}) {
 		t.Fatal("the queue outgrew its bound")
 	}
 	pushed := make(chan struct{})
 	go func() {
 		defer close(pushed)
-		q.pushWhenRoom(&request{kind: wire.Sync})
+		q.pushWhenRoom(&request{origin: origin{kind: wire.Sync}})
 	}()
 	for answered := range maxRequests / 2 {
 		select {

@@ -191,6 +191,7 @@ func (l *Link) observe(x *exchange, reply byte, body []byte) {
 			l.config.OnCommand(tag)
 		}
 	case wire.ErrorResponse:
+		l.unheeded.Store(false)
 		report := wire.Report(body)
 		if x.outcome.SQLState = report.Code(); x.kind == wire.Sync {
 			l.tally.failCommit(x.outcome.SQLState)

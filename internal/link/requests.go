@@ -170,6 +170,7 @@ func (l *Link) Wait() (State, error) {
 	if err := l.queue.wait(); err != nil {
 		return State{}, err
 	}
+	l.awaitDelivery()
 	return l.State(), nil
 }
 
@@ -230,7 +231,7 @@ func (l *Link) expect(kind byte, route Route) {
 	default:
 		return
 	}
-	r := request{kind: kind, Route: route, afterData: l.sentData}
+	r := request{origin: origin{kind, route.Handler != nil, l.turns.current}, Route: route, afterData: l.sentData}
 	if kind == wire.Query || kind == wire.Execute {
 		l.sentData = false
 	}

@@ -59,17 +59,17 @@ type Session struct {
 	settings   atomic.Pointer[Settings]
 	parameters atomic.Pointer[map[string]string]
 	onCommand  []func(tag []byte)
-	cancelled  atomic.Bool
 	draining   atomic.Bool
 	wakeIdle   atomic.Bool
 
+	finish       func() error
 	watchers     []func(wire.Header) (handled bool, err error)
 	interceptors []Interceptor
 }
 
 // New returns a Session that is ready to Run.
 func New(config Config) *Session {
-	s := &Session{Config: config}
+	s := &Session{Config: config, finish: func() error { return nil }}
 	s.statements.named, s.statements.unnamed.owner = map[string]*Statement{}, &s.statements
 	s.settings.Store(&Settings{})
 	s.parameters.Store(&map[string]string{})
@@ -122,7 +122,7 @@ func (s *Session) serve() error {
 	for {
 		h, err := s.Next()
 		if errors.Is(err, link.ErrInterrupted) {
-			h, err = wire.Header{}, wake(s.interceptors)
+			h, err = wire.Header{}, s.takeTurn(wire.Header{})
 		}
 		if err != nil {
 			return err
@@ -133,12 +133,28 @@ func (s *Session) serve() error {
 			return nil
 		}
 		if h.Size > 0 {
-			if err := s.dispatch(h); err != nil {
+			if err := s.takeTurn(h); err != nil {
 				return err
 			}
 		}
 	}
 }
+
+// takeTurn handles a message of the client's, or with the zero Header runs the Wakers.
+func (s *Session) takeTurn(h wire.Header) error {
+	if err := s.finish(); err != nil {
+		return err
+	}
+	s.BeginTurn(h.Type)
+	defer s.EndTurn()
+	if h.Size == 0 {
+		return wake(s.interceptors)
+	}
+	return s.dispatch(h)
+}
+
+// FinishWith names, before Run, a function that completes the last turn's work ahead of each next message or Interrupt.
+func (s *Session) FinishWith(finish func() error) { s.finish = finish }
 
 // Watch registers, before Run, an Intercept that comes ahead of all Interceptors.
 func (s *Session) Watch(watcher func(wire.Header) (handled bool, err error)) {
@@ -177,12 +193,6 @@ func (s *Session) fatal(code, message string) {
 	s.Emit(wire.ErrorResponse, wire.NewReport("FATAL", code, message))
 	_ = s.FlushClient() // the connection ends either way
 }
-
-// Cancel notes a cancel request, which the server drops if it arrives between two of the proxy's steps.
-func (s *Session) Cancel() { s.cancelled.Store(true) }
-
-// TakeCancel reports whether Cancel was called since the last TakeCancel.
-func (s *Session) TakeCancel() bool { return s.cancelled.Swap(false) }
 
 // Drain ends the connection once it is idle outside a transaction.
 func (s *Session) Drain() {

@@ -27,7 +27,6 @@ func (c *conn) decideBefore(h wire.Header) (handled bool, err error) {
 	}
 	st := c.toDecide[0]
 	c.toDecide = append(c.toDecide[:0], c.toDecide[1:]...)
-	c.TakeCancel()
 	if err := c.decide(st); err != nil || !c.TakeCancel() {
 		return false, err
 	}

@@ -53,7 +53,6 @@ func (c *conn) sendRouted(st *statement, r *route, x *execution) error {
 		level.used = true
 		e.guardsLeft++
 	}
-	c.TakeCancel() // one from before this statement is not meant for it
 
 	if err := c.Pass(x.bind, nil); err != nil {
 		return err

@@ -50,7 +50,7 @@ func (r *Router) Attach(s *session.Session) session.Interceptor {
 	c.names = newNames("pgsluice_" + rand.Text()[:8] + "_")
 	c.routed.init(s)
 	s.OnCommand(c.commandDone)
-	s.Watch(func(wire.Header) (bool, error) { return false, c.finishRouted() }) // a replay comes before all that follows it
+	s.FinishWith(c.finishRouted) // a replay comes before all that follows it
 	return c
 }
 
@@ -98,9 +98,6 @@ func (c *conn) Intercept(h wire.Header) (handled bool, err error) {
 	}
 	return c.watchForChanges(h, body)
 }
-
-// Wake implements session.Waker. The server goroutine asks for it when a guard has failed.
-func (c *conn) Wake() error { return c.finishRouted() }
 
 // bind routes the execution that this Bind starts, or else counts it.
 func (c *conn) bind(h wire.Header, body []byte) (handled bool, err error) {

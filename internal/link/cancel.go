@@ -1,0 +1,99 @@
+package link
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"pgsluice/internal/wire"
+)
+
+// The server drops a cancel request that finds it between two messages, even with more
+// queued. One statement of the client's is many of the proxy's, so a cancel that comes
+// during those is sent again until the server reports an error or the turn is over.
+//
+// A turn is all that is sent on behalf of one message of the client's. No turn begins while
+// a cancel is on its way to the server, so none can strike a later statement.
+const (
+	firstRepeat = 10 * time.Millisecond
+	lastRepeat  = time.Second // the pause doubles up to this
+	maxRepeats  = 64
+)
+
+// turns gives each cancel request to the turn that it was meant for.
+type turns struct {
+	queue  *queue
+	client func() (hasInput bool)
+
+	// mu is held while a cancel is on its way. Only the client goroutine writes the next two fields.
+	mu      sync.Mutex
+	current uint64
+	unasked bool // no message of the client's began the turn
+
+	working   atomic.Bool // the client goroutine may send more in this turn
+	requested atomic.Bool // for TakeCancel
+	unheeded  atomic.Bool // the server has reported no error since
+}
+
+// BeginTurn precedes the handling of a message of the client's, or with type 0 work that no message asked for.
+func (t *turns) BeginTurn(kind byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.working.Store(true)
+	switch kind {
+	case wire.Sync, wire.Flush, wire.CopyData, wire.CopyDone, wire.CopyFail: // these belong to the statement before
+		if r, running := t.queue.oldestStatement(); running && r.turn == t.current {
+			return
+		}
+	}
+	t.current, t.unasked = t.current+1, kind == 0
+	t.requested.Store(false)
+	t.unheeded.Store(false)
+}
+
+// EndTurn says that the message has been handled. Its replies may still be owed.
+func (t *turns) EndTurn() { t.working.Store(false) }
+
+// Cancel passes on a cancel request. Any goroutine may call it. forward must return only
+// once the server has the request, and may be called again later.
+func (t *turns) Cancel(forward func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r, running := t.queue.oldestStatement()
+	forEarlier, forNothing := running && r.turn != t.current, t.unasked && !t.client()
+	if !forEarlier && !forNothing {
+		t.requested.Store(true)
+		// A statement that was only forwarded gets one cancel, as it would directly. It may catch that.
+		if (t.working.Load() || running && r.own) && !t.unheeded.Swap(true) {
+			t.repeat(t.current, forward, firstRepeat, maxRepeats)
+		}
+	}
+	forward()
+}
+
+func (t *turns) repeat(turn uint64, forward func(), pause time.Duration, left int) {
+	time.AfterFunc(pause, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if turn != t.current || !t.unheeded.Load() || t.queue.isClosed() {
+			return
+		}
+		if t.queue.busy() {
+			forward()
+		}
+		if left > 1 {
+			t.repeat(turn, forward, min(2*pause, lastRepeat), left-1)
+		} else {
+			t.unheeded.Store(false)
+		}
+	})
+}
+
+// TakeCancel reports, once, that the client has cancelled this turn. The caller must fail it.
+func (t *turns) TakeCancel() bool { return t.requested.Swap(false) }
+
+// awaitDelivery keeps a cancel that is on its way from striking what is sent next.
+func (t *turns) awaitDelivery() {
+	t.mu.Lock()
+	t.mu.Unlock() //nolint:staticcheck // only the wait is wanted
+}
