@@ -106,6 +106,7 @@ func TestRunKeepsTheLoginAndItsTLS(t *testing.T) {
 		"URL, prefer":         {[]string{url + "?sslmode=prefer", "PGSSLMODE=verify-full", "PGSSLROOTCERT=" + ca}, `"$DATABASE_URL"`, "t", proxied},
 		"URL, wrong CA":       {[]string{url, "PGSSLMODE=verify-ca", "PGSSLROOTCERT=" + otherCA}, `"$DATABASE_URL"`, "", failed},
 		"require, SCRAM":      {[]string{"PGUSER=by_scram", "PGSSLMODE=require"}, "", "t", proxied},
+		"require, lowered":    {[]string{"PGUSER=by_scram", "PGSSLMODE=require"}, "sslmode=disable", "t", proxied},
 		"require_auth":        {[]string{"PGUSER=by_scram", "PGSSLMODE=require", "PGREQUIREAUTH=scram-sha-256"}, "", "t", proxied},
 		"hostaddr":            {[]string{"PGHOSTADDR=127.0.0.1"}, "-h elsewhere.invalid", "t", proxied},
 		"URL and hostaddr":    {[]string{url, "PGHOSTADDR=127.0.0.1"}, `"$DATABASE_URL"`, "t", proxied},
@@ -213,5 +214,28 @@ func TestRunFailsIfItCutsAConnection(t *testing.T) {
 			t.Errorf("%s: %v, want %d", name, cmd.ProcessState, c.status)
 		}
 		_ = input.Close()
+	}
+}
+
+// verify shares the reader of settings, and only this package has a server with TLS.
+func TestVerifyConnectsWherePsqlDoes(t *testing.T) {
+	t.Parallel()
+	server := secureServer(t)
+	cert, key := issue("by_cert", authority).writeTo(t, t.TempDir())
+	checked := "sslmode=verify-full sslrootcert=" + authority.certFile(t)
+	for settings, succeeds := range map[string]bool{
+		checked: true,
+		checked + " host=localhost hostaddr=127.0.0.1":                                  false,
+		"sslmode=require sslrootcert=" + otherAuthority.certFile(t):                     false,
+		"sslmode=require channel_binding=require":                                       true,
+		"sslmode=require user=by_cert sslcert=" + cert + " sslkey=" + key:               true,
+		"sslmode=require ssl_min_protocol_version=TLSv1.3":                              true,
+		"sslmode=require ssl_min_protocol_version=TLSv1 ssl_max_protocol_version=TLSv1": false,
+	} {
+		dsn := conninfo(server.Addr(), settings)
+		out, err := harness.Command(t, "verify", dsn).CombinedOutput()
+		if direct := psql(t, dsn, "SELECT 1"); (err == nil) != succeeds || (direct == "1") != succeeds {
+			t.Errorf("%s: psql gave %q, and verify: %s", settings, direct, out)
+		}
 	}
 }

@@ -123,6 +123,7 @@ its server from PGHOST and PGPORT, or from DATABASE_URL. It goes around the prox
     one without the other may lead nowhere, so name both or neither
   - your shell expanded "$DATABASE_URL" first; write: sh -c 'psql "$DATABASE_URL" ...'
   - it runs under sudo, ssh or a container, which drop those variables
+If it failed on TLS, it asks for more than the environment: set sslmode=verify-full there.
 `
 
 const urlUnread = `pgsluice: DATABASE_URL is set and PGHOST is not. A command that does not read the URL goes
