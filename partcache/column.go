@@ -1,7 +1,6 @@
 package partcache
 
 import (
-	"encoding/hex"
 	"math"
 
 	"pgsluice/internal/catalog"
@@ -92,19 +91,7 @@ func decodeUUID(d *catalog.Datum, value []byte, binary bool) bool {
 		d.Bytes = append(d.Bytes[:0], value...)
 		return len(value) == 16
 	}
-	var digits [32]byte
-	n := 0
-	for i, c := range value {
-		if c == '-' && len(value) == 36 && (i == 8 || i == 13 || i == 18 || i == 23) {
-			continue
-		}
-		if n == len(digits) {
-			return false
-		}
-		digits[n] = c
-		n++
-	}
-	var err error
-	d.Bytes, err = hex.AppendDecode(d.Bytes[:0], digits[:])
-	return err == nil
+	uuid, ok := catalog.ParseUUID(value)
+	d.Bytes = append(d.Bytes[:0], uuid[:]...)
+	return ok
 }

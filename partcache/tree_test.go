@@ -245,7 +245,7 @@ func TestDecodeRefusesWhatItCannotBeSureOf(t *testing.T) {
 		{"timestamp(3)", []string{"2020-01-01 23:59:59.9996"}, []string{"2020-01-01 23:59:59.999", "infinity"}},
 		{"timestamptz", []string{"2020-01-01 00:00:00", "2020-01-01", "2020-01-01 00:00:00 EST", "2020-01-01 00:00:00+16"}, nil},
 		{"varchar(2)", []string{"ab "}, []string{"a ", "éé"}},
-		{"uuid", []string{"", "{00000000-0000-0000-0000-000000000001}", "0000000000000000000000000000000g", "0000"}, nil},
+		{"uuid", []string{"", "{00000000-0000-0000-0000-000000000001", "0000000000000000000000000000000g", "0000"}, []string{"{00000000-0000-0000-0000-000000000001}"}},
 	} {
 		exec(t, conn, "CREATE TABLE t%d (k %s) PARTITION BY HASH (k)", i, test.sql)
 		column := readTree(t, conn, "t"+strconv.Itoa(i)).Keys[0]

@@ -3,13 +3,12 @@ package bulk
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/hex"
-	"slices"
 	"strconv"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"pgsluice/internal/catalog"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/statement"
@@ -59,19 +58,10 @@ func appendConstant(dst []byte, value statement.Constant, to rewrite.RowField) (
 	case value.Kind == statement.BoolConstant:
 		return appendField(dst, value.Text, pgtype.BoolOID, true, to)
 	case value.Kind == statement.StringConstant && to.Type == pgtype.UUIDOID:
-		uuid, ok := readUUID(value.Text)
+		uuid, ok := catalog.ParseUUID(value.Text)
 		return wire.AppendValue(dst, uuid[:]), ok
 	}
 	return appendField(dst, value.Text, to.Type, false, to) // a string or a NULL takes the column's type
-}
-
-// readUUID takes only the standard spelling.
-func readUUID(text []byte) (uuid [16]byte, ok bool) {
-	if len(text) != 36 || text[8] != '-' || text[13] != '-' || text[18] != '-' || text[23] != '-' {
-		return uuid, false
-	}
-	_, err := hex.Decode(uuid[:], slices.Concat(text[:8], text[9:13], text[14:18], text[19:23], text[24:]))
-	return uuid, err == nil
 }
 
 func appendField(dst, value []byte, from uint32, isBinary bool, to rewrite.RowField) ([]byte, bool) {

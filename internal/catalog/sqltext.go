@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/jackc/pgx/v5"
 )
 
 var spacedOperator = regexp.MustCompile(` (=|<>|<=|>=|<|>|&|->>) `)
@@ -16,13 +18,7 @@ func Qualified(template string) string {
 }
 
 // Identifier quotes a name, or the parts of a qualified one.
-func Identifier(parts ...string) string {
-	quoted := make([]string, len(parts))
-	for i, part := range parts {
-		quoted[i] = `"` + strings.ReplaceAll(part, `"`, `""`) + `"`
-	}
-	return strings.Join(quoted, ".")
-}
+func Identifier(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
 
 var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)
 

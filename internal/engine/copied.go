@@ -3,8 +3,8 @@ package engine
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/hex"
 
+	"pgsluice/internal/catalog"
 	"pgsluice/internal/copyscan"
 	"pgsluice/rewrite/checksql"
 )
@@ -64,7 +64,9 @@ func copiedValue(column *checksql.Column, field []byte, isBinary bool, scratch *
 		binary.BigEndian.PutUint64(scratch[:], uint64(n))
 		return scratch[8-column.Width : 8], ok
 	case column.Class == checksql.UUID && !isBinary:
-		return scratch[:], parseUUID(field, scratch)
+		uuid, ok := catalog.ParseUUID(field)
+		*scratch = uuid
+		return scratch[:], ok
 	}
 	return field, true
 }
@@ -89,20 +91,4 @@ func parseDecimal(text []byte) (int64, bool) {
 		n = -n
 	}
 	return n, len(text) > 0
-}
-
-func parseUUID(text []byte, into *[16]byte) bool {
-	var digits [32]byte
-	n := 0
-	for _, c := range text {
-		if c != '-' && c != '{' && c != '}' {
-			if n == len(digits) {
-				return false
-			}
-			digits[n] = c
-			n++
-		}
-	}
-	_, err := hex.Decode(into[:], digits[:])
-	return err == nil
 }
