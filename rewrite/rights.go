@@ -96,7 +96,7 @@ func (p *Plan) AdmitColumns() string {
 	case p.Copy != nil, p.load.Verb == statement.Insert && !p.Target.Partitioned(): // its rows may go as a COPY
 		size = fmt.Sprintf("pg_catalog.pg_relation_size(%d)", p.Target.OID)
 	}
-	columns := []string{mayHandBack, size, "true"}
+	columns := []string{mayHandBack, size, "true", newStorageSQL(p)}
 	if p.deferrableKey() != nil {
 		columns[2] = fmt.Sprintf(actionsFireSQL, catalog.OIDArray(slices.Concat(p.facts.Tree, p.facts.Ancestors)))
 	}
@@ -112,6 +112,8 @@ type Terms struct {
 	HandBack bool
 	// Size is the target's size in bytes before a COPY, or an INSERT that could become one.
 	Size int64
+	// NewStorage says that this transaction may have created or truncated the target of such an INSERT.
+	NewStorage bool
 }
 
 // Admit applies the rules that depend on the role's rights, and returns every
@@ -120,8 +122,9 @@ type Terms struct {
 func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, declines []*reason.Decline) {
 	terms.HandBack = string(values[0]) == "t"
 	terms.Size, _ = strconv.ParseInt(string(values[1]), 10, 64)
+	terms.NewStorage = string(values[3]) == "t"
 	for i, r := range neededRights(p) {
-		if string(values[3+i]) != "t" {
+		if string(values[4+i]) != "t" {
 			declines = append(declines, &r.lacking)
 		}
 	}

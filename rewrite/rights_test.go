@@ -11,7 +11,7 @@ func TestALargeUnevenTreeIsNotReadBack(t *testing.T) {
 	plan := &Plan{Target: &catalog.Relation{}, Uneven: true, facts: &catalog.Facts{}}
 	for size, want := range map[int]int{maxReadBack: 0, maxReadBack + 1: 1} {
 		yes := []byte("t")
-		if _, declines := plan.Admit([][]byte{yes, []byte(strconv.Itoa(size)), yes, yes}, true); len(declines) != want {
+		if _, declines := plan.Admit([][]byte{yes, []byte(strconv.Itoa(size)), yes, yes, yes}, true); len(declines) != want {
 			t.Errorf("%d bytes: %v", size, declines)
 		}
 	}

@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -24,6 +25,39 @@ type RowCopy struct {
 type RowField struct {
 	Type      uint32
 	MaxLength int // of a varchar, or 0
+}
+
+const (
+	maxMergedRows = 4096
+	// copyBuffer is how many rows COPY stores at once. For any more it extends the table ahead of need.
+	copyBuffer = 1000
+)
+
+// MergeLimit returns how many rows may go as one COPY, or 0.
+func (p *Plan) MergeLimit(e catalog.Environment, terms Terms) int {
+	unbuffers := func(oid uint32) bool {
+		f := p.facts.Function(oid)
+		return f == nil || f.Volatile && f.Name != "nextval"
+	}
+	volatile := func(e catalog.Expression) bool { return e.Kind == "default" && slices.ContainsFunc(e.Calls, unbuffers) }
+	switch {
+	case e.LogsStatements, e.LogicalSlot: // a COPY logs no values, and its rows share an LSN for each page
+		return 0
+	case !terms.NewStorage:
+		return maxMergedRows
+	case slices.ContainsFunc(p.facts.Expressions, volatile):
+		return 0
+	}
+	return copyBuffer // in new storage it does not record its spare pages, so nothing would use them
+}
+
+var newStorageTemplate = catalog.Qualified(`(SELECT @age(xmin) <= 0 FROM @pg_class WHERE oid = %d::@oid)`)
+
+func newStorageSQL(p *Plan) string {
+	if p.load.Verb != statement.Insert || p.Target.Partitioned() {
+		return "false"
+	}
+	return fmt.Sprintf(newStorageTemplate, p.Target.OID)
 }
 
 // AsCopy returns nil unless the statement is exactly

@@ -12,7 +12,7 @@ import (
 // need not parse or plan. For any other statement it reports false, and has done nothing.
 // Behind a pooler the COPY would cost a round trip more, and not one less.
 func (q *queryAdapter) storeConstants() (stored bool, err error) {
-	if q.several || q.rows < minCopiedRows || q.rows > maxCopiedRows || q.header.Size > maxCopiedBytes || q.mayBePooled() {
+	if q.several || q.rows < minCopiedRows || q.header.Size > maxCopiedBytes || q.mayBePooled() || int(q.rows) > q.bracket.MergeLimit() {
 		return false, nil
 	}
 	rowCopy, rows := q.bracket.Plan().ConstantsAsCopy(&q.statements[0])

@@ -12,7 +12,8 @@ import (
 // merger turns executions into COPY data.
 type merger struct {
 	*pipelineAdapter
-	copy *rewrite.RowCopy
+	copy  *rewrite.RowCopy
+	limit int
 	// rest is how many executions go singly before the next try, since too few in a row could be merged.
 	rest int
 
@@ -25,11 +26,11 @@ type mergedRow struct {
 	start             int // in the data
 }
 
-// newMerger returns nil if the statement cannot be merged.
+// newMerger returns nil if the statement cannot be merged. In a COPY the rows would share one statement_timeout.
 func (p *pipelineAdapter) newMerger() *merger {
-	if p.several {
+	if limit := p.bracket.MergeLimit(); p.several && limit > 0 && p.engine.Environment().StatementTimeout == 0 {
 		if rowCopy := p.bracket.Plan().AsCopy(&p.statements[0]); rowCopy != nil {
-			return &merger{pipelineAdapter: p, copy: rowCopy}
+			return &merger{pipelineAdapter: p, copy: rowCopy, limit: limit}
 		}
 	}
 	return nil
@@ -62,12 +63,8 @@ func (m *merger) storeNext() (merged bool, err error) {
 
 // collect fills rows and data, and returns the size of their messages.
 func (m *merger) collect() (size int, err error) {
-	limit := maxCopiedRows
-	if timeout := m.engine.Environment().StatementTimeout; timeout > 0 { // the rows now share one
-		limit = int(min(maxCopiedRows, timeout.Milliseconds()))
-	}
 	m.rows, m.data = m.rows[:0], append(m.data[:0], copyHeader...)
-	for len(m.rows) < limit && size < maxCopiedBytes {
+	for len(m.rows) < m.limit && size < maxCopiedBytes {
 		e, ok := m.executionAt(size, m.prepared)
 		if !ok || e.size > maxCopiedBytes { // the data is outside the memory budget
 			break

@@ -27,6 +27,7 @@ type Environment struct {
 	SearchPath          string // a hash of what decides how names resolve
 	LimitsTempFiles     bool
 	LogsOnlyWrites      bool // log_statement is mod
+	LogsStatements      bool // the server's log or an audit may get a statement's values
 	LogicalSlot         bool // this database has one, so its changes may be decoded
 	ClientEncoding      string
 	ServerEncoding      string
@@ -60,6 +61,13 @@ var (
 	invitesJITSQL = Qualified(`@current_setting('jit') = 'on'::@text AND 'off'::@text = ANY(ARRAY[
 		@current_setting('enable_seqscan'), @current_setting('enable_nestloop'), @current_setting('enable_sort')])`)
 
+	// Any statement may come to be slow, so any threshold counts. A setting that does not exist is NULL.
+	logsStatementsSQL = Qualified(`(@current_setting('log_statement') = ANY('{mod,all}'::@text[]))
+		OR (@current_setting('log_min_duration_statement') <> '-1') OR (@current_setting('auto_explain.log_min_duration', true) <> '-1')
+		OR (@current_setting('log_min_duration_sample', true) <> '-1') AND (@current_setting('log_statement_sample_rate', true) <> '0')
+		OR (@current_setting('log_transaction_sample_rate') <> '0')
+		OR (@lower(@current_setting('pgaudit.log', true)) <> ALL('{none,""}'::@text[])) OR (@current_setting('pgaudit.role', true) <> '')`)
+
 	// The views and pg_database are often closed to a role. These functions need neither.
 	logicalSlotSQL = Qualified(`EXISTS (SELECT FROM @pg_get_replication_slots() s
 		WHERE (@pg_identify_object('@pg_database'::@regclass, s.datoid, 0)).name = @current_database()::@text)`)
@@ -90,7 +98,7 @@ func EnvironmentColumns(major int, lookForSwitch bool) string {
 	if major < 18 {
 		invitesJIT = invitesJITSQL
 	}
-	return environmentSQL + maySet + ", " + hasSwitch + ", " + invitesJIT + ", " + logicalSlotSQL
+	return environmentSQL + maySet + ", " + hasSwitch + ", " + invitesJIT + ", " + logicalSlotSQL + ", " + logsStatementsSQL
 }
 
 // ParseEnvironment reads the start of a row, and returns the columns after it.
@@ -118,7 +126,7 @@ func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
 		e.RevokedFunction = "pg_catalog.set_config(text, text, bool)"
 	}
 	e.MaySetRole, e.HasSwitch, e.InvitesJIT = next() == "t", next() == "t", next() == "t"
-	e.LogicalSlot = next() == "t"
+	e.LogicalSlot, e.LogsStatements = next() == "t", next() == "t"
 	return e, row
 }
 

@@ -232,6 +232,9 @@ func (b *Bracket) Free() {
 // Plan returns the plan that the guard has admitted.
 func (b *Bracket) Plan() *rewrite.Plan { return b.plan }
 
+// MergeLimit returns how many of the load's rows may go as one COPY, or 0.
+func (b *Bracket) MergeLimit() int { return b.plan.MergeLimit(b.environment, b.terms) }
+
 // Table returns the target's full name, or "" if the catalogs have not given it.
 func (b *Bracket) Table() string {
 	if b.facts == nil || b.facts.Target == nil {
