@@ -56,10 +56,6 @@ func (q *queryAdapter) Store() error {
 	if q.statements[0].InWith() {
 		return q.storeEnclosed()
 	}
-	if q.streams() {
-		q.storeStreamed()
-		return nil
-	}
 	if stored, err := q.storeConstants(); stored {
 		return err
 	}

@@ -26,7 +26,6 @@ type Environment struct {
 	Preferences
 	SearchPath          string // a hash of what decides how names resolve
 	LimitsTempFiles     bool
-	LogsOnlyWrites      bool // log_statement is mod
 	LogsStatements      bool // the server's log or an audit may get a statement's values
 	LogicalSlot         bool // this database has one, so its changes may be decoded
 	ClientEncoding      string
@@ -52,7 +51,7 @@ var (
 	environmentSQL = Qualified(`@pg_backend_pid(), @current_setting('transaction_isolation'), @current_setting('transaction_read_only'),
 		@current_setting('session_replication_role'), @current_setting('pgsluice.mode', true), @current_setting('pgsluice.notice', true),
 		@hashtextextended(@concat(current_user, @current_setting('search_path'), @pg_my_temp_schema()) COLLATE @"C", 0),
-		@current_setting('temp_file_limit'), @current_setting('log_statement'), @current_setting('client_encoding'), @getdatabaseencoding(),
+		@current_setting('temp_file_limit'), @current_setting('client_encoding'), @getdatabaseencoding(),
 		@current_setting('standard_conforming_strings'), @current_setting('statement_timeout'),
 		@current_setting('client_connection_check_interval', true),
 		@current_setting('` + strings.Join(PlannerSettings, `'), @current_setting('`) + `'),
@@ -114,7 +113,7 @@ func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
 	e.ReadOnly = next() == "on"
 	e.ReplicationRole = next()
 	e.Preferences = ReadPreferences(next(), next())
-	e.SearchPath, e.LimitsTempFiles, e.LogsOnlyWrites = next(), next() != "-1", next() == "mod"
+	e.SearchPath, e.LimitsTempFiles = next(), next() != "-1"
 	e.ClientEncoding, e.ServerEncoding = next(), next()
 	e.StandardStrings = next() == "on"
 	e.StatementTimeout, e.ClientCheckInterval = parseInterval(next()), parseInterval(next())
