@@ -1,16 +1,16 @@
-// Package keyset holds the keys and statements of a load in bounded memory,
+// Package keyset holds the keys and replies of a load in bounded memory,
 // spilling to unlinked temporary files when a shared budget runs out.
 package keyset
 
 import "sync/atomic"
 
-// Budget is the memory that all sets, spools and shelves of a process share. It is
+// Budget is the memory that all sets, spools and statement texts of a process share. It is
 // safe for concurrent use.
 type Budget struct {
 	limit   int64
 	tempDir string
 	used    atomic.Int64
-	shelved atomic.Int64 // the part of used that Shelves hold
+	texts   atomic.Int64 // the part of used that TextAccounts hold
 }
 
 // NewBudget returns a budget of the given size whose users spill to tempDir,

@@ -70,3 +70,18 @@ func TestRestingKeepsEveryKeyInLittleMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestTextsLeaveHalfOfTheBudget(t *testing.T) {
+	b := NewBudget(8<<20, t.TempDir())
+	first, second := NewTextAccount(b), NewTextAccount(b)
+	if !first.Take(4<<20) || second.Take(1<<20) || !second.Take(minimum) {
+		t.Error("want a text of half the budget kept, and after it only short ones")
+	}
+	if !first.InTheWay() || second.InTheWay() {
+		t.Error("want only the large account in the way")
+	}
+	first.Close()
+	if second.Close(); b.Used() != 0 {
+		t.Errorf("%d bytes are still reserved", b.Used())
+	}
+}

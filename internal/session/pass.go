@@ -82,6 +82,7 @@ func (s *Session) Track(h wire.Header) (link.Route, error) {
 		return link.Route{}, nil
 	case wire.Sync:
 		s.syncs++
+		s.statements.closed = Statement{}
 		return link.Route{}, nil
 	default:
 		return link.Route{}, nil
@@ -98,8 +99,8 @@ func (s *Session) Track(h wire.Header) (link.Route, error) {
 		s.ForgetUnnamed()
 	case wire.Parse:
 		parse, ok := wire.ViewParse(body)
-		st := s.remember(parse, whole && ok)
-		route.Query, route.Watcher = st.Query, st
+		st, watcher := s.remember(parse, whole && ok)
+		route.Query, route.Watcher = st.Query, watcher
 		all.parsedLast, st.parseEnd = st, s.Client.Position()+int64(h.Size)
 	case wire.Bind:
 		portal, name, _ := wire.BindNames(body)
@@ -116,7 +117,7 @@ func (s *Session) Track(h wire.Header) (link.Route, error) {
 		if target, _, _ := wire.CutString(body); string(target) == "S" {
 			s.ForgetUnnamed()
 		} else if len(target) > 0 && target[0] == 'S' {
-			all.forget(string(ServerName(target[1:])))
+			all.close(string(ServerName(target[1:])))
 		}
 	}
 	s.attachFate(&route)

@@ -70,7 +70,7 @@ type Session struct {
 // New returns a Session that is ready to Run.
 func New(config Config) *Session {
 	s := &Session{Config: config, finish: func() error { return nil }}
-	s.statements.named, s.statements.unnamed.owner = map[string]*Statement{}, &s.statements
+	s.statements.init(config.Budget)
 	s.settings.Store(&Settings{})
 	s.parameters.Store(&map[string]string{})
 	for name, value := range config.Parameters {
@@ -85,6 +85,7 @@ func New(config Config) *Session {
 			}
 		},
 	})
+	s.SetTidier(&s.statements)
 	return s
 }
 

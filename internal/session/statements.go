@@ -3,7 +3,9 @@ package session
 import (
 	"bytes"
 	"sync/atomic"
-	"time"
+	"unsafe"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/link"
@@ -16,16 +18,12 @@ import (
 // forgotten one still works: it is forwarded, untraced by name and unaccelerated.
 const maxStatements = 8192
 
-// unusedFor is how long a text must have gone unused before it makes room for others.
-const unusedFor = 250 * time.Millisecond
-
 // Statement is one of the client's prepared statements. The unnamed one is reused in place.
 type Statement struct {
 	Name  string
 	Query telemetry.Query
 	// SQL is kept only for a statement that may write rows; otherwise it is empty.
-	// While no reply is owed, Next may put SQL and Types away and clear Bulk.
-	// Session.Statement brings the text back, if the budget has room for it.
+	// While no reply is owed, Next may forget SQL, Types and Bulk to make room.
 	SQL      []byte
 	Types    []byte    // as in wire.ParseView
 	Settings *Settings // when it was parsed
@@ -36,37 +34,50 @@ type Statement struct {
 	// Watcher is for the executions that no accelerator takes. Each Parse clears it.
 	Watcher link.Watcher
 
-	text    keyset.Text // SQL, then Types
-	sqlSize int
-	counted int  // towards owner's textBytes
-	used    bool // since the last Tidy
+	text []byte // SQL, then Types
+	used bool   // since the last Tidy
 
-	owner    *statements
-	parseEnd int64        // the position in the client's stream after its Parse, and any Describe straight after that
-	parsed   atomic.Int64 // owner's redefinitions plus one when the server accepted it, else 0
+	parseEnd int64 // the position in the client's stream after its Parse, and any Describe straight after that
+	accepted *acceptance
 }
 
-// Done records the server's answer to the Parse.
-func (st *Statement) Done(outcome link.Outcome) {
+// acceptance records that the server took a text under a name. It is the Watcher of the Parse.
+type acceptance struct {
+	named         bool
+	redefinitions *atomic.Int64 // the connection's
+	at            atomic.Int64  // redefinitions plus one when the server took it, else 0
+}
+
+func (a *acceptance) Done(outcome link.Outcome) {
 	if outcome.Skipped || outcome.SQLState != "" {
-		st.parsed.Store(0)
+		a.at.Store(0)
 	} else {
-		st.parsed.Store(st.owner.redefinitions.Load() + 1)
+		a.at.Store(a.redefinitions.Load() + 1)
+	}
+}
+
+// repetition is the Watcher of a Parse of the text that the name already had. If the server
+// skips that, the name means what it did. So it does after an error, unless it is the unnamed statement.
+type repetition acceptance
+
+func (r *repetition) Done(outcome link.Outcome) {
+	if !outcome.Skipped && (outcome.SQLState == "" || !r.named) {
+		(*acceptance)(r).Done(outcome)
 	}
 }
 
 // Confirmed reports whether the name, if the server still has it, stands for
 // SQL. It may have been deallocated. The answer is final only after Wait.
 func (st *Statement) Confirmed() bool {
-	parsed := st.parsed.Load()
-	return parsed != 0 && (st.Name == "" || parsed == st.owner.redefinitions.Load()+1)
+	at := st.accepted.at.Load()
+	return at != 0 && (st.Name == "" || at == st.accepted.redefinitions.Load()+1)
 }
 
 type statements struct {
-	unnamed   Statement
-	named     map[string]*Statement
-	textBytes int           // of the named ones
-	shelf     *keyset.Shelf // nil until the first Parse
+	unnamed Statement
+	named   *simplelru.LRU[string, *Statement]
+	closed  Statement // the one closed last, until the next Sync: the server may skip its Close along with a Parse
+	texts   keyset.TextAccount
 	// redefinitions counts SQL PREPARE commands, which can give a name another meaning.
 	redefinitions atomic.Int64
 
@@ -77,20 +88,23 @@ type statements struct {
 	portalQuery telemetry.Query
 }
 
+func (all *statements) init(budget *keyset.Budget) {
+	all.texts = keyset.NewTextAccount(budget)
+	all.unnamed.accepted = &acceptance{redefinitions: &all.redefinitions}
+	all.named, _ = simplelru.NewLRU(maxStatements, func(_ string, st *Statement) { all.forgetText(st) }) // fails only for a size below 1
+}
+
 // Statement returns the client's prepared statement of that name, or nil.
 func (s *Session) Statement(name []byte) *Statement {
-	all := &s.statements
-	st := &all.unnamed
+	st := &s.statements.unnamed
 	if len(name) > 0 {
-		if st = all.named[string(ServerName(name))]; st == nil {
+		name = ServerName(name)
+		// Get does not keep the key, and a copy would allocate for every Bind.
+		if st, _ = s.statements.named.Get(unsafe.String(&name[0], len(name))); st == nil {
 			return nil
 		}
 	}
-	if st.used = true; len(st.SQL) == 0 && st.text.Len() > 0 {
-		all.shelf.Fetch(&st.text)
-		st.viewText()
-		s.tidyIfHeavy()
-	}
+	st.used = true
 	return st
 }
 
@@ -101,102 +115,62 @@ func (s *Session) JustParsed(st *Statement) bool { return st.parseEnd == s.Clien
 func (s *Session) ParsedLast(st *Statement) bool { return st == s.statements.parsedLast }
 
 // ForgetUnnamed records that the client's unnamed statement is gone.
-func (s *Session) ForgetUnnamed() { s.statements.unnamed.define(nil, nil, telemetry.Query{}, nil) }
+func (s *Session) ForgetUnnamed() {
+	s.statements.define(&s.statements.unnamed, wire.ParseView{}, telemetry.Query{}, nil)
+}
 
 // ServerName cuts the name of a statement or a portal as the server does.
 func ServerName(name []byte) []byte { return name[:min(len(name), 63)] }
 
-// remember records a Parse, before its outcome is known.
-func (s *Session) remember(parse wire.ParseView, whole bool) *Statement {
+// remember records a Parse, and returns the Watcher for its outcome.
+func (s *Session) remember(parse wire.ParseView, whole bool) (*Statement, link.Watcher) {
 	all, settings := &s.statements, s.Settings()
-	if all.shelf == nil {
-		all.shelf = keyset.NewShelf(s.Config.Budget)
-		s.SetTidier(all)
-	}
 	query := s.Identify(parse.SQL)
 	if !whole || !settings.ASCIISafe() || !MayWrite(parse.SQL) {
 		parse.SQL, parse.Types = nil, nil
 	}
-	st := &all.unnamed
+	st, earlier := &all.unnamed, &all.unnamed
 	if len(parse.Name) > 0 {
-		st = &Statement{Name: string(ServerName(parse.Name)), owner: all, counted: len(parse.SQL) + len(parse.Types)}
-		all.forget(st.Name)
-		for name := range all.named {
-			if len(all.named) < maxStatements && all.textBytes+st.counted <= s.Config.InspectLimit {
-				break
-			}
-			all.forget(name)
+		st = &Statement{Name: string(ServerName(parse.Name)), accepted: &acceptance{named: true, redefinitions: &all.redefinitions}}
+		all.close(st.Name)
+		earlier = &all.closed
+	}
+	var watcher link.Watcher = st.accepted
+	if len(parse.SQL) > 0 && earlier.Name == st.Name && earlier.holds(parse, settings) {
+		st.accepted, watcher = earlier.accepted, (*repetition)(earlier.accepted)
+	}
+	if st.Name != "" {
+		all.closed = Statement{}
+		for all.named.Len() > 0 && all.texts.Held()-cap(all.unnamed.text)+len(parse.SQL)+len(parse.Types) > s.Config.InspectLimit {
+			all.named.RemoveOldest()
 		}
-		all.named[st.Name] = st
-		all.textBytes += st.counted
+		all.named.Add(st.Name, st)
 	}
-	st.define(parse.SQL, parse.Types, query, settings)
-	s.tidyIfHeavy()
-	return st
-}
-
-func (st *Statement) define(sql, types []byte, query telemetry.Query, settings *Settings) {
-	st.Query, st.used, st.Watcher = query, true, nil
-	putAway := len(st.SQL) == 0 && st.text.Len() > 0
-	if !putAway && st.Settings == settings && bytes.Equal(st.SQL, sql) && bytes.Equal(st.Types, types) {
-		return
-	}
-	if len(sql) > 0 || st.text.Len() > 0 {
-		st.owner.shelf.Set(&st.text, sql, types)
-	}
-	st.sqlSize, st.Settings, st.Bulk, st.Upsert = len(sql), settings, nil, nil
-	st.viewText()
-}
-
-func (st *Statement) viewText() {
-	st.SQL, st.Types = nil, nil
-	if text := st.text.Bytes(); len(text) > 0 {
-		st.SQL, st.Types = text[:st.sqlSize:st.sqlSize], text[st.sqlSize:]
-	}
-}
-
-func (all *statements) forget(name string) {
-	if st := all.named[name]; st != nil {
-		all.textBytes -= st.counted
-		all.shelf.Remove(&st.text)
-		delete(all.named, name)
-	}
-}
-
-// tidyIfHeavy must follow whatever takes memory on the shelf.
-func (s *Session) tidyIfHeavy() {
-	if s.statements.shelf.Heavy() {
+	all.define(st, parse, query, settings)
+	if all.texts.Heavy() {
 		s.TidySoon()
 	}
+	return st, watcher
 }
 
-// Tidy puts away the texts not used since the last call, if their memory is wanted.
-func (all *statements) Tidy() time.Duration {
-	if all.shelf.InTheWay() {
-		all.unnamed.tidy()
-		for _, st := range all.named {
-			st.tidy()
-		}
-	}
-	switch {
-	case all.shelf.InTheWay():
-		return unusedFor
-	case all.shelf.Heavy():
-		return time.Second
-	}
-	return 0
+func (st *Statement) holds(parse wire.ParseView, settings *Settings) bool {
+	return st.Settings == settings && bytes.Equal(st.SQL, parse.SQL) && bytes.Equal(st.Types, parse.Types)
 }
 
-func (st *Statement) tidy() {
-	if !st.used && cap(st.text.Bytes()) > 0 {
-		st.owner.shelf.PutAway(&st.text)
-		st.SQL, st.Types, st.Bulk = nil, nil, nil // Bulk points into the text
+func (all *statements) define(st *Statement, parse wire.ParseView, query telemetry.Query, settings *Settings) {
+	st.Query, st.used, st.Watcher = query, true, nil
+	if !st.holds(parse, settings) {
+		st.Settings, st.Bulk, st.Upsert = settings, nil, nil
+		all.keepText(st, parse.SQL, parse.Types)
 	}
-	st.used = false
 }
 
-// Release gives back the texts' share of the budget.
-func (all *statements) Release() { all.shelf.Close() }
+func (all *statements) close(name string) {
+	if st, ok := all.named.Peek(name); ok {
+		all.closed = *st
+		all.named.Remove(name)
+	}
+}
 
 // MayWrite reports whether sql starts like a statement that an accelerator could take.
 func MayWrite(sql []byte) bool {

@@ -43,7 +43,7 @@ func acceptAll(conn net.Conn) {
 	}
 }
 
-func TestAnUnusedTextMakesRoomAndComesBack(t *testing.T) {
+func TestAnUnusedTextMakesRoomUntilItIsParsedAgain(t *testing.T) {
 	for _, name := range []string{"", "named"} {
 		t.Run("name="+name, func(t *testing.T) {
 			t.Parallel()
@@ -69,17 +69,27 @@ func TestAnUnusedTextMakesRoomAndComesBack(t *testing.T) {
 			}
 
 			sql := "INSERT INTO c VALUES " + strings.Repeat("($1),", 100_000) + "(1)"
-			exchange(&pgproto3.Parse{Name: name, Query: sql, ParameterOIDs: []uint32{23}})
+			const short = "INSERT INTO c VALUES (1)"
+			wantText := func(name, want string) {
+				t.Helper()
+				exchange(&pgproto3.Bind{PreparedStatement: name})
+				if got := <-reader.found; got != want {
+					t.Fatalf("found %d bytes under %q, want %d", len(got), name, len(want))
+				}
+			}
+			exchange(&pgproto3.Parse{Name: "short", Query: short})
 			for range 2 {
-				for deadline := time.Now().Add(time.Minute); budget.Used() != 0; time.Sleep(10 * time.Millisecond) {
+				exchange(&pgproto3.Parse{Name: name, Query: sql, ParameterOIDs: []uint32{23}})
+				if used := budget.Used(); used < int64(len(sql)) {
+					t.Fatalf("only %d bytes are reserved after the Parse", used)
+				}
+				for deadline := time.Now().Add(time.Minute); budget.Used() != int64(len(short)); time.Sleep(10 * time.Millisecond) {
 					if time.Now().After(deadline) {
-						t.Fatalf("%d bytes are still reserved while idle", budget.Used())
+						t.Fatalf("%d bytes are reserved while idle", budget.Used())
 					}
 				}
-				exchange(&pgproto3.Bind{PreparedStatement: name})
-				if got := <-reader.found; got != sql+"\x00\x00\x00\x17" {
-					t.Fatalf("found %d bytes, not the %d parsed and their type", len(got), len(sql))
-				}
+				wantText(name, "")
+				wantText("short", short)
 			}
 			client.Close()
 			if err := <-ended; err != nil && !errors.Is(err, io.ErrClosedPipe) || budget.Used() != 0 {
