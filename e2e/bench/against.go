@@ -41,6 +41,7 @@ func sideBySide(s suite) suite {
 		current := pair.routes[slices.IndexFunc(pair.routes, func(r route) bool { return r.accelerate != never })]
 		current.column = proxiedRoute.column
 		pair.routes = []route{{column: baselineColumn, proxied: true, baseline: true, flags: current.flags, accelerate: either}, current}
+		r.target = target{}
 		r.measure = func(ctx context.Context, t *trial) error {
 			err := pair.measure(ctx, t)
 			if err == nil && lost(*t.result) {

@@ -36,6 +36,7 @@ type serverKind struct {
 
 type server struct {
 	*pgtest.Server
+	database string
 	admin    *pgx.Conn // direct, for set-up and checks
 	version  string
 	fixtures map[string]bool
@@ -109,29 +110,37 @@ func (b *bench) scaled(rows int) int { return max(int(float64(rows)*b.Scale), mi
 func (b *bench) fewer(n int) int { return max(int(float64(n)*min(b.Scale, 1)), min(n, 4)) }
 
 func (b *bench) server(ctx context.Context, kind serverKind) (*server, error) {
+	kind.major = cmp.Or(kind.major, pgtest.DefaultMajor)
 	if s := b.servers[kind]; s != nil {
 		return s, nil
 	}
-	major := cmp.Or(kind.major, pgtest.DefaultMajor)
 	settings := map[string]string{
 		"shared_buffers": "1GB", "max_wal_size": "8GB", "checkpoint_timeout": "1h",
 		"autovacuum": "off", "max_locks_per_transaction": "256",
 	}
-	maps.Copy(settings, witnessSettings(major))
+	maps.Copy(settings, witnessSettings(kind.major))
 	if kind.setting != "" {
 		settings[kind.setting] = kind.value
 	}
-	started, err := pgtest.Start(ctx, pgtest.Options{Major: major, Settings: settings, Progress: os.Stderr})
+	started, err := pgtest.Start(ctx, pgtest.Options{Major: kind.major, Settings: settings, Progress: os.Stderr})
 	if err != nil {
 		return nil, err
 	}
-	s := &server{Server: started, fixtures: map[string]bool{}}
-	if s.admin, err = pgx.Connect(ctx, s.URL(database)+"&default_query_exec_mode=simple_protocol"); err != nil {
-		return nil, errors.Join(err, s.Stop())
+	s, err := openServer(ctx, started, database)
+	if err != nil {
+		return nil, errors.Join(err, started.Stop())
 	}
-	s.version, _, _ = strings.Cut(s.admin.PgConn().ParameterStatus("server_version"), " ")
 	b.servers[kind] = s
 	return s, s.exec(ctx, "CREATE EXTENSION pg_stat_statements")
+}
+
+func openServer(ctx context.Context, started *pgtest.Server, database string) (*server, error) {
+	admin, err := pgx.Connect(ctx, started.URL(database)+"&default_query_exec_mode=simple_protocol")
+	if err != nil {
+		return nil, err
+	}
+	version, _, _ := strings.Cut(admin.PgConn().ParameterStatus("server_version"), " ")
+	return &server{Server: started, database: database, admin: admin, version: version, fixtures: map[string]bool{}}, nil
 }
 
 // exec sends each statement as a Query of its own.

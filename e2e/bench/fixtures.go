@@ -50,9 +50,9 @@ func (p parent) create(ctx context.Context, t *trial) (int, error) {
 	return rows, t.server.fixture(ctx, p.name, func() error { return t.server.exec(ctx, statements...) })
 }
 
-func (p parent) referencedBy(column string) string {
-	return fmt.Sprintf("FOREIGN KEY (%s) REFERENCES %s", column, p.name)
-}
+type foreignKey struct{ column, parent string }
+
+func (p parent) referencedBy(column string) foreignKey { return foreignKey{column, p.name} }
 
 // uuidKey is the SQL that gives what uuidOf does.
 const uuidKey = "left(encode(sha256(i::text::bytea), 'hex'), 32)::uuid"

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -12,7 +13,7 @@ import (
 // A load is a table's shape and the traffic that fills it.
 type load struct {
 	columns string
-	keys    []string // the foreign keys, as ADD CONSTRAINT takes them
+	keys    []foreignKey
 	indexed []string // columns with an index of their own
 	rows    int
 	small   bool // made of many small statements; see warmUp
@@ -20,22 +21,15 @@ type load struct {
 	prefill func(table string) string   // untimed SQL before each run; may be nil
 	prepare func(table string) script   // played once on each connection; may be nil
 	scripts func(table string) []script // one for each concurrent client
-
-	driver func(ctx context.Context, t *trial, addr, table string) (sender, error) // in place of scripts
 }
 
 // A sender is one connection, with its part of a load.
-type sender interface {
-	exec(sql string) error
-	send() error
-}
-
-type scriptSender struct {
+type sender struct {
 	*client
 	traffic script
 }
 
-func (s scriptSender) send() error { return s.play(s.traffic) }
+func (s sender) send() error { return s.play(s.traffic) }
 
 type loadBuilder func(context.Context, *trial) (load, error)
 
@@ -47,6 +41,7 @@ type route struct {
 	baseline   bool // the proxy is that of --against
 	flags      []string
 	keys       keyHandling
+	floor      bool // each run is followed by one that locks the parents; see lockParents
 	accelerate expectation
 }
 
@@ -67,19 +62,27 @@ const (
 )
 
 var (
-	directRoute   = route{column: "Direct"}
-	proxiedRoute  = route{column: "Proxied", proxied: true, accelerate: always}
-	offRoute      = route{column: "Mode off", proxied: true, flags: []string{"--mode", "off"}}
-	direct19Route = route{column: "19 direct", major: 19}
-	noKeyRoute    = route{column: "No key", keys: keysAbsent}
-	rebuiltRoute  = route{column: "Drop, load, add", keys: keysRebuilt}
+	directRoute    = route{column: "Direct"}
+	proxiedRoute   = route{column: "Proxied", proxied: true, accelerate: always}
+	offRoute       = route{column: "Mode off", proxied: true, flags: []string{"--mode", "off"}}
+	direct19Route  = route{column: "19 direct", major: 19}
+	noKeyRoute     = route{column: "No key", keys: keysAbsent}
+	floorRoute     = route{column: noKeyRoute.column, keys: keysAbsent, floor: true}
+	proxied19Route = route{column: "19 proxied", major: 19, proxied: true, accelerate: always}
+	rebuiltRoute   = route{column: "Drop, load, add", keys: keysRebuilt}
 
 	// choosingRoute is for loads that the proxy may rightly leave alone.
 	choosingRoute = route{column: proxiedRoute.column, proxied: true, accelerate: either}
 )
 
 // open returns the address that the route's clients connect to, and its proxy if it has one.
-func (r route) open(ctx context.Context, t *trial, upstream string) (string, *process, error) {
+func (r route) open(ctx context.Context, t *trial, delay time.Duration) (_ string, _ *process, err error) {
+	upstream := t.server.Addr()
+	if delay > 0 {
+		if upstream, err = t.startDelay(upstream, delay); err != nil {
+			return "", nil, err
+		}
+	}
 	if !r.proxied {
 		return upstream, nil, nil
 	}
@@ -145,13 +148,8 @@ func (tl timedLoad) newLoader(ctx context.Context, t *trial, r route, table stri
 	if err := l.createTable(ctx); err != nil {
 		return nil, err
 	}
-	addr := t.server.Addr()
-	if tl.delay > 0 {
-		if addr, err = t.startDelay(addr, tl.delay); err != nil {
-			return nil, err
-		}
-	}
-	if addr, l.proxy, err = r.open(ctx, t, addr); err != nil {
+	var addr string
+	if addr, l.proxy, err = r.open(ctx, t, tl.delay); err != nil {
 		return nil, err
 	}
 	if err := l.connect(ctx, addr); err != nil {
@@ -172,11 +170,6 @@ func (l *loader) createTable(ctx context.Context) error {
 }
 
 func (l *loader) connect(ctx context.Context, addr string) error {
-	if l.load.driver != nil {
-		s, err := l.load.driver(ctx, l.trial, addr, l.table)
-		l.senders = []sender{s}
-		return err
-	}
 	for _, traffic := range l.load.scripts(l.table) {
 		c, err := l.trial.connect(ctx, addr)
 		if err == nil && l.load.prepare != nil {
@@ -185,7 +178,7 @@ func (l *loader) connect(ctx context.Context, addr string) error {
 		if err != nil {
 			return err
 		}
-		l.senders = append(l.senders, scriptSender{c, traffic})
+		l.senders = append(l.senders, sender{c, traffic})
 	}
 	return nil
 }
@@ -210,7 +203,12 @@ func (l *loader) run(ctx context.Context) (time.Duration, error) {
 			return 0, err
 		}
 	}
-	if err := t.server.exec(ctx, "SELECT pg_stat_statements_reset()", "CHECKPOINT"); err != nil {
+	before := []string{"SELECT pg_stat_statements_reset()"}
+	if !l.load.small {
+		// Every run then pays alike for the first change to each page of the parent.
+		before = append(before, "CHECKPOINT")
+	}
+	if err := t.server.exec(ctx, before...); err != nil {
 		return 0, err
 	}
 	start := time.Now()
@@ -222,10 +220,36 @@ func (l *loader) run(ctx context.Context) (time.Duration, error) {
 	if err == nil && l.witnessed {
 		err = l.checkAcceleration(ctx)
 	}
+	if err == nil && l.route.floor {
+		var locking time.Duration
+		locking, err = l.lockParents(ctx)
+		t.record(floorColumn, milliseconds(elapsed+locking))
+	}
 	if err != nil {
 		return 0, err
 	}
 	return elapsed, t.server.exec(ctx, "TRUNCATE "+l.table)
+}
+
+// lockParents times what no check can avoid: one lock on each parent that the loaded rows refer to.
+// The parents are found beforehand, and then fetched by their addresses.
+func (l *loader) lockParents(ctx context.Context) (total time.Duration, err error) {
+	s := l.trial.server
+	for _, key := range l.load.keys {
+		err := s.exec(ctx, "CREATE TEMP TABLE wanted (addresses tid[])", "ALTER TABLE wanted ALTER addresses SET STORAGE EXTERNAL",
+			fmt.Sprintf("INSERT INTO wanted SELECT array_agg(ctid ORDER BY ctid) FROM %s WHERE id IN (SELECT %s FROM %s)", key.parent, key.column, l.table))
+		if err != nil {
+			return 0, err
+		}
+		start := time.Now()
+		err = s.exec(ctx, "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "+
+			"SELECT count(*) FROM (SELECT FROM "+key.parent+" WHERE ctid = ANY ((TABLE wanted)::tid[]) FOR KEY SHARE) locked")
+		total += time.Since(start)
+		if err := errors.Join(err, s.exec(ctx, "DROP TABLE wanted")); err != nil {
+			return 0, err
+		}
+	}
+	return total, nil
 }
 
 // send is the timed part.
@@ -246,14 +270,16 @@ func (l *loader) send() error {
 }
 
 func (l *loader) addKeys() string {
-	return l.alterKeys(func(i int, key string) string { return fmt.Sprintf("ADD CONSTRAINT key_%d %s", i, key) })
+	return l.alterKeys(func(i int, key foreignKey) string {
+		return fmt.Sprintf("ADD CONSTRAINT key_%d FOREIGN KEY (%s) REFERENCES %s", i, key.column, key.parent)
+	})
 }
 
 func (l *loader) dropKeys() string {
-	return l.alterKeys(func(i int, _ string) string { return fmt.Sprintf("DROP CONSTRAINT key_%d", i) })
+	return l.alterKeys(func(i int, _ foreignKey) string { return fmt.Sprintf("DROP CONSTRAINT key_%d", i) })
 }
 
-func (l *loader) alterKeys(action func(i int, key string) string) string {
+func (l *loader) alterKeys(action func(i int, key foreignKey) string) string {
 	var actions []string
 	for i, key := range l.load.keys {
 		actions = append(actions, action(i, key))

@@ -23,12 +23,12 @@ type options struct {
 	Against  string        `placeholder:"COMMIT" help:"Time each load through this commit's proxy and the checkout's, and fail if one takes over 5% longer. Saves nothing."`
 	Rows     string        `placeholder:"REGEXP" help:"Run only the rows whose name matches."`
 	Scale    float64       `default:"1" help:"Multiply the sizes of tables and loads."`
-	Rounds   int           `help:"Rounds for every row. Default: 3, or more for a very short one. Under 3, nothing is saved."`
+	Rounds   int           `help:"Rounds for every row. Default: 5, or 3 for a long one. Under 3, nothing is saved."`
 	Duration time.Duration `default:"1s" help:"Measured time of a pgbench throughput run; a latency run takes twice as long."`
 	WarmUp   time.Duration `default:"300ms" help:"Least unmeasured time at the start of a pgbench run."`
 	Binary   string        `type:"existingfile" help:"The pgsluice binary. Default: build this checkout."`
 	Docs     string        `type:"existingdir" help:"Directory with benchmarks.md to write results to. Default: docs at scale 1, otherwise none."`
-	Fresh    bool          `help:"Drop all saved results first."`
+	Fresh    bool          `help:"Drop all saved results first, as a run of every published row does."`
 	Missing  bool          `help:"Skip the rows that have a saved result without a problem."`
 	List     bool          `help:"List the suites and rows, and run nothing."`
 	Render   bool          `help:"Rewrite the tables and the chart from saved results, and run nothing."`
@@ -70,7 +70,7 @@ func run(o options) error {
 	if err != nil {
 		return err
 	}
-	if o.Fresh {
+	if everything := len(o.Suites) == 0 && o.Rows == "" && !o.Missing && !o.Render; o.Fresh || everything {
 		saved.Rows = nil
 	}
 	selected, err := selectRows(o, saved)
@@ -97,6 +97,13 @@ func run(o options) error {
 		return err
 	}
 	defer b.close()
+	if !saved.from(b.version) {
+		if o.Missing {
+			return errors.New("--missing: the saved results are of another commit")
+		}
+		log.Print("Saving nothing, because the saved results are of another commit. --fresh drops them.")
+		b.Docs = ""
+	}
 	return b.runSuites(ctx, selected, saved)
 }
 
@@ -109,7 +116,7 @@ func selectRows(o options, saved *results) ([]suite, error) {
 	var known, usual []string
 	for _, s := range all {
 		known = append(known, s.name)
-		if s.optional == "" || (o.Against != "" && !s.heavy) || (o.List && o.Against == "") {
+		if !s.optional || (o.Against != "" && !s.heavy) || (o.List && o.Against == "") {
 			usual = append(usual, s.name)
 		}
 	}
@@ -147,6 +154,7 @@ func (b *bench) runSuites(ctx context.Context, suites []suite, saved *results) e
 	var failures []error
 	for _, s := range suites {
 		fmt.Printf("\n== %s\n", s.name)
+		var measured []result
 		for _, r := range s.rows {
 			rowStart := time.Now()
 			fmt.Println(r.name)
@@ -155,7 +163,10 @@ func (b *bench) runSuites(ctx context.Context, suites []suite, saved *results) e
 				return errors.New("interrupted; finished rows are saved")
 			}
 			if err == nil {
-				fmt.Printf("    %s (%.1f s)\n", s.summary(result), time.Since(rowStart).Seconds())
+				fmt.Printf("    %s (%.1f s)\n", s.summary(r, result), time.Since(rowStart).Seconds())
+				measured = append(measured, result)
+			}
+			if err == nil && !s.optional {
 				saved.merge(b.machine, result)
 				err = saved.write(b.Docs)
 			}
@@ -166,6 +177,9 @@ func (b *bench) runSuites(ctx context.Context, suites []suite, saved *results) e
 				fmt.Printf("    FAILED: %v\n", err)
 				failures = append(failures, fmt.Errorf("%s, %s: %w", s.name, r.name, err))
 			}
+		}
+		if s.footer != nil {
+			fmt.Println(s.footer(measured))
 		}
 		fmt.Printf("(%s so far)\n", time.Since(start).Round(time.Second))
 	}

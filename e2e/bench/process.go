@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -50,9 +51,7 @@ func (t *trial) startProcess(ctx context.Context, addr, program string, args ...
 	defer logFile.Close()
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdout, cmd.Stderr = logFile, logFile
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "PGSLUICE_") || strings.HasPrefix(entry, "OTEL_")
-	})
+	cmd.Env = environmentWithout("PGSLUICE_", "OTEL_")
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -67,6 +66,12 @@ func (t *trial) startProcess(ctx context.Context, addr, program string, args ...
 		}
 	}
 	return nil, fmt.Errorf("%s did not start: %s", program, p.lastLogLine(""))
+}
+
+func environmentWithout(prefixes ...string) []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+	})
 }
 
 func (p *process) lastLogLine(containing string) string {
@@ -91,6 +96,37 @@ func backendPeakKiB(pid uint32) (float64, error) {
 	shared, errShared := procKiB(status, "RssShmem")
 	files, errFiles := procKiB(status, "RssFile")
 	return peak - shared - files, errors.Join(errPeak, errShared, errFiles)
+}
+
+// familyCPU is the processor time of a process's children, running or ended.
+func familyCPU(pid int) (_ time.Duration, err error) {
+	for range 100 { // a child that ends meanwhile would be counted twice, or not at all
+		before, errBefore := endedChildrenCPU(pid)
+		list, errList := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", pid))
+		var children []int
+		for field := range strings.FieldsSeq(string(list)) {
+			child, _ := strconv.Atoi(field)
+			children = append(children, child)
+		}
+		running, errRunning := cpuTime(children)
+		after, errAfter := endedChildrenCPU(pid)
+		if err = errors.Join(errBefore, errList, errRunning, errAfter); err == nil && before == after {
+			return running + after, nil
+		}
+	}
+	return 0, errors.Join(errors.New("cannot read the server's processor time"), err)
+}
+
+func endedChildrenCPU(pid int) (time.Duration, error) {
+	const tick, cutime, cstime = 10 * time.Millisecond, 13, 14 // counted from the field after the name
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0, err
+	}
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	user, errUser := strconv.Atoi(fields[cutime])
+	system, errSystem := strconv.Atoi(fields[cstime])
+	return time.Duration(user+system) * tick, errors.Join(errUser, errSystem)
 }
 
 func procKiB(path, field string) (float64, error) {

@@ -56,28 +56,37 @@ func (all *results) describe() string {
 
 func (all *results) table(s suite) string {
 	var body string
-	var shown []result
 	for _, r := range s.rows {
 		if i := all.index(s.name, r.name); i >= 0 {
-			body += s.tableRow(all.Rows[i])
-			shown = append(shown, all.Rows[i])
+			body += s.tableRow(r, all.Rows[i])
 		}
 	}
-	if len(shown) == 0 && s.optional != "" {
-		return ""
-	}
-	if len(shown) == 0 {
+	if body == "" {
 		return notMeasured
 	}
-	if s.footer != nil {
-		body += "\n" + s.footer(shown) + "\n"
-	}
 	headings := append([]string{s.subject}, s.headings()...)
-	table := tableLine(headings) + "|---" + strings.Repeat("|--:", len(headings)-1) + "|\n" + body
-	if s.optional != "" {
-		return "### " + s.optional + "\n\n" + table
+	return tableLine(headings) + "|---" + strings.Repeat("|--:", len(headings)-1) + "|\n" + body
+}
+
+func (s suite) hasTargets() bool {
+	return slices.ContainsFunc(s.rows, func(r row) bool { return r.target != target{} })
+}
+
+// verdict gives the target, and says whether the result meets it.
+func (goal target) verdict(got result) string {
+	text, least, reached := fmt.Sprintf("%gx %s", goal.least, strings.ToLower(goal.of.name)), goal.least, got.ratio(goal.of)
+	if goal.spared > 0 {
+		text, least, reached = fmt.Sprintf("%g%% spared", goal.spared), goal.spared, got.median(sparedColumn)
 	}
-	return table
+	switch {
+	case least == 0:
+		return ""
+	case math.IsNaN(reached):
+		return text + ": not measured"
+	case reached >= least && got.Problem == "":
+		return text + ": met"
+	}
+	return text + ": **missed**"
 }
 
 // headings names what cells returns.
@@ -95,11 +104,14 @@ func (s suite) headings() (headings []string) {
 	if s.note != "" {
 		headings = append(headings, s.note)
 	}
+	if s.hasTargets() {
+		headings = append(headings, "Target")
+	}
 	return append(headings, "Rounds")
 }
 
 // cells leaves empty what the row does not measure.
-func (s suite) cells(got result) (cells []string) {
+func (s suite) cells(r row, got result) (cells []string) {
 	for _, c := range s.columns {
 		switch {
 		case !got.has(c.name):
@@ -120,6 +132,9 @@ func (s suite) cells(got result) (cells []string) {
 	if s.note != "" {
 		cells = append(cells, got.Note)
 	}
+	if s.hasTargets() {
+		cells = append(cells, r.target.verdict(got))
+	}
 	rounds := strconv.Itoa(got.Rounds)
 	if got.Seconds > 0 {
 		rounds += fmt.Sprintf(" × %g s", got.Seconds)
@@ -127,7 +142,7 @@ func (s suite) cells(got result) (cells []string) {
 	return append(cells, rounds)
 }
 
-func (s suite) tableRow(got result) string {
+func (s suite) tableRow(r row, got result) string {
 	name := got.Row
 	if got.Scale != 1 {
 		name += fmt.Sprintf(" (at scale %g)", got.Scale)
@@ -135,14 +150,14 @@ func (s suite) tableRow(got result) string {
 	if got.Problem != "" {
 		name += " **(failed its check)**"
 	}
-	return tableLine(append([]string{name}, s.cells(got)...))
+	return tableLine(append([]string{name}, s.cells(r, got)...))
 }
 
 // summary is a row for the terminal, where a wide table would not line up.
-func (s suite) summary(got result) string {
+func (s suite) summary(r row, got result) string {
 	var parts []string
 	headings := s.headings()
-	for i, cell := range s.cells(got) {
+	for i, cell := range s.cells(r, got) {
 		if cell != "" {
 			parts = append(parts, headings[i]+": "+cell)
 		}

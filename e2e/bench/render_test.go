@@ -19,7 +19,7 @@ func TestManualShowsTheSavedResults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if rendered, err := saved.renderPage(string(page), allSuites()); err != nil || rendered != string(page) {
+	if rendered, err := saved.renderPage(string(page), publishedSuites()); err != nil || rendered != string(page) {
 		t.Errorf("%s is out of date (%v): go run ./e2e/bench --render", pageFile, err)
 	}
 }
@@ -33,7 +33,23 @@ func TestRowsShowMediansAndWorstCounts(t *testing.T) {
 		"|  | 15.0 |  |  |":             {Samples: map[string][]float64{"B": {10, 20}}},
 		"**(failed its check)**":        {Problem: "not accelerated"},
 	} {
-		if line := s.tableRow(got); !strings.Contains(line, want) {
+		if line := s.tableRow(row{}, got); !strings.Contains(line, want) {
+			t.Errorf("got %s want %s", line, want)
+		}
+	}
+}
+
+func TestRowsSayWhetherTheyMeetTheirTargets(t *testing.T) {
+	samples := map[string][]float64{offRoute.column: {899}, proxiedRoute.column: {1000}, sparedColumn: {70}}
+	for goal, want := range map[target]string{
+		{of: overOff, least: 0.8}:  "| 0.8x against off: met |",
+		{of: overOff, least: 0.9}:  "| 0.9x against off: **missed** |",
+		{of: overDirect, least: 1}: "| 1x against direct: not measured |",
+		{spared: 70}:               "| 70% spared: met |",
+		{spared: 71}:               "| 71% spared: **missed** |",
+	} {
+		s := suite{rows: []row{{target: goal}}}
+		if line := s.tableRow(s.rows[0], result{Samples: samples}); !strings.Contains(line, want) {
 			t.Errorf("got %s want %s", line, want)
 		}
 	}

@@ -96,6 +96,11 @@ func (all *results) index(suite, row string) int {
 	return slices.IndexFunc(all.Rows, func(r result) bool { return r.Suite == suite && r.Row == row })
 }
 
+// from reports whether every result is of this version of pgsluice.
+func (all *results) from(version string) bool {
+	return !slices.ContainsFunc(all.Rows, func(r result) bool { return r.Pgsluice != version })
+}
+
 // merge replaces the row's earlier result. One file describes one machine.
 func (all *results) merge(on machine, r result) {
 	if all.Machine != on && len(all.Rows) > 0 {
@@ -128,8 +133,8 @@ func (all *results) write(docs string) error {
 	if err != nil {
 		return fmt.Errorf("run from the root of the checkout, or give --docs: %w", err)
 	}
-	all.prune(allSuites())
-	rendered, err := all.renderPage(string(page), allSuites())
+	all.prune(publishedSuites())
+	rendered, err := all.renderPage(string(page), publishedSuites())
 	if err != nil {
 		return err
 	}
@@ -138,7 +143,7 @@ func (all *results) write(docs string) error {
 		return err
 	}
 	files := map[string]string{pageFile: rendered, resultsFile: string(encoded) + "\n"}
-	if bars := all.chartBars(allSuites()); len(bars) > 0 {
+	if bars := all.chartBars(publishedSuites()); len(bars) > 0 {
 		files[chartFile] = drawChart(bars)
 	}
 	for name, content := range files {

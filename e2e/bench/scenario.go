@@ -115,7 +115,7 @@ type performance struct {
 func (s scenario) perform(ctx context.Context, t *trial, r route, settings []string, inspect func(*performance) error) error {
 	err := t.scoped(func(t *trial) error {
 		r.flags = slices.Concat(r.flags, s.flags)
-		addr, proxy, err := r.open(ctx, t, t.server.Addr())
+		addr, proxy, err := r.open(ctx, t, 0)
 		if err != nil {
 			return err
 		}

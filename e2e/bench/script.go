@@ -46,7 +46,11 @@ func inTransaction(parts ...script) script {
 
 // execution appends a Bind and Execute of the statement that prepareScript made.
 func execution(to []byte, rowLimit uint32, parameters ...any) []byte {
-	bind := &pgproto3.Bind{PreparedStatement: "s"}
+	return executionOf(to, "s", rowLimit, parameters...)
+}
+
+func executionOf(to []byte, statement string, rowLimit uint32, parameters ...any) []byte {
+	bind := &pgproto3.Bind{PreparedStatement: statement}
 	for _, value := range parameters {
 		bind.Parameters = append(bind.Parameters, fmt.Append(nil, value))
 	}
@@ -61,7 +65,7 @@ type client struct {
 }
 
 func (t *trial) connect(ctx context.Context, addr string) (*client, error) {
-	conn, err := pgconn.Connect(ctx, t.server.URLVia(addr, database))
+	conn, err := pgconn.Connect(ctx, t.server.URLVia(addr, t.server.database))
 	if err != nil {
 		return nil, err
 	}

@@ -16,11 +16,11 @@ type suite struct {
 	columns []column
 	ratios  []ratio
 	note    string                // heading of the column of notes, if there is one
-	footer  func([]result) string // a conclusion drawn from the rows; may be nil
+	footer  func([]result) string // a conclusion drawn from the rows, for the terminal; may be nil
 	rows    []row
 
-	optional string // if set, the suite runs only on request, and gets this heading once it is measured
-	heavy    bool   // --against too runs it only on request
+	optional bool // runs only on request, and is not published
+	heavy    bool // --against too runs it only on request
 }
 
 type column struct{ name, unit string }
@@ -33,19 +33,52 @@ type ratio struct{ name, over, under string }
 
 type row struct {
 	name    string
-	rounds  int // 0 means publishedRounds
+	rounds  int // 0 means shortRounds
+	target  target
 	server  serverKind
 	charted bool
 	load    *timedLoad // set if measure times a load, which --against can then do too
 	measure func(context.Context, *trial) error
 }
 
+const shortRounds, longRounds = 5, 3
+
+func (r row) long() row {
+	r.rounds = longRounds
+	return r
+}
+
+// onRequest makes the suite optional, with the rounds of long rows.
+func (s suite) onRequest() suite {
+	s.optional = true
+	for i, r := range s.rows {
+		s.rows[i] = r.long()
+	}
+	return s
+}
+
+// A target is the least that a row should reach: a ratio, or else a percentage of checks spared.
+type target struct {
+	of            ratio
+	least, spared float64
+}
+
+func (r row) aiming(of ratio, least float64) row {
+	r.target = target{of: of, least: least}
+	return r
+}
+
 func allSuites() []suite {
 	return []suite{
-		loadSuite(), realisticSuite(), driverSuite(), shapeSuite(), majorSuite(), conditionSuite(), smallSuite(), breakEvenSuite(),
-		neverWorseSuite(1), budgetSuite(1), upsertSuite(), attachSuite(), selectSuite(), latencySuite(),
-		moreSuite(), tenfoldSuite(), memorySuite(), neverWorseSuite(10), budgetSuite(10),
+		wholeJobSuite(), deleteSuite(1), loadSuite(), realisticSuite(), driverSuite(), shapeSuite(), smallSuite(), hardSuite(1),
+		upsertSuite(), selectSuite(), latencySuite(),
+		deleteSuite(10), moreSuite(), breakEvenSuite(), tenfoldSuite(), memorySuite(), hardSuite(10),
+		partitionSuite(1), partitionSuite(10), budgetSuite(1), budgetSuite(10), attachSuite(),
 	}
+}
+
+func publishedSuites() []suite {
+	return slices.DeleteFunc(allSuites(), func(s suite) bool { return s.optional })
 }
 
 // A trial is one row being measured. What it starts ends with it.
@@ -62,7 +95,7 @@ func (b *bench) runRow(ctx context.Context, s suite, r row) (result, error) {
 		return result{}, err
 	}
 	t := trial{bench: b, server: server, result: &result{
-		Suite: s.name, Row: r.name, Rounds: cmp.Or(b.Rounds, r.rounds, publishedRounds), Scale: b.Scale, Samples: map[string][]float64{},
+		Suite: s.name, Row: r.name, Rounds: cmp.Or(b.Rounds, r.rounds, shortRounds), Scale: b.Scale, Samples: map[string][]float64{},
 		Postgres: server.version, Pgsluice: b.version, Date: time.Now().UTC().Format(time.DateOnly),
 	}}
 	err = t.scoped(func(t *trial) error { return r.measure(ctx, t) })

@@ -11,6 +11,7 @@ import (
 const (
 	againstOff    = "Against off"
 	againstDirect = "Against direct"
+	floorColumn   = "Floor"
 )
 
 var (
@@ -61,69 +62,51 @@ func distantRow(name string, build loadBuilder) row {
 }
 
 func loadSuite() suite {
-	routes := []route{directRoute, direct19Route, proxiedRoute, noKeyRoute, rebuiltRoute}
-	return routeSuite("loads", routes, []ratio{gain, gainOver19},
-		loadRow("COPY 1M, scattered keys", scatteredCopy, routes...).inChart(),
-		loadRow("COPY 1M, 10,000 distinct keys", copyLoad(integerParent, 1_000_000, fewDistinct, 1), routes...).inChart(),
-		loadRow("INSERT … SELECT 1M, scattered keys", scatteredInsert, routes...).inChart(),
+	routes := []route{directRoute, proxiedRoute, direct19Route, proxied19Route, rebuiltRoute, floorRoute}
+	withoutRebuilding := []route{directRoute, proxiedRoute, direct19Route, proxied19Route, floorRoute}
+	ofFloor := ratio{"Of the floor", floorColumn, proxiedRoute.column}
+	s := routeSuite("loads", routes, []ratio{gain, {"Gain on 19", direct19Route.column, proxied19Route.column}, ofFloor},
+		loadRow("COPY 1M, scattered keys", scatteredCopy, routes...).inChart().aiming(ofFloor, 0.9).long(),
+		loadRow("COPY 1M, scattered keys, REPEATABLE READ", repeatableRead(scatteredCopy), directRoute, proxiedRoute).long(),
+		loadRow("COPY 1M, 10,000 distinct keys", copyLoad(integerParent, 1_000_000, fewDistinct, 1), directRoute, proxiedRoute, floorRoute).inChart().long(),
+		loadRow("INSERT … SELECT 1M, scattered keys", scatteredInsert, routes...).inChart().aiming(ofFloor, 0.9).long(),
+		loadRow("COPY 400,000 into the indexed table, scattered keys", realisticCopy, withoutRebuilding...).inChart().aiming(ofFloor, 0.9).long(),
 	)
+	s.columns = append(s.columns, column{floorColumn, "ms"})
+	return s
 }
 
 func realisticSuite() suite {
 	routes := []route{directRoute, direct19Route, choosingRoute, noKeyRoute}
-	return routeSuite("realistic", routes, []ratio{gain, gainOver19, {"Against no key", noKeyRoute.column, proxiedRoute.column}},
+	return routeSuite("realistic", routes, []ratio{gain, gainOver19},
 		loadRow("VALUES of 100 rows, one transaction", realisticHundreds, routes...).inChart(),
 		loadRow("VALUES of 100 rows with a timestamp, one transaction", realisticDated, routes...),
-		loadRow("VALUES of 1,000 rows, one transaction", realisticThousands, routes...),
 		loadRow("One-row INSERTs, 256 to a Sync, one transaction", realisticPipeline, routes...).inChart(),
-		loadRow("VALUES of 1,000 rows, autocommit", realisticCommits, routes...),
-		loadRow("COPY 400,000 into the indexed table, scattered keys", realisticCopy, directRoute, direct19Route, proxiedRoute, noKeyRoute).inChart(),
-	)
-}
-
-func driverSuite() suite {
-	routes := []route{directRoute, choosingRoute}
-	return routeSuite("drivers", routes, []ratio{gain},
-		loadRow("JDBC executeBatch", driverLoad(jdbc), routes...),
-		loadRow("psycopg 2 execute_values", driverLoad(python("psycopg2")), routes...),
-		loadRow("psycopg 3 executemany", driverLoad(python("psycopg")), routes...),
-		loadRow("GORM Create, 10,000 rows a call", driverLoad(gormCreate(0)), routes...),
-		loadRow("GORM CreateInBatches of 100", driverLoad(gormCreate(100)), routes...),
 	)
 }
 
 func shapeSuite() suite {
 	return routeSuite("shapes", threeRoutes, []ratio{gain},
-		loadRow("COPY 100,000, parent in 16 hash partitions", copyLoad(hashedParent, 100_000, scattered, 1), threeRoutes...),
-		loadRow("COPY 100,000, five keys with uuid and text", factLoad, threeRoutes...),
-		loadRow("UPDATE 200,000, key = key + 1", updateLoad, threeRoutes...),
-		loadRow("100 VALUES of 1,000 rows", thousandValues, threeRoutes...),
-		loadRow("50,000 pipelined INSERTs, one Sync", longPipeline, threeRoutes...),
-	)
-}
-
-func majorSuite() suite {
-	v19, choosing := serverKind{major: 19}, []route{directRoute, choosingRoute, noKeyRoute}
-	return routeSuite("majors", threeRoutes, []ratio{gain},
-		loadRow("19: COPY 1M, scattered keys", scatteredCopy, threeRoutes...).on(v19),
-		loadRow("19: INSERT … SELECT 1M, scattered keys", scatteredInsert, threeRoutes...).on(v19),
-		loadRow("19: realistic, VALUES of 100 rows, one transaction", realisticHundreds, choosing...).on(v19),
-		loadRow("19: realistic, one-row INSERTs, 256 to a Sync, one transaction", realisticPipeline, choosing...).on(v19),
-		loadRow("19: realistic, COPY 400,000, scattered keys", realisticCopy, threeRoutes...).on(v19),
-		loadRow("13: COPY 1M, scattered keys", scatteredCopy, threeRoutes...).on(serverKind{major: 13}),
-	)
-}
-
-func conditionSuite() suite {
-	return routeSuite("conditions", threeRoutes, []ratio{gain},
-		loadRow("fsync on: 100 VALUES of 1,000 rows", thousandValues, threeRoutes...).on(serverKind{setting: "fsync", value: "on"}),
-		distantRow("100 VALUES of 1,000 rows", thousandValues),
+		loadRow("COPY 100,000, parent in 16 hash partitions", copyLoad(hashedParent, 100_000, scattered, 1), threeRoutes...).long(),
+		loadRow("COPY 100,000, five keys with uuid and text", factLoad, threeRoutes...).long(),
+		loadRow("UPDATE 200,000, key = key + 1", updateLoad, threeRoutes...).long(),
 	)
 }
 
 // moreSuite holds loads that tell a reader little beyond the published ones, but could get slower on their own.
 func moreSuite() suite {
+	v19, choosing := serverKind{major: 19}, []route{directRoute, choosingRoute, noKeyRoute}
 	s := routeSuite("more", threeRoutes, []ratio{gain},
+		loadRow("Indexed table: VALUES of 1,000 rows, one transaction", realisticThousands, choosing...),
+		loadRow("Indexed table: VALUES of 1,000 rows, autocommit", realisticCommits, choosing...),
+		loadRow("100 VALUES of 1,000 rows", thousandValues, threeRoutes...),
+		loadRow("50,000 pipelined INSERTs, one Sync", longPipeline, threeRoutes...),
+		loadRow("fsync on: 100 VALUES of 1,000 rows", thousandValues, threeRoutes...).on(serverKind{setting: "fsync", value: "on"}),
+		loadRow("19: COPY 1M, scattered keys", scatteredCopy, threeRoutes...).on(v19),
+		loadRow("19: INSERT … SELECT 1M, scattered keys", scatteredInsert, threeRoutes...).on(v19),
+		loadRow("19: indexed table, VALUES of 100 rows, one transaction", realisticHundreds, choosing...).on(v19),
+		loadRow("19: indexed table, one-row INSERTs, 256 to a Sync, one transaction", realisticPipeline, choosing...).on(v19),
+		loadRow("13: COPY 1M, scattered keys", scatteredCopy, threeRoutes...).on(serverKind{major: 13}),
 		loadRow("INSERT … SELECT 1M, ordered keys", insertSelectLoad(integerParent, "int", "staged_ordered", ordered), threeRoutes...),
 		loadRow("INSERT … SELECT 1M, 2M-row numeric parent", insertSelectLoad(numericParent, "bigint", "staged_numeric", scattered), threeRoutes...),
 		loadRow("COPY 1M, parent in 16 hash partitions", copyLoad(hashedParent, 1_000_000, scattered, 1), threeRoutes...),
@@ -133,25 +116,18 @@ func moreSuite() suite {
 		distantRow("COPY 1M, scattered keys", scatteredCopy),
 		distantRow("50,000 pipelined INSERTs, one Sync", longPipeline),
 	)
-	s.optional = "More loads"
-	return s
+	return s.onRequest()
 }
 
 func smallSuite() suite {
 	routes := []route{offRoute, choosingRoute}
-	small := func(name string, b batches) row {
-		r := loadRow(name, b.build, routes...)
-		r.rounds = 7
-		return r
-	}
+	small := func(name string, b batches) row { return loadRow(name, b.build, routes...) }
 	mixed := func(size, rows, every int) batches {
 		return batches{table: realisticTable, shape: valuesBatch, size: size, rows: rows, oneTransaction: true, selectEvery: every}
 	}
 	return routeSuite("small", routes, []ratio{overOff},
 		small("1,500 VALUES of 1 row", batches{table: bareTable, shape: valuesBatch, size: 1, rows: 1500}),
-		small("200 VALUES of 100 rows", batches{table: bareTable, shape: valuesBatch, size: 100, rows: 20_000}),
 		small("50 JDBC batches of 256 rows per Sync", batches{table: bareTable, shape: pipelineBatch(1), size: 256, rows: 12_800}),
-		small("Mixed: a SELECT after each VALUES of 1 row", mixed(1, 1000, 1)),
 		small("Mixed: a SELECT after each VALUES of 20 rows", mixed(20, 8000, 1)),
 		small("Mixed: a SELECT after every fifth VALUES of 100 rows", mixed(100, 10_000, 5)),
 	)
@@ -171,7 +147,7 @@ func breakEvenSuite() suite {
 		}
 	}
 	s.footer = func(results []result) string { return breakEvens(s.ratios[0], results) }
-	return s
+	return s.onRequest()
 }
 
 // breakEvens names, for each shape, the smallest size from which no larger one loses.
@@ -202,13 +178,13 @@ func breakEvens(speed ratio, results []result) string {
 func tenfoldSuite() suite {
 	s := routeSuite("tenfold", threeRoutes, []ratio{gain},
 		loadRow("COPY 10M, scattered keys, 10M-row parent", copyLoad(tenfoldParent, 10_000_000, scattered, 1), threeRoutes...))
-	s.optional, s.heavy = "Ten times the size", true
-	return s
+	s.heavy = true
+	return s.onRequest()
 }
 
 func memorySuite() suite {
 	s := suite{
-		name: "memory", subject: "Load", note: "Accelerated", optional: "One large load's memory",
+		name: "memory", subject: "Load", note: "Accelerated",
 		columns: []column{{"Time", "ms"}, {"Per key", "ns"}, {"Peak RSS", "MiB"}},
 	}
 	for _, millions := range []int{1, 3, 10} {
@@ -217,7 +193,7 @@ func memorySuite() suite {
 			measure: measureMemory(copyLoad(tenfoldParent, millions*1_000_000, allDistinct, 1)),
 		})
 	}
-	return s
+	return s.onRequest()
 }
 
 func measureMemory(build loadBuilder) func(context.Context, *trial) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os/exec"
 	"slices"
 	"time"
 )
@@ -78,7 +77,7 @@ func latencySuite() suite {
 			s.columns = append(s.columns, column{columnName(via, percentile), "µs"})
 		}
 	}
-	s.rows = []row{{name: "4,000 a second, 8 clients", measure: func(ctx context.Context, t *trial) error {
+	s.rows = []row{{name: "4,000 a second, 8 clients", rounds: longRounds, measure: func(ctx context.Context, t *trial) error {
 		return t.selectOnly(ctx, names, 8, 2*t.Duration, []string{"--protocol=prepared", "--rate=4000"}, func(via string, w window) {
 			slices.Sort(w.latencies)
 			for _, percentile := range percentiles {
@@ -93,11 +92,7 @@ func latencySuite() suite {
 func (t *trial) selectOnly(ctx context.Context, names []string, clients int, length time.Duration, args []string, record func(string, window)) error {
 	err := t.server.fixture(ctx, "pgbench_accounts", func() error {
 		scale := fmt.Sprint("--scale=", max(1, t.scaled(1_000_000)/100_000))
-		out, err := exec.CommandContext(ctx, t.server.Program("pgbench"), "--initialize", "--quiet", scale, t.server.URL(database)).CombinedOutput()
-		if err != nil {
-			return fmt.Errorf("pgbench --initialize: %w: %s", err, out)
-		}
-		return nil
+		return t.server.runProgram(ctx, "pgbench", "--initialize", "--quiet", scale, t.server.URL(database))
 	})
 	if err != nil {
 		return err

@@ -2,48 +2,53 @@ package main
 
 import "fmt"
 
-// neverWorseSuite's size multiplies the rows of each load, not the partitions or the clients.
-func neverWorseSuite(size int) suite {
-	s := routeSuite("never-worse", []route{directRoute, offRoute, proxiedRoute}, []ratio{overDirect, overOff})
+// stressSuite holds traffic under which a proxy could cost more than it saves.
+// The size multiplies the rows of each load, not the partitions or the clients.
+func stressSuite(name string, size int, rows []row) suite {
+	s := routeSuite(name, []route{directRoute, proxiedRoute}, []ratio{overDirect}, rows...)
 	for _, metric := range []column{{backendMetric, "MiB"}, {locksMetric, count}, {errorsMetric, count}} {
 		s.columns = append(s.columns, column{directRoute.column + metric.name, metric.unit}, column{proxiedRoute.column + metric.name, metric.unit})
 	}
-	add := func(name string, build scenarioBuilder, more ...route) {
-		s.rows = append(s.rows, scenarioRow(name, build, size, append(more, directRoute, proxiedRoute)...))
-	}
-	n := func(rows int) string { return formatWhole(float64(rows * size)) }
+	// A server of its own keeps these catalogs from the other suites, and has Postgres's default lock table.
+	return s.stressed(size, serverKind{setting: "max_locks_per_transaction", value: "64"})
+}
 
-	add("Deferred key: 4 clients load "+n(500)+" children, then lock their parent", lockAfterLoad)
-	add("Upserts of "+n(500)+" unchanged keys, beside edits under a parent's lock", unchangedKeys)
-	add("Deferred key, late parent: 20 clients, "+n(500)+" rows, child in 1,000 partitions", lateParentPartitioned)
-	add("Deferred key, late parent: "+n(500)+" rows, child of 5M", lateParentLarge)
-	add(n(2000)+" INSERTs of 100 rows, one Sync, 500 ms timeout", pipelineUnderTimeout)
-	add(n(2000)+" four-column keys, unanalyzed parent with a rival index", rivalIndex)
-	add(n(1000)+" pipelined one-row upserts, `--min-rows 1`", pipelinedUpserts, offRoute)
-	for _, partitions := range []int{128, 256, 1000} {
-		in := " keys, parent in " + formatWhole(float64(partitions))
-		add(n(30_000)+" uuid"+in+" hash partitions", uuidParent(partitions))
-		add(n(5000)+" sparse bigint"+in+" ranges", sparseParent(partitions))
+func stressRow(name string, build scenarioBuilder, size int) row {
+	return scenarioRow(name, build, size, directRoute, proxiedRoute)
+}
+
+func hardSuite(size int) suite {
+	n := func(rows int) string { return formatWhole(float64(rows * size)) }
+	return stressSuite("hard", size, []row{
+		stressRow("Deferred key: 4 clients load "+n(500)+" children, then lock their parent", lockAfterLoad, size),
+		stressRow("Upserts of "+n(500)+" unchanged keys, beside edits under a parent's lock", unchangedKeys, size),
+		stressRow("Deferred key, late parent: "+n(500)+" rows, child of 5M", lateParentLarge, size),
+		stressRow(n(2000)+" INSERTs of 100 rows, one Sync, 500 ms timeout", pipelineUnderTimeout, size).long(),
+		stressRow(n(2000)+" four-column keys, unanalyzed parent with a rival index", rivalIndex, size),
+		stressRow(n(1000)+" pipelined one-row upserts, `--min-rows 1`", pipelinedUpserts, size),
+		stressRow(n(5000)+" sparse bigint keys, parent in 1,000 ranges", sparseParent(1000), size),
+		stressRow(n(500)+" rows, child in 1,000 partitions: cold", partitionedChild{partitions: 1000, keys: 1}.visited(visit{clients: 1}), size),
+	})
+}
+
+func partitionSuite(size int) suite {
+	n := func(rows int) string { return formatWhole(float64(rows * size)) }
+	rows := []row{
+		stressRow("Deferred key, late parent: 20 clients, "+n(500)+" rows, child in 1,000 partitions", lateParentPartitioned, size),
+		stressRow(n(30_000)+" uuid keys, parent in 128 hash partitions", uuidParent(128), size),
+		stressRow(n(30_000)+" uuid keys, parent in 1,000 hash partitions", uuidParent(1000), size),
 	}
 	addChild := func(child partitionedChild, state string, v visit) {
-		name := fmt.Sprintf("%s rows, child in %s partitions", n(500), formatWhole(float64(child.partitions)))
-		if child.keys > 1 {
-			name += fmt.Sprintf(" with %d keys", child.keys)
-		}
-		add(name+": "+state, child.visited(v), offRoute)
-		s.rows[len(s.rows)-1].rounds = 5 // a run takes milliseconds
+		name := fmt.Sprintf("%s rows, %d-key child in %s partitions: %s", n(500), child.keys, formatWhole(float64(child.partitions)), state)
+		rows = append(rows, stressRow(name, child.visited(v), size))
 	}
-	for _, child := range []partitionedChild{{partitions: 1000, keys: 1}, {partitions: 2000, keys: 3}, {partitions: 5000, keys: 1}} {
-		addChild(child, "cold", visit{clients: 1})
-		addChild(child, "warm", visit{clients: 1, warm: true})
-		addChild(child, "20 clients, cold", visit{clients: 20})
-		addChild(child, "20 clients, after a new partition", visit{clients: 20, warm: true, newPartition: true})
-	}
-	addChild(partitionedChild{partitions: 2000, keys: 3}, "cold, 250 ms timeout", visit{clients: 1, timeout: "250ms"})
+	child := partitionedChild{partitions: 2000, keys: 3}
+	addChild(child, "cold, 250 ms timeout", visit{clients: 1, timeout: "250ms"})
+	addChild(child, "20 clients, cold", visit{clients: 20})
+	addChild(child, "20 clients, after a new partition", visit{clients: 20, warm: true, newPartition: true})
+	addChild(partitionedChild{partitions: 5000, keys: 1}, "cold", visit{clients: 1})
 	addChild(partitionedChild{partitions: 2700, keys: 12}, "warm", visit{clients: 1, warm: true})
-
-	// A server of its own keeps these catalogs from the other suites, and has Postgres's default lock table.
-	return s.stressed(size, "Never worse", serverKind{setting: "max_locks_per_transaction", value: "64"})
+	return stressSuite("partitions", size, rows).onRequest()
 }
 
 func budgetSuite(size int) suite {
@@ -55,17 +60,17 @@ func budgetSuite(size int) suite {
 	)
 	s.columns = append(s.columns, column{proxiedRoute.column + peakMetric, "MiB"}, column{proxiedRoute.column + idleMetric, "MiB"},
 		column{directRoute.column + errorsMetric, count}, column{proxiedRoute.column + errorsMetric, count})
-	return s.stressed(size, "The memory budget", serverKind{setting: "max_connections", value: "1100"})
+	return s.stressed(size, serverKind{setting: "max_connections", value: "1100"}).onRequest()
 }
 
-func (s suite) stressed(size int, heading string, kind serverKind) suite {
+func (s suite) stressed(size int, kind serverKind) suite {
 	s.note = "Accelerated; error codes"
 	for i := range s.rows {
 		s.rows[i].server = kind
 	}
 	if size > 1 {
 		s.name += fmt.Sprintf("-%dx", size)
-		s.optional = fmt.Sprintf("%s, at %d times the size", heading, size)
+		return s.onRequest()
 	}
 	return s
 }

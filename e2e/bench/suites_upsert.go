@@ -25,10 +25,11 @@ func upsertSuite() suite {
 	for _, load := range []struct {
 		tree
 		clients int
-	}{{tree{[]int{64}, 4}, 8}, {tree{[]int{64}, 15}, 8}, {tree{[]int{4, 4, 2, 2}, 8}, 8}, {tree{[]int{64}, 8}, 1}} {
+	}{{tree{[]int{64}, 4}, 8}, {tree{[]int{64}, 15}, 8}, {tree{[]int{4, 4, 2, 2}, 8}, 8}} {
 		mustRoute := load.indexes == 15 || len(load.fanOut) == 4
 		s.rows = append(s.rows, row{
-			name: fmt.Sprintf("%d indexes, depth %d, %s", load.indexes, len(load.fanOut), clientCount(load.clients)),
+			rounds: longRounds,
+			name:   fmt.Sprintf("%d indexes, depth %d, %s", load.indexes, len(load.fanOut), clientCount(load.clients)),
 			measure: func(ctx context.Context, t *trial) error {
 				return measureUpserts(ctx, t, load.tree, load.clients, mustRoute)
 			},
@@ -37,7 +38,7 @@ func upsertSuite() suite {
 	return s
 }
 
-func cpuColumn(via string) string { return via + " CPU" }
+func cpuColumn(via string) string { return via + cpuMetric }
 
 func measureUpserts(ctx context.Context, t *trial, tr tree, clients int, mustRoute bool) error {
 	if err := tr.create(ctx, t.server); err != nil {
@@ -116,7 +117,7 @@ const (
 )
 
 func attachSuite() suite {
-	s := suite{name: "attach", subject: "Leaves moved", note: "Routed before"}
+	s := suite{name: "attach", subject: "Leaves moved", note: "Routed before", optional: true}
 	for _, phase := range []string{cyclePhase, beforePhase, afterPhase} {
 		s.columns = append(s.columns, column{viaNothing + " " + phase, "ms"}, column{viaProxy + " " + phase, "ms"})
 	}

@@ -41,18 +41,46 @@ func (s *server) witnessSQL(ctx context.Context, on bool) ([]string, error) {
 	if !on || s.Major < keyProbesSince {
 		return statements, nil
 	}
-	source, err := os.ReadFile(keyProbesSource)
-	if err != nil {
-		return nil, fmt.Errorf("run from the root of the checkout: %w", err)
-	}
-	library, err := s.BuildLibrary(ctx, string(source))
+	library, err := s.keyProbesLibrary(ctx)
 	return append(statements, "LOAD '"+library+"'"), err
 }
 
-// countChecks returns Postgres's one-row checks and the proxy's lookups since the statistics were reset.
+func (s *server) keyProbesLibrary(ctx context.Context) (string, error) {
+	source, err := os.ReadFile(keyProbesSource)
+	if err != nil {
+		return "", fmt.Errorf("run from the root of the checkout: %w", err)
+	}
+	return s.BuildLibrary(ctx, string(source))
+}
+
+// witnessNewConnections starts a count of all who connect to this database from now on.
+func (s *server) witnessNewConnections(ctx context.Context) error {
+	set := "ALTER DATABASE " + s.database + " SET "
+	if s.Major >= keyProbesSince {
+		library, err := s.keyProbesLibrary(ctx)
+		if err == nil {
+			err = s.exec(ctx, set+"session_preload_libraries = '"+library+"'")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.exec(ctx, set+"pg_stat_statements.track = 'all'", set+"compute_query_id = on", "SELECT pg_stat_statements_reset()")
+}
+
+// sparedShare is the share of its one-row checks and actions, keys in all, that Postgres did not have to make.
+func (s *server) sparedShare(ctx context.Context, keys int) (float64, error) {
+	native, lookups, err := s.countChecks(ctx)
+	if err == nil && native != keys && lookups == 0 {
+		err = fmt.Errorf("the server counted %d checks of %d keys and no lookup by the proxy", native, keys)
+	}
+	return 1 - float64(native)/float64(keys), err
+}
+
+// countChecks returns Postgres's one-row checks and cascades, and the proxy's set-wise statements, since the statistics were reset.
 func (s *server) countChecks(ctx context.Context) (native, lookups int, err error) {
 	const sql = `
-		SELECT coalesce(sum(calls) FILTER (WHERE NOT ours AND query ~ '^SELECT (1|\$\d+) FROM .* FOR KEY SHARE OF x'), 0)::bigint,
+		SELECT coalesce(sum(calls) FILTER (WHERE NOT ours AND query ~ '^(SELECT (1|\$\d+) FROM .* FOR KEY SHARE OF x|DELETE FROM .* WHERE \$1 OPERATOR)'), 0)::bigint,
 		       coalesce(sum(calls) FILTER (WHERE ours), 0)::bigint,
 		       (SELECT oid FROM pg_database WHERE datname = current_database())
 		FROM pg_stat_statements, LATERAL (SELECT query LIKE '%/* pgsluice check */%') marked(ours)`
@@ -88,15 +116,10 @@ func (l *loader) checkAcceleration(ctx context.Context) error {
 	// The first rows of a pipeline may pass before the proxy can tell that it is a long one.
 	const nearlyAll = 0.9
 	t := l.trial
-	native, lookups, err := t.server.countChecks(ctx)
-	if err != nil {
-		return err
-	}
-	keys := l.load.rows * len(l.load.keys)
-	share := 1 - float64(native)/float64(keys)
+	share, err := t.server.sparedShare(ctx, l.load.rows*len(l.load.keys))
 	switch {
-	case native != keys && lookups == 0:
-		return fmt.Errorf("the server counted %d checks of %d keys and no lookup by the proxy", native, keys)
+	case err != nil:
+		return err
 	case l.route.accelerate == never && share > 0:
 		t.flag("%s: %s of keys were accelerated", l.route.column, percent(share))
 	case l.route.accelerate == always && share < nearlyAll:

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -11,7 +12,7 @@ const childColumns = " (id, parent_id)"
 // oneKeyLoad returns a load with no traffic yet, and the key of each of its rows.
 func oneKeyLoad(ctx context.Context, t *trial, p parent, keyType string, rows int, pattern keyPattern) (load, []int, error) {
 	parents, err := p.create(ctx, t)
-	l := load{columns: "id int, parent_id " + keyType, keys: []string{p.referencedBy("parent_id")}, rows: t.scaled(rows)}
+	l := load{columns: "id int, parent_id " + keyType, keys: []foreignKey{p.referencedBy("parent_id")}, rows: t.scaled(rows)}
 	return l, pattern(l.rows, parents), err
 }
 
@@ -25,6 +26,17 @@ func copyLoad(p parent, rows int, pattern keyPattern, clients int) loadBuilder {
 				scripts = append(scripts, copyScript(table+childColumns, copyText(1+from, keys[from:to])))
 			}
 			return scripts
+		}
+		return l, err
+	}
+}
+
+func repeatableRead(build loadBuilder) loadBuilder {
+	return func(ctx context.Context, t *trial) (load, error) {
+		l, err := build(ctx, t)
+		scripts := l.scripts
+		l.scripts = func(table string) []script {
+			return []script{slices.Concat(queryScript("BEGIN ISOLATION LEVEL REPEATABLE READ"), slices.Concat(scripts(table)...), queryScript("COMMIT"))}
 		}
 		return l, err
 	}

@@ -1,7 +1,19 @@
 #!/bin/sh
 # Installs the clients under test: Debian's packages, and the rest in bin/clients.
+# "install.sh orms" installs only what the benchmarks alone need: current Django and SQLAlchemy, in bin/orms.
 set -eu
 cd "$(dirname "$0")/../.."
+
+if [ "${1-}" = orms ]; then
+	orms="python=3.14 django=6.0 sqlalchemy=2.0 psycopg=3.3"
+	if [ "$(cat bin/orms/installed 2>/dev/null)" != "$orms" ]; then
+		rm -rf bin/orms
+		# shellcheck disable=SC2086 # one word per package
+		micromamba create --quiet --yes --prefix "$PWD/bin/orms" --override-channels --channel conda-forge $orms
+		echo "$orms" >bin/orms/installed
+	fi
+	exit
+fi
 
 missing=
 for package in python3-psycopg2 python3-psycopg python3-asyncpg python3-sqlalchemy python3-django python3-pandas \

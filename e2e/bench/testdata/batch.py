@@ -1,24 +1,25 @@
-"""batch.py MODULE URL INSERT FILE. The type program in drivers.go describes the conversation."""
+"""batch.py MODULE ORDERS. startProgram in drivers.go describes the conversation."""
 
 import importlib
 import sys
 
-module, url, insert, path = sys.argv[1:]
-with open(path) as source:
-    rows = [(int(parent), int(store), note) for parent, store, note in (line[:-1].split("\t") for line in source)]
+INSERT = "INSERT INTO orders (customer_id, store_id, note) VALUES "
+
+module = sys.argv[1]
+rows = [(i * 7919 % 10_000 + 1, i * 31 % 1000 + 1, f"note on order {i}") for i in range(int(sys.argv[2]))]
 driver = importlib.import_module(module)
 if module == "psycopg2":
     from psycopg2.extras import execute_values
 
-conn = driver.connect(url)
 print("psycopg", driver.__version__.split()[0], flush=True)
 for line in sys.stdin:
+    host, port = line.strip().split(":")
+    conn = driver.connect(host=host, port=port)
     with conn.cursor() as cur:
-        if line.strip():
-            cur.execute(line)
-        elif module == "psycopg2":
-            execute_values(cur, insert + "%s", rows)
+        if module == "psycopg2":
+            execute_values(cur, INSERT + "%s", rows)
         else:
-            cur.executemany(insert + "(%s, %s, %s)", rows)
+            cur.executemany(INSERT + "(%s, %s, %s)", rows)
     conn.commit()
+    conn.close()
     print(flush=True)
