@@ -216,7 +216,7 @@ func (s *schema) orphanQuery() string {
 		}
 		var matches []string
 		for _, c := range key.columns {
-			matches = append(matches, fmt.Sprintf("p.%s = c.%[1]s", c.name))
+			matches = append(matches, fmt.Sprintf("p.%s = c.%[1]s%s", c.name, c.collation()))
 		}
 		count(key.table, key.parent, present, strings.Join(matches, " AND "))
 		if i == 0 && s.hasSibling {

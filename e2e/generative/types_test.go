@@ -35,6 +35,11 @@ var keyTypes = []keyType{
 	}, "b0eebc99-9c0b-4ef8-bb6d-6bb9bd380a1%d", ""},
 	{"text", "varchar(2)", pgtype.TextOID, []string{"k%d", "k%d  "}, "%d ", ""},
 	{"varchar", `text COLLATE "C"`, pgtype.TextOID, []string{"k%d"}, "k%d ", ""},
+	{`text COLLATE "C"`, "text", pgtype.TextOID, []string{"k%d"}, "K%d", ""},
+	{`varchar COLLATE "POSIX"`, `text COLLATE "C"`, pgtype.TextOID, []string{"é%d"}, "É%d", ""},
+	{"text COLLATE caseless", "text COLLATE caseless", pgtype.TextOID, []string{"k%d"}, "K%d", caseless("caseless", "true")},
+	{"text", "text COLLATE lopsided", pgtype.TextOID, []string{"k%d"}, "K%d", lopsided},
+	{"text COLLATE lopsided", "text", pgtype.TextOID, []string{"k%d"}, "K%d", lopsided},
 	{"char(4)", "char(3)", pgtype.TextOID, []string{"k%d", "k%d "}, " k%d", ""},
 	{"text", "char(4)", pgtype.TextOID, []string{"k%d", "k%d "}, "K%d", ""},
 	{"char(4)", "varchar", pgtype.TextOID, []string{"k%d", "k%d   "}, "K%d", ""},
@@ -56,6 +61,27 @@ var keyTypes = []keyType{
 	{"label", "label", pgtype.TextOID, []string{"v%d"}, "w%d",
 		"CREATE TYPE label AS ENUM ('v9', 'v8', 'v7', 'v6', 'v5', 'v4', 'v3', 'v2', 'v1', 'w1', 'w2', 'w3')"},
 	{"int", "positive", pgtype.Int4OID, intSpellings, "-%d", "CREATE DOMAIN positive AS int CHECK (VALUE > 0)"},
+}
+
+// caseless makes a collation that ignores case, if the server has ICU and a condition holds, or else a plain one.
+func caseless(name, condition string) string {
+	return fmt.Sprintf(`DO $$ BEGIN IF %s AND EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i' AND collname = 'und-x-icu')
+		THEN CREATE COLLATION %s (PROVIDER = icu, LOCALE = '@colStrength=secondary', DETERMINISTIC = false);
+		ELSE CREATE COLLATION %[2]s FROM "C"; END IF; END $$`, condition, name)
+}
+
+// lopsided is for one side of a key. From 18 Postgres refuses that of a nondeterministic collation.
+var lopsided = caseless("lopsided", "current_setting('server_version_num')::int < 180000")
+
+// collation is a clause that makes a comparison use the parent's, as the key's own check does.
+func (k keyType) collation() string {
+	if _, name, named := strings.Cut(k.parent, " COLLATE "); named {
+		return " COLLATE " + name
+	}
+	if strings.Contains(k.child, " COLLATE ") {
+		return ` COLLATE "default"`
+	}
+	return ""
 }
 
 // cast is the child's type as a cast spells it.
