@@ -22,7 +22,11 @@ var grammar = map[string][]string{
 	"value": {"1", "<name>", "<name>(<value>)", "<value> + <value>", "<value> <-> <value>", "(<query>)", "<value>::<type>", "<name> 'x'",
 		"CAST(<value> AS <type>)", "'; DELETE FROM t; --'", "$q$ ' $q$", "/* ; */ 2", "(CASE <value> WHEN 1 THEN <value> ELSE 2 END)",
 		"(<value> IN (<value>, <value>))", "(<value> IS DISTINCT FROM <value>)", "(<value> NOT LIKE <value>)", "ARRAY[<value>, <value>]",
-		"extract(day FROM <value>)", "m(1) WITHIN GROUP (ORDER BY <value>)", "json_value(<value>, '$' RETURNING <type>)", "(<value> AND <value>)"},
+		"extract(day FROM <value>)", "m(1) WITHIN GROUP (ORDER BY <value>)", "json_value(<value>, '$' RETURNING <type>)", "(<value> AND <value>)",
+		"treat(<value> AS <type>)", "trim(<value>)", "trim(LEADING <value> FROM <value>)", "trim(TRAILING FROM <value>)", "(<value> AT TIME ZONE <value>)",
+		"(<value> AT LOCAL)", "(<value> ILIKE <value> ESCAPE <value>)", "(<value> SIMILAR TO <value>)", "(<value> IS NOT NFC NORMALIZED)", "normalize(<value>)",
+		"(ROW(1, 2) OVERLAPS ROW(3, <value>))", "COLLATION FOR (<value>)", "system_user", "substring(<value> FROM 1)", "position(1 IN <value>)",
+		"overlay(<value> PLACING 1 FROM 2)", "xmlexists('a' PASSING a)", "json_object(<value>)"},
 	"table": {"<name>", "<table>, <table>", "(<name> JOIN <name> y ON <value>)", "<name> JOIN <name> y ON <value>, <table>", "(<query>) z", "ONLY (<name>)",
 		"<name> * x", "<name> JOIN <name> y USING (k)", "f(<value>) AS r(set <type>, by <type>)", "ROWS FROM (f() AS (k <type>), g())"},
 	"query": {"SELECT <value>", "SELECT <value> AS where, <value> FROM <table>", "SELECT <value> FROM <table> WHERE <value> GROUP BY <value>, <value>",
@@ -126,11 +130,11 @@ func covers(t rapid.TB, body *Body, source, sql string) (valid bool) {
 			t.Fatalf("%s\n%s %q is not in %q", source, what, name, list)
 		}
 	}
-	// The grammar gives the names that it makes up a schema of pg_catalog.
+	// The grammar gives the types that it makes up a schema of pg_catalog.
 	demandLast := func(what string, list []string, dotted any) {
 		var parts []string
 		eachNode(dotted, func(_ string, node map[string]any) { parts = append(parts, node["sval"].(string)) })
-		if len(parts) > 0 && parts[0] != "pg_catalog" && !strings.Contains(parts[0], "BETWEEN") {
+		if len(parts) > 0 && (what == "function" || parts[0] != "pg_catalog") && !strings.Contains(parts[0], "BETWEEN") {
 			demand(what, list, parts[len(parts)-1])
 		}
 	}

@@ -16,8 +16,8 @@ type Places struct {
 	column  bool   // the current name, with its qualifiers, began where an expression does
 }
 
-// AfterSelect returns Places that stand at the start of an expression.
-func AfterSelect() Places { return Places{operand: true} }
+// afterSelect returns Places that stand at the start of an expression.
+func afterSelect() Places { return Places{operand: true} }
 
 // Step takes the next token.
 func (p *Places) Step(sql []byte, token sqlscan.Token) {

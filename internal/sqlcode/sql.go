@@ -18,6 +18,22 @@ var implicitOperators = map[string][]string{
 // ImplicitOperators returns the operators that the server looks up for a keyword.
 func ImplicitOperators(keyword string) []string { return implicitOperators[keyword] }
 
+// implicitCalls lists the keywords behind which the grammar calls a function of another name, or with no brackets.
+// It looks in pg_catalog, where a superuser may have added overloads.
+var implicitCalls = map[string][]string{
+	"trim": {"btrim", "ltrim", "rtrim"}, "extract": {"date_part"}, "zone": {"timezone"}, "local": {"timezone"},
+	"escape": {"like_escape"}, "similar": {"similar_escape", "similar_to_escape"}, "normalized": {"is_normalized"},
+	"overlaps": {"overlaps"}, "collation": {"pg_collation_for"}, "system_user": {"system_user"},
+}
+
+// ImplicitCalls returns the functions that the server looks up for a keyword.
+func ImplicitCalls(keyword string) []string { return implicitCalls[keyword] }
+
+// CallsByType reports the start of TREAT(x AS t), which calls whatever built-in function has the name of t.
+func CallsByType(sql []byte, token, next sqlscan.Token) bool {
+	return token.Is(sql, "treat") && next.Is(sql, "(")
+}
+
 // script reads the statements of a SQL function.
 func (r *reader) script() {
 	for !r.done() {
@@ -35,7 +51,7 @@ func (r *reader) query(tokens []sqlscan.Token) {
 }
 
 // expression reads what could follow SELECT, which may go on to a FROM clause.
-func (r *reader) expression(tokens []sqlscan.Token) { r.words(tokens, AfterSelect()) }
+func (r *reader) expression(tokens []sqlscan.Token) { r.words(tokens, afterSelect()) }
 
 func (r *reader) words(tokens []sqlscan.Token, places Places) {
 	for i, token := range tokens {
@@ -54,7 +70,7 @@ func (r *reader) words(tokens []sqlscan.Token, places Places) {
 func (r *reader) word(token sqlscan.Token, afterDot bool, rest []sqlscan.Token, places *Places) {
 	name, _ := token.Name(r.sql)
 	// PL/pgSQL takes INTO for a clause wherever it stands, even after a dot.
-	if forbiddenAnywhere[name] || token.Is(r.sql, "into") || !afterDot && isAny(r.sql, token, forbidden...) {
+	if forbiddenAnywhere[name] || token.Is(r.sql, "into") || !afterDot && (isAny(r.sql, token, forbidden...) || CallsByType(r.sql, token, at(rest, 0))) {
 		r.refuseToken(token)
 	}
 	r.names[name] = true
@@ -66,6 +82,9 @@ func (r *reader) word(token sqlscan.Token, afterDot bool, rest []sqlscan.Token, 
 		i := -1
 		next := func() sqlscan.Token { i++; return at(rest, i) }
 		r.ReadsAnySetting = r.ReadsAnySetting || name == CurrentSetting && !HarmlessArguments(r.sql, next)
+	}
+	for _, function := range implicitCalls[name] {
+		r.calls[function] = true
 	}
 	for _, operator := range implicitOperators[name] {
 		r.operators[operator] = true

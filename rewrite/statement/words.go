@@ -97,7 +97,13 @@ func (w *words) readName(c *Cursor, inHead bool) *reason.Decline {
 	if inHead {
 		return nil
 	}
+	if !c.after(".") && sqlcode.CallsByType(c.sql, c.Token, next) {
+		return reason.UserCode.Because("TREAT in the statement")
+	}
 	if c.Token.Kind == sqlscan.Ident {
+		for _, function := range sqlcode.ImplicitCalls(name) {
+			w.calls[function] = true
+		}
 		w.hasWith = w.hasWith || name == "with"
 		w.queries = w.queries || c.isAny("select", "table", "update", "order", "union", "intersect", "except")
 		l.saysDefault = l.saysDefault || name == "default" || name == "overriding"
