@@ -2,10 +2,13 @@ package rewrite
 
 import (
 	"context"
+	"regexp"
+	"strings"
 	"testing"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/pgtest/testdb"
+	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
 )
 
@@ -34,26 +37,9 @@ func planner(t *testing.T, db *testdb.DB) func(sql string) (*Plan, *catalog.Fact
 const callers = `CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (n int, pid int REFERENCES p);
 	CREATE FUNCTION pure(p int) RETURNS int LANGUAGE sql AS 'SELECT p + 1';`
 
-func TestRunsQueries(t *testing.T) {
-	plan := planner(t, testdb.New(t, callers+`
-		CREATE FUNCTION counts() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM p';
-		CREATE FUNCTION outer_one() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN counts(); END';
-		ALTER TABLE c ALTER n SET DEFAULT outer_one();
-		CREATE TABLE d (n int, pid int REFERENCES p);
-		CREATE FUNCTION looks() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.n := counts(); RETURN NEW; END';
-		CREATE TRIGGER t BEFORE INSERT ON d FOR EACH ROW EXECUTE FUNCTION looks(); ALTER TABLE d ENABLE ALWAYS TRIGGER t`))
-	for sql, want := range map[string]bool{
-		"INSERT INTO c (n, pid) VALUES (pure(1), 1)": false, "INSERT INTO c (n, pid) VALUES (counts(), 1)": true,
-		"INSERT INTO c (pid) VALUES (1)": true, "COPY d FROM STDIN": true,
-	} {
-		if p, _ := plan(sql); p.RunsQueries() != want {
-			t.Errorf("%s: want %v", sql, want)
-		}
-	}
-}
-
 func TestCodeReplacedSince(t *testing.T) {
-	db := testdb.New(t, callers+"ALTER TABLE c ADD CHECK (pure(n) > 0)")
+	db := testdb.New(t, callers+`CREATE FUNCTION inner_one() RETURNS int LANGUAGE sql AS 'SELECT 1';
+		CREATE FUNCTION outer_one() RETURNS int LANGUAGE sql AS 'SELECT inner_one()'; ALTER TABLE c ADD CHECK (pure(n) > outer_one())`)
 	plan := planner(t, db)
 	const same = "CREATE OR REPLACE FUNCTION pure(p int) RETURNS int LANGUAGE sql AS 'SELECT p + 1';"
 	for _, step := range []struct {
@@ -65,7 +51,12 @@ func TestCodeReplacedSince(t *testing.T) {
 			CREATE CAST (int AS span) WITH FUNCTION stir AS IMPLICIT`, false},
 		{same, true},
 		{same + "GRANT ALL ON FUNCTION pure TO PUBLIC", true},
-		{"ALTER FUNCTION pure SET jit = on; ALTER FUNCTION pure RESET jit", true},
+		{"GRANT ALL ON FUNCTION pure TO PUBLIC", false},
+		{"GRANT ALL ON ALL FUNCTIONS IN SCHEMA public TO PUBLIC", false},
+		{"GRANT ALL ON ALL FUNCTIONS IN SCHEMA public TO PUBLIC", false},
+		{same + "GRANT ALL ON ALL FUNCTIONS IN SCHEMA public TO PUBLIC", true},
+		{"ALTER FUNCTION inner_one SET jit = on; ALTER FUNCTION inner_one RESET jit", true},
+		{"ALTER FUNCTION inner_one RENAME TO away; ALTER FUNCTION away RENAME TO inner_one", true},
 	} {
 		_, old := plan("COPY c FROM STDIN")
 		db.Exec(t, step.ddl)
@@ -81,6 +72,46 @@ func TestVouchedNames(t *testing.T) {
 	} {
 		if err := (catalog.Vouched{entry}).Check(); (err == nil) != valid {
 			t.Errorf("%s: %v", entry, err)
+		}
+	}
+}
+
+func TestAnUnknownVerbSilencesNoTrigger(t *testing.T) {
+	plan, facts := planner(t, testdb.New(t, callers+`ALTER TABLE c ADD UNIQUE (n); CREATE TABLE below (n int REFERENCES c (n) ON DELETE CASCADE);
+		CREATE FUNCTION gone() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END';
+		CREATE TRIGGER gone BEFORE DELETE ON c FOR EACH ROW EXECUTE FUNCTION gone()`))("INSERT INTO c VALUES (1, 1)")
+	unknown := *plan.load
+	unknown.Verb = statement.Merge + 1
+	if _, decline := NewPlan(&unknown, facts); decline == nil || decline.Reason != reason.StatementShape {
+		t.Errorf("got %+v", decline)
+	}
+	if fired := draft(&unknown, facts).triggers.firing; len(fired) != 2 {
+		t.Errorf("want the cascade and the user's trigger, got %+v", fired)
+	}
+}
+
+// Before 18 a disabled method costs enough to start JIT, and these queries may be sent before the proxy knows of the setting.
+func TestTheGuardNeedsNoMethodThatMayBeDisabled(t *testing.T) {
+	db := testdb.New(t, callers+`CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE moods (m mood, n int, PRIMARY KEY (m, n)); CREATE EXTENSION citext;
+		CREATE DOMAIN small AS int CHECK (pure(VALUE) > 0); CREATE PUBLICATION everything; ALTER TABLE p ENABLE ROW LEVEL SECURITY;
+		CREATE FUNCTION counts() RETURNS int LANGUAGE plpgsql AS 'DECLARE n small; BEGIN RETURN (SELECT count(*) FROM moods); END';
+		CREATE TABLE wide (n int, s small DEFAULT counts(), m mood, pid int REFERENCES p DEFERRABLE, FOREIGN KEY (m, n) REFERENCES moods) PARTITION BY LIST (n);
+		CREATE TABLE leaf PARTITION OF wide DEFAULT; CREATE TABLE free (n int)`)
+	plan, conn := planner(t, db), db.Connect(t).PgConn()
+	disabled := regexp.MustCompile(`Disabled: true|cost=\d{11}`)
+	for _, sql := range []string{"INSERT INTO c VALUES (1, 1)", "COPY wide FROM STDIN", "INSERT INTO leaf (n) SELECT pure(n) + 1 FROM public.free"} {
+		p, facts := plan(sql)
+		columns := []string{catalog.EnvironmentColumns(db.Server.Major, true), facts.Changeable.SQL, facts.Guarded.SQL, p.AdmitColumns()}
+		for _, method := range []string{"seqscan", "nestloop", "sort"} {
+			results, err := conn.Exec(t.Context(), "SET LOCAL jit = off; SET LOCAL enable_"+method+" = off; EXPLAIN SELECT "+strings.Join(columns, ", ")).ReadAll()
+			if err != nil {
+				t.Fatal(err)
+			}
+			for i, row := range results[2].Rows {
+				if disabled.Match(row[0]) {
+					t.Errorf("%s, without %s: %s", sql, method, results[2].Rows[max(i-1, 0):i+1])
+				}
+			}
 		}
 	}
 }

@@ -26,6 +26,8 @@ type Plan struct {
 	triggers triggers
 	// unchecked names the keys that are left out of Keys, because the proxy cannot check them.
 	unchecked []string
+	// newLabels holds, by column, the enum labels that a revision has found added.
+	newLabels map[string][]uint32
 	// handBackColumn is what a hand-back assigns to itself, or nil if the table rules one out.
 	handBackColumn *catalog.Column
 }
@@ -38,9 +40,9 @@ func draft(l *statement.Load, facts *catalog.Facts) *Plan {
 		constraints[facts.ForeignKeys[i].OID] = &facts.ForeignKeys[i]
 	}
 	p.triggers = sortTriggers(l, facts, constraints)
-	event := onInsert
-	if l.Verb == statement.Update {
-		event = onUpdate
+	event := l.Events() & (onInsert | onUpdate)
+	if event == onInsert|onUpdate { // riskyUpdate sees to it that both have the same keys
+		event = onInsert
 	}
 	set := checksql.ReadKeys(facts, l.Dialect.Major, p.triggers.checks[event], constraints)
 	p.Keys, p.Columns, p.unchecked = set.Keys, set.Columns, set.Unchecked
@@ -70,9 +72,6 @@ func (p *Plan) Returning() checksql.Returning {
 func (p *Plan) code() reach.Code {
 	return reach.Code{Load: p.load, Facts: p.facts, Triggers: p.triggers.firing}
 }
-
-// RunsQueries reports whether some function or trigger that the load can reach may read a table.
-func (p *Plan) RunsQueries() bool { return p.code().RunsQueries() }
 
 // Leaf returns a table of the target's tree, or nil.
 func (p *Plan) Leaf(oid uint32) *catalog.Relation { return p.facts.Relation(oid) }

@@ -44,7 +44,10 @@ func (p *Plan) Revise(facts *catalog.Facts, written map[uint32]bool) *Plan {
 			}
 		}
 	}
-	return p.renamedAs(next)
+	if revised := p.renamedAs(next); revised.followLabels(p) {
+		return revised
+	}
+	return nil
 }
 
 // ReviseStored is Revise for rows that were stored safely some time ago, when

@@ -10,7 +10,7 @@ import (
 
 // Row security is no obstacle to a role that it does not apply to: a superuser, one
 // with BYPASSRLS, or the owner of a table without FORCE. That hangs on role attributes
-// and memberships, so the server is asked at every load. With row_security = off, where
+// and memberships, so the guard asks the server each time. With row_security = off, where
 // a policy would raise an error and not filter, it still answers that the policy applies.
 
 var unfilteredTemplate = catalog.Qualified(`NOT EXISTS (SELECT FROM @unnest(%s) t WHERE @row_security_active(t))`)

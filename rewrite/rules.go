@@ -14,10 +14,11 @@ type rule struct {
 	why        *reason.Reason
 	connection func(catalog.Environment) *reason.Decline
 	tables     func(*Plan) *reason.Decline
-	rights     func(*Plan) []right // the server is asked about these at every load
+	rights     func(*Plan) []right // the server is asked about these whenever the guard runs
 }
 
-// rules holds every condition on a load whose text ReadLoad has accepted, in the order that they are reported.
+// rules holds the conditions on the connection, the tables and the rights of a load, in the order that they are reported.
+// Those on its text are in ReadLoad. Those on how it is sent are the other Admit functions, and the Shareable methods.
 var rules = []rule{
 	{why: reason.CatalogPrivilege, connection: closedCatalog},
 	{why: reason.ClientOptOut, connection: func(e catalog.Environment) *reason.Decline { return when(e.OptOut) }},
@@ -27,6 +28,7 @@ var rules = []rule{
 	{why: reason.PlannerSettings, connection: func(e catalog.Environment) *reason.Decline { return when(e.InvitesJIT) }},
 	{why: reason.SwitchPrivilege, connection: cannotSwitch},
 
+	{why: reason.StatementShape, tables: otherEffect},
 	{why: reason.ExtensionTable, tables: managedTable},
 	{why: reason.NotHeap, tables: otherKindOfTarget},
 	{why: reason.NoForeignKeys, tables: noKeyAtAll}, // early, since removing any other obstacle would not help
@@ -49,6 +51,7 @@ var rules = []rule{
 	{why: reason.FreshKey, rights: settledKeys},
 	{why: reason.ParentPrivilege, rights: parentRights},
 	{why: reason.ParentPrivilege, rights: pinningRights},
+	{why: reason.CatalogChanging, rights: unusedNewLabels},
 }
 
 func when(applies bool) *reason.Decline {

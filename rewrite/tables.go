@@ -11,6 +11,13 @@ import (
 	"pgsluice/rewrite/statement"
 )
 
+// otherEffect applies to any change that checking the parents of the target's stored rows does not make up for.
+func otherEffect(p *Plan) *reason.Decline {
+	e := p.load.Effects()
+	elsewhere := func(t statement.Table) bool { return t != p.load.Target() }
+	return when(len(e.DeletesFrom) > 0 || slices.ContainsFunc(slices.Concat(e.InsertsInto, e.Updates), elsewhere))
+}
+
 // managedTable lets a hypertable be read. Citus plans any statement that touches a table of its own.
 func managedTable(p *Plan) *reason.Decline {
 	for _, m := range p.facts.Managed {
@@ -110,6 +117,9 @@ func (p *Plan) AdmitPrepared() *reason.Decline {
 	return p.code().LaterHook()
 }
 
+// plainKinds are the kinds of relation that run no code when read, or whose code the facts list.
+const plainKinds = "rpvmSctiI"
+
 // reachableCode applies if anything that the load can run might write to
 // another table, whose triggers would be silenced too, or see the bracket.
 func reachableCode(p *Plan) *reason.Decline {
@@ -118,7 +128,7 @@ func reachableCode(p *Plan) *reason.Decline {
 		return found(obstacle)
 	}
 	for _, oid := range facts.Sources {
-		if r := facts.Relation(oid); r == nil || r.RowSecurity && mayReadAsAnother(p) || r.Kind == "f" {
+		if r := facts.Relation(oid); r == nil || r.RowSecurity && mayReadAsAnother(p) || !strings.Contains(plainKinds, r.Kind) {
 			return reason.OpaqueSource.Because(fmt.Sprint(r))
 		}
 	}

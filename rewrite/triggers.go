@@ -31,18 +31,19 @@ func isKeyCheck(t catalog.Trigger) bool {
 
 func sortTriggers(l *statement.Load, facts *catalog.Facts, constraints map[uint32]*catalog.ForeignKey) triggers {
 	sorted := triggers{checks: map[int][]catalog.Trigger{}}
+	fired := l.Events()
 	for i, t := range facts.Triggers {
-		key, event := constraints[t.Constraint], t.Type&(onInsert|onUpdate)
+		key, event := constraints[t.Constraint], t.Type&(onInsert|onUpdate|onDelete)
 		switch {
 		case t.Enabled == "D" || event == 0:
 		case key != nil && isKeyCheck(t) && t.Enabled == "O":
 			if !facts.Relation(t.Relation).Partitioned() {
 				sorted.checks[event] = append(sorted.checks[event], t)
 			}
-		case key != nil && !isKeyCheck(t) && t.Internal != "":
+		case key != nil && !isKeyCheck(t) && t.Internal != "" && event == onUpdate:
 			sorted.referenced = append(sorted.referenced, key.ParentColumns...)
 		default:
-			if event&l.Events() != 0 {
+			if event&fired != 0 {
 				sorted.firing = append(sorted.firing, t)
 			}
 			if event&onUpdate != 0 {

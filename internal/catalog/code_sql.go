@@ -2,8 +2,9 @@ package catalog
 
 const (
 	// A function that the search_path hides counts too: a prepared statement may still mean it.
+	// OFFSET keeps the planner from also costing a sequential scan, which could start JIT.
 	namedFunction = `p.proname = ANY({calls}) AND (@pg_function_is_visible(p.oid) OR p.pronamespace = ANY({schemas})
-		OR EXISTS (SELECT FROM @pg_namespace n WHERE n.oid = p.pronamespace AND ` + onSearchPath + `))`
+		OR EXISTS (SELECT FROM @pg_namespace n WHERE n.oid = p.pronamespace AND ` + onSearchPath + ` OFFSET 0))`
 
 	// A body may run under any search_path, so its names are looked up in every schema but other sessions' temporary ones.
 	mentionedRelations = `@pg_class WHERE relname = ANY({bodyTables}) AND relkind <> ALL('{i,I}'::@"char"[])
@@ -20,7 +21,7 @@ const (
 	familiesSQL = `SELECT oid, oid >= 16384::@oid AND opfmethod <> ALL('{403,405}'::@oid[]) AS indexonly FROM @pg_opfamily
 		WHERE oid < 16384::@oid OR opfmethod = ANY('{403,405}'::@oid[]) OR oid = ANY(ARRAY(SELECT opcfamily FROM @pg_opclass
 			WHERE oid = ANY(ARRAY(SELECT @unnest(indclass::@oid[]) FROM @pg_index WHERE indrelid = ANY({code})))))`
-	classesSQL = `SELECT CASE WHEN f.indexonly THEN '` + IndexClass + `' ELSE '` + TypeClass + `' END, ''::@name, 0::@oid, m.l, m.r, m.f, '{}'::@oid[]
+	classesSQL = `SELECT CASE WHEN f.indexonly THEN '` + indexClass + `' ELSE '` + typeClass + `' END, ''::@name, 0::@oid, m.l, m.r, m.f, '{}'::@oid[]
 		FROM (SELECT amprocfamily, amproclefttype, amprocrighttype, amproc::@oid FROM @pg_amproc WHERE oid >= 16384::@oid
 			UNION ALL SELECT a.amopfamily, o.oprleft, o.oprright, o.oprcode::@oid
 				FROM @pg_amop a JOIN @pg_operator o ON o.oid = a.amopopr WHERE a.oid >= 16384::@oid
@@ -128,7 +129,8 @@ var codeDescriptors = []descriptor{{
 				CASE WHEN l.lanname = ANY('{internal,sql,plpgsql}'::@name[]) THEN p.prosrc END AS source,
 				{atomic}::@text AS atomic, p.proargdefaults::@text AS defaults, p.proconfig AS settings,
 				@array_append(@array_cat(p.proallargtypes, (p.proargtypes::@oid[])[0:]), p.prorettype)::@int8[] AS types,
-				@json_build_object('row', @concat(p.xmin, p.ctid), 'rights', p.proacl::@text,
+				@json_build_object('row', @concat(p.xmin, p.ctid), 'rights', p.proacl::@text, 'swept', p.pronamespace = ANY(ARRAY(
+						SELECT pronamespace FROM @pg_proc WHERE oid >= 16384::@oid AND prokind <> 'p' GROUP BY 1 HAVING @min(xmin::@text) = @max(xmin::@text))),
 					'content', @hashtextextended((@to_jsonb(p.*) OPERATOR(@-) 'proacl'::@text)::@text COLLATE @"C", 0),
 					'dependencies', ARRAY(SELECT DISTINCT d.xmin::@text FROM @pg_depend d
 						WHERE d.classid = '@pg_proc'::@regclass::@oid AND d.objid = p.oid AND d.deptype = 'n' ORDER BY 1)::@text) AS version
@@ -147,7 +149,7 @@ var codeDescriptors = []descriptor{{
 	}},
 }, {
 	catalog: "pg_cast",
-	facts: []reading{hooks(`SELECT CASE WHEN castfunc = 0::@oid THEN '` + Relabelling + `' ELSE '` + Cast + `' END, ''::@name, 0::@oid,
+	facts: []reading{hooks(`SELECT CASE WHEN castfunc = 0::@oid THEN '` + relabelling + `' ELSE '` + Cast + `' END, ''::@name, 0::@oid,
 			castsource, casttarget, castfunc, '{}'::@oid[]
 		FROM @pg_cast WHERE oid >= 16384::@oid AND (castfunc <> 0::@oid OR castmethod = 'b' AND castcontext = 'i')`)},
 	watches: []watch{{

@@ -112,7 +112,7 @@ func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
 	e.ReadCommitted = strings.HasPrefix(next(), "read ") // READ UNCOMMITTED behaves the same
 	e.ReadOnly = next() == "on"
 	e.ReplicationRole = next()
-	e.Preferences = ReadPreferences(next(), next())
+	e.Preferences = readPreferences(next(), next())
 	e.SearchPath, e.LimitsTempFiles = next(), next() != "-1"
 	e.ClientEncoding, e.ServerEncoding = next(), next()
 	e.StandardStrings = next() == "on"

@@ -45,6 +45,7 @@ type Facts struct {
 	ForeignKeys []ForeignKey
 	Expressions []Expression
 	Types       []Type
+	Labels      []Label // of the keys' enums
 	Functions   []Function
 	Hooks       []Hook
 	Mentioned   []uint32 // the relations that a name in some function's body could mean
@@ -58,6 +59,8 @@ type Facts struct {
 	HasClasses       bool // the database has a user-defined operator class
 	Publishes        bool // some publication sends updates
 	PublishesPartial bool // one has a row filter or a column list on these tables
+
+	keepsTypes bool // some function's variable may have a type that no name leads to any more
 
 	relations map[uint32]*Relation
 	types     map[uint32]*Type
@@ -91,7 +94,7 @@ func (f *Facts) Generated(column string) bool {
 // Rows is the number of catalog rows held, a measure of size.
 func (f *Facts) Rows() int {
 	return 1 + len(f.Relations) + len(f.Columns) + len(f.Indexes) + len(f.Inheritance) + len(f.Triggers) +
-		len(f.ForeignKeys) + len(f.Expressions) + len(f.Types) + len(f.Functions) + len(f.Hooks) + f.wordsInBodies()
+		len(f.ForeignKeys) + len(f.Expressions) + len(f.Types) + len(f.Labels) + len(f.Functions) + len(f.Hooks) + f.wordsInBodies()
 }
 
 // Relation is a row of pg_class.
@@ -135,14 +138,16 @@ func (r *Relation) String() string { return r.Schema + "." + r.Name }
 
 // Column is a live row of pg_attribute. Facts lists a relation's in order.
 type Column struct {
-	Relation         uint32
-	Number           int
-	Name             string
-	Type             uint32
-	Modifier         int32
-	Generated        bool
-	AlwaysIdentity   bool
-	Nondeterministic bool // its collation can equate different strings
+	Relation       uint32
+	Number         int
+	Name           string
+	Type           uint32
+	Modifier       int32
+	Generated      bool
+	AlwaysIdentity bool
+	Collation      uint32
+	// Nondeterministic lists those of its own collation and its type's that can equate different strings.
+	Nondeterministic []uint32
 }
 
 // Index is a valid index of the target or of a table that it references.

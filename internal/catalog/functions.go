@@ -33,6 +33,8 @@ type FunctionVersion struct {
 	Row, Rights  string
 	Content      int64  // a hash of all but the rights
 	Dependencies string // CREATE OR REPLACE writes these rows again, even for the same text
+	// Swept says that one transaction last wrote every function of its schema, as GRANT ON ALL FUNCTIONS does.
+	Swept bool
 }
 
 // Compiled reports whether the function is written in C.
@@ -85,8 +87,19 @@ func (f *Facts) CodeReplacedSince(old *Facts) bool {
 			return slices.ContainsFunc(old.Functions, func(o Function) bool { return o.Name == function.Name && f.Function(o.OID) == nil })
 		}
 		was, is := earlier.Version, function.Version
-		return was.Content != is.Content || was.Dependencies != is.Dependencies || was.Row != is.Row && was.Rights == is.Rights
+		if was.Content != is.Content || was.Dependencies != is.Dependencies {
+			return true
+		}
+		// A row that is new but the same has had a GRANT repeated, or an ALTER undone. With no dependencies it may have had anything.
+		granted := is.Rights != "" && is.Dependencies != "{}" && (is.Swept || !f.exposedToAlter(&function))
+		return was.Row != is.Row && was.Rights == is.Rights && !granted
 	})
+}
+
+// exposedToAlter reports whether other code could run while a function has another name, owner or role.
+func (f *Facts) exposedToAlter(function *Function) bool {
+	return function.Named || slices.ContainsFunc(f.Relations, func(r Relation) bool { return r.RowSecurity }) ||
+		slices.ContainsFunc(f.Functions, func(caller Function) bool { return slices.Contains(caller.Body.Calls, function.Name) })
 }
 
 func (f *Facts) wordsInBodies() (n int) {
@@ -98,7 +111,7 @@ func (f *Facts) wordsInBodies() (n int) {
 
 // followCode adds what functions, triggers and hooks refer to.
 func (f *Facts) followCode(s *scope) {
-	s.HasClasses = f.HasClasses
+	s.HasClasses, s.KeepsTypes = f.HasClasses, f.keepsTypes
 	s.read(f.Mentioned...)
 	for _, t := range f.Triggers {
 		if t.Internal == "" && t.Enabled != "D" && t.Type&s.lookup.Events != 0 {
@@ -110,14 +123,13 @@ func (f *Facts) followCode(s *scope) {
 		function := &f.Functions[i]
 		casts = casts || function.OID >= FirstUserOID && function.Body.Refusal == ""
 		s.Types = append(s.Types, function.Types...)
-		s.KeepsTypes = s.KeepsTypes || function.Body.KeepsTypes
 		s.evaluate(&function.Stored)
 		s.BodyNames, s.BodyTables = append(s.BodyNames, function.Body.Names...), append(s.BodyTables, function.Body.Tables...)
 		s.BodyCalls, s.BodyOperators = append(s.BodyCalls, function.Body.Calls...), append(s.BodyOperators, function.Body.Operators...)
 	}
 	for _, hook := range f.Hooks {
 		switch {
-		case hook.Kind == Relabelling && f.inPlay(hook.Left):
+		case hook.Kind == relabelling && f.inPlay(hook.Left):
 			s.Types = append(s.Types, hook.Right)
 		case hook.Kind == UserOperator:
 			s.Operators, s.Types = append(s.Operators, hook.Partners...), append(s.Types, hook.Left, hook.Right)

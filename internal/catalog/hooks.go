@@ -9,10 +9,10 @@ import (
 // The kinds of Hook.
 const (
 	Cast         = "cast"
-	Relabelling  = "relabelling" // an implicit cast with no function, which lends one type another's operator classes
+	relabelling  = "relabelling" // an implicit cast with no function, which lends one type another's operator classes
 	UserOperator = "operator"
-	TypeClass    = "operator class"          // that the server can pick by a value's type
-	IndexClass   = "operator class in index" // on a table of the load
+	typeClass    = "operator class"          // that the server can pick by a value's type
+	indexClass   = "operator class in index" // on a table of the load
 )
 
 // Hook is a user-defined cast, operator or operator-class member: a function
@@ -32,18 +32,18 @@ type Hook struct {
 // casts says that it parses some text that may need one.
 func (f *Facts) RunsUnnamed(hook Hook, casts bool) bool {
 	switch hook.Kind {
-	case IndexClass:
+	case indexClass:
 		return true
 	case Cast:
 		// to_json and its kin look for a cast as they run. So do ||, quote_literal and quote_nullable, which are written in SQL.
 		casts = casts || hook.Right == pgtype.JSONOID || hook.Right == pgtype.JSONBOID || hook.Right == pgtype.TextOID
 		return casts && f.inPlay(hook.Left) && f.inPlay(hook.Right)
 	}
-	return hook.Kind == TypeClass && f.inPlay(hook.Left) && f.inPlay(hook.Right)
+	return hook.Kind == typeClass && f.inPlay(hook.Left) && f.inPlay(hook.Right)
 }
 
 // inPlay reports whether a value of the type could arise in the load, or be asked for.
 func (f *Facts) inPlay(typ uint32) bool {
-	return typ < FirstUserOID || f.Type(typ) != nil ||
+	return typ < FirstUserOID || f.keepsTypes || f.Type(typ) != nil ||
 		slices.ContainsFunc(f.Relations, func(r Relation) bool { return r.RowType == typ || r.ArrayType == typ })
 }

@@ -9,12 +9,12 @@ import (
 	"unicode/utf8"
 )
 
-// MaxPartitions bounds the relations in one partition tree.
-const MaxPartitions = 10000
+// maxPartitions bounds the relations in one partition tree.
+const maxPartitions = 10000
 
 // Errors of PartitionTree that describe the table, not the connection.
 var (
-	ErrTooManyPartitions = fmt.Errorf("the table has more than %d partitions", MaxPartitions)
+	ErrTooManyPartitions = fmt.Errorf("the table has more than %d partitions", maxPartitions)
 	ErrPartitionNames    = errors.New("a name in the partition tree is not valid UTF-8")
 )
 
@@ -86,8 +86,8 @@ func PartitionTree(q Querier, root uint32) ([]Partition, error) {
 			SELECT '%d'::pg_catalog.oid
 			UNION ALL
 			SELECT i.inhrelid FROM tree t JOIN pg_catalog.pg_inherits i ON i.inhparent = t.id)
-		SELECT id FROM tree LIMIT %d`, root, MaxPartitions+1))
-	if len(tree) > MaxPartitions {
+		SELECT id FROM tree LIMIT %d`, root, maxPartitions+1))
+	if len(tree) > maxPartitions {
 		return nil, ErrTooManyPartitions
 	}
 	return tree, err

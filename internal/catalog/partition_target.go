@@ -34,7 +34,7 @@ func ReadUpsertTarget(q Querier, name string) (UpsertTarget, error) {
 	}
 	target := UpsertTarget{
 		OID: number(0), Schema: text(1), Name: text(2), Partitioned: text(3) == "p", Namesakes: int(number(4)),
-		BackendPID: number(5), Preferences: ReadPreferences(text(7), text(8)),
+		BackendPID: number(5), Preferences: readPreferences(text(7), text(8)),
 	}
 	target.Began, err = time.Parse(time.RFC3339Nano, text(6))
 	if hasCitus := text(9) == "t"; err == nil && hasCitus && target.Partitioned {

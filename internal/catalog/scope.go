@@ -27,7 +27,7 @@ type scope struct {
 
 	Tree, Ancestors, Parents, Sources                     []uint32
 	WithColumns, Scanned, Indexed                         []uint32
-	Types, Functions, Operators                           []uint32
+	Types, Enums, Functions, Operators                    []uint32
 	BodyNames, BodyTables, BodyCalls, BodyOperators       []string
 	Registries                                            []string
 	Publishes, HasDefaults, MayHaveRules, MayHaveChildren bool
@@ -107,6 +107,7 @@ func (s *scope) lists() []string {
 		"{scanned}", OIDArray(s.Scanned),
 		"{statistics}", since(14, "stxexprs", "NULL"),
 		"{types}", OIDArray(s.Types),
+		"{enums}", OIDArray(s.Enums),
 		"{functions}", OIDArray(s.userFunctions()),
 		"{allFunctions}", OIDArray(s.Functions),
 		"{multirange}", since(14, "OR g.rngmultitypid = t.oid", ""),
@@ -152,6 +153,7 @@ func (f *Facts) index(lookup Lookup) {
 	for i := range f.Functions {
 		f.functions[f.Functions[i].OID] = &f.Functions[i]
 		f.Functions[i].read(lookup.Vouched)
+		f.keepsTypes = f.keepsTypes || f.Functions[i].Body.KeepsTypes
 	}
 	for i := range f.Expressions {
 		f.Expressions[i].readTree()
@@ -202,7 +204,7 @@ func (f *Facts) follow(lookup Lookup) *scope {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
-	for _, list := range []*[]uint32{&s.Operators, &s.Tree, &s.Ancestors, &s.Parents, &s.Sources, &s.WithColumns, &s.Scanned, &s.Indexed, &s.Types, &s.Functions} {
+	for _, list := range []*[]uint32{&s.Operators, &s.Tree, &s.Ancestors, &s.Parents, &s.Sources, &s.WithColumns, &s.Scanned, &s.Indexed, &s.Types, &s.Enums, &s.Functions} {
 		slices.Sort(*list)
 		*list = slices.DeleteFunc(slices.Compact(*list), func(oid uint32) bool { return oid == 0 })
 	}
@@ -257,6 +259,7 @@ func (f *Facts) followKeys(s *scope) {
 		for _, name := range key.ParentColumns {
 			if column := f.Column(key.Parent, name); column != nil {
 				s.Types = append(s.Types, column.Type)
+				f.followEnum(s, column)
 			}
 		}
 		for _, operator := range key.Operators {

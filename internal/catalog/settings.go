@@ -5,9 +5,9 @@ import "strings"
 // Preferences is what a client has asked of the proxy through pgsluice.* settings.
 type Preferences struct{ OptOut, Notice bool }
 
-// ReadPreferences takes the values of pgsluice.mode and pgsluice.notice. The
+// readPreferences takes the values of pgsluice.mode and pgsluice.notice. The
 // server checks neither, so a value that is not a boolean counts as unset.
-func ReadPreferences(mode, notice string) Preferences {
+func readPreferences(mode, notice string) Preferences {
 	return Preferences{
 		OptOut: abbreviates(mode, "false", "no", "off", "0"),
 		Notice: abbreviates(notice, "true", "yes", "on", "1"),

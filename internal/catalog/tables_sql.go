@@ -68,7 +68,8 @@ var tableDescriptors = []descriptor{{
 	catalog: "pg_attribute", joins: []string{"pg_collation"},
 	facts: []reading{{field: "columns", needed: (*scope).hasTarget, sql: `SELECT attrelid::@int8 AS relation, attnum AS number, attname AS name, atttypid::@int8 AS type,
 			atttypmod AS modifier, attgenerated <> '' AS generated, attidentity = 'a' AS alwaysidentity,
-			(SELECT NOT collisdeterministic FROM @pg_collation WHERE oid = attcollation) AS nondeterministic
+			attcollation::@int8 AS collation, CASE WHEN attcollation <> 0::@oid THEN ARRAY(SELECT oid::@int8 FROM @pg_collation WHERE NOT collisdeterministic
+				AND oid = ANY(ARRAY[attcollation, (SELECT typcollation FROM @pg_type WHERE oid = atttypid)])) END AS nondeterministic
 		FROM @pg_attribute WHERE attrelid = ANY({withColumns}) AND attnum > 0::@int2 AND NOT attisdropped ORDER BY attrelid, attnum`}},
 	watches: []watch{{sql: `SELECT @concat_ws(' ', attrelid, attnum, attname, atttypid, atttypmod, attcollation, attidentity, attgenerated, atthasdef)
 		FROM @pg_attribute WHERE attrelid = ANY({withColumns}) AND attnum > 0::@int2`}},
@@ -120,7 +121,8 @@ var tableDescriptors = []descriptor{{
 	// A new publication can only make a hand-back fail, so these count as guarded.
 	catalog: "pg_publication",
 	facts:   []reading{{field: "publishes", scalar: true, sql: `EXISTS (SELECT FROM @pg_publication WHERE pubupdate)`}},
-	watches: []watch{{sql: versionsOf(`@pg_publication`), guarded: always}},
+	// The condition lets an index serve. With enable_seqscan off, a sequential scan would be costed high enough for JIT.
+	watches: []watch{{sql: versionsOf(`@pg_publication WHERE oid >= 16384::@oid`), guarded: always}},
 }, {
 	catalog: "pg_publication_rel",
 	facts: []reading{{field: "publishespartial", scalar: true, needed: (*scope).publishes,

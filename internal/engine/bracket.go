@@ -154,7 +154,7 @@ func (b *Bracket) store() error {
 		b.switchOn()
 	}
 	// So that no lookup uses a name that is gone, or so that a batch of proved keys takes one round trip.
-	if b.fingerprinted = b.load.Long || b.admission != nil && !b.admission.lookedUp; b.fingerprinted {
+	if b.fingerprinted = b.load.Long || b.plan.HasEnumKey() || b.admission != nil && !b.admission.lookedUp; b.fingerprinted {
 		b.queue(fingerprintOf(b.facts, func(now string) { b.fingerprint = now }))
 	}
 	if slices.ContainsFunc(b.plan.Keys, b.ledger.modes.defers) && !b.load.Source.CommitFollows() {

@@ -93,8 +93,11 @@ func (set *KeySet) newKey(facts *catalog.Facts, major int, fk *catalog.ForeignKe
 		if !childOK || !parentOK || !toParentOK || !toItselfOK {
 			return nil, "column " + name + " of " + fk.Name
 		}
-		child.number = own.Number
-		toParent.oneToOne = toParent.oneToOne && !theirs.Nondeterministic
+		if !equateAlike(own, theirs) {
+			return nil, "column " + name + " of " + fk.Name + " has another collation than its parent, and one is nondeterministic"
+		}
+		child.number, child.loose = own.Number, len(own.Nondeterministic) > 0
+		toParent.oneToOne = toParent.oneToOne && !child.loose
 		column := slices.IndexFunc(set.Columns, func(c Column) bool { return c.Name == name })
 		if column < 0 {
 			column, set.Columns = len(set.Columns), append(set.Columns, child)
@@ -130,4 +133,10 @@ func (key *Key) Schemas() (schemas []uint32) {
 		schemas = append(schemas, c.schemas...)
 	}
 	return schemas
+}
+
+// equateAlike reports whether the same strings are equal under every collation that Postgres might compare two columns by.
+func equateAlike(a, b *catalog.Column) bool {
+	differs := func(collation uint32) bool { return collation != a.Collation || collation != b.Collation }
+	return !slices.ContainsFunc(slices.Concat(a.Nondeterministic, b.Nondeterministic), differs)
 }

@@ -28,6 +28,7 @@ type Column struct {
 	MaxLength int
 
 	number int
+	loose  bool // its collation can equate different strings
 	keyType
 }
 

@@ -49,37 +49,11 @@ func (r Returning) Identity() []string {
 }
 
 // unchangedSQL is a key's flag, where the statement calls its target so.
-//
-// Without "old", a subquery sees the row as the statement found it. That is the
-// version that the statement replaced only if its xmax is the new one's xmin.
 func (r Returning) unchangedSQL(key *Key, target string) string {
-	old := "old"
-	if !r.HasOldRow() {
-		old = "pgsluice_old"
-	}
-	var same []string
-	for i, column := range key.Columns {
-		name, compare := catalog.Identifier(r.Rows.Columns[column].Name), key.toItself[i]
-		same = append(same, fmt.Sprintf("%s.%s%s %s %s.%[2]s%[6]s", old, name, compare.leftCast, compare.operator, target, compare.rightCast))
-	}
-	// Postgres checks a row of this transaction's again, since the update voids any check that is pending on it.
-	switch {
-	case key.Deferrable:
-		same = append(same, "NOT "+ownRow(old))
-	case !r.Rows.Target.Partitioned() || !r.HasOldRow(): // a partition's "old" has no xmin
-		// No check is pending here, so a row counts as ours only if that is certain.
-		same = append(same, fmt.Sprintf("NOT %s.xmin OPERATOR(pg_catalog.=) %s.xmin", old, target))
-	}
-	flag := strings.Join(same, " AND ")
 	if r.HasOldRow() {
-		return "(" + flag + ")"
+		return "(" + r.sameKey(key, "old", target) + " AND NOT " + r.writtenBefore(key, "old", target) + ")"
 	}
-	var identical []string
-	for _, name := range r.Identity() {
-		identical = append(identical, fmt.Sprintf("%s.%s OPERATOR(pg_catalog.=) %s.%[2]s", old, catalog.Identifier(name), target))
-	}
-	flag = fmt.Sprintf("(SELECT %s AND %s.xmax OPERATOR(pg_catalog.=) %s.xmin FROM %s %[2]s WHERE %[5]s)",
-		flag, old, target, r.Rows.Target.Scope(), strings.Join(identical, " AND "))
+	flag := r.probedFlag(key, target)
 	if r.Load.Merges {
 		return "CASE WHEN merge_action() OPERATOR(pg_catalog.=) 'UPDATE' THEN " + flag + " END"
 	}
@@ -88,3 +62,55 @@ func (r Returning) unchangedSQL(key *Key, target string) string {
 	}
 	return flag
 }
+
+// probedFlag does without "old". A subquery sees the row as the statement found it, and that is
+// the version that the statement replaced only if its xmax is the new one's xmin.
+func (r Returning) probedFlag(key *Key, target string) string {
+	const old = "pgsluice_old"
+	var identical []string
+	for _, name := range r.Identity() {
+		identical = append(identical, fmt.Sprintf("%s.%s OPERATOR(pg_catalog.=) %s.%[2]s", old, catalog.Identifier(name), target))
+	}
+	from, own := " FROM "+r.Rows.Target.Scope()+" "+old+" WHERE "+strings.Join(identical, " AND "), r.writtenBefore(key, old, target)
+	mayChange := func(c Column) bool { return r.Load.Assigned[c.Name] || r.Facts.Generated(c.Name) }
+	if !slices.ContainsFunc(key.own, mayChange) { // then it does not matter which version was replaced
+		return "(SELECT NOT " + own + from + ") IS NOT FALSE"
+	}
+	return fmt.Sprintf("(SELECT %s AND NOT %s AND %s.xmax OPERATOR(pg_catalog.=) %s.xmin%s)", r.sameKey(key, old, target), own, old, target, from)
+}
+
+func (r Returning) sameKey(key *Key, old, target string) string {
+	var same []string
+	for i, column := range key.own {
+		compare, collation := key.toItself[i], ""
+		if column.loose && key.major < 18 { // Postgres then compares the bytes
+			collation = ` COLLATE pg_catalog."C"`
+		}
+		same = append(same, fmt.Sprintf("%s.%s%s %s %s.%[2]s%[6]s%[7]s",
+			old, catalog.Identifier(column.Name), compare.leftCast, compare.operator, target, compare.rightCast, collation))
+	}
+	return strings.Join(same, " AND ")
+}
+
+// writtenBefore holds if this transaction wrote the old row. Postgres then checks the key again, since the update voids any pending check.
+//
+// Asking for the status of an id that is yet to be assigned is an error, and once ids have wrapped around, a frozen
+// row's can look like one. If the snapshot does not rule that out, only a check that may be pending is made to be safe.
+func (r Returning) writtenBefore(key *Key, old, target string) string {
+	id := catalog.Qualified(fmt.Sprintf(fullIDSQL, old))
+	unsure := "true"
+	switch {
+	case key.Deferrable:
+	case r.Rows.Target.Partitioned() && r.HasOldRow(): // a row that is routed has no xmin yet
+		unsure = old + ".xmin::pg_catalog.text::pg_catalog.int8 OPERATOR(pg_catalog.=) (pg_catalog.txid_current() OPERATOR(pg_catalog.&) 4294967295)"
+	default:
+		unsure = old + ".xmin OPERATOR(pg_catalog.=) " + target + ".xmin"
+	}
+	return fmt.Sprintf(writtenBeforeSQL, old, id, unsure)
+}
+
+// fullIDSQL is the 64-bit id nearest to ours that has a row's xmin as its low half.
+const fullIDSQL = `(@txid_current() OPERATOR(@+) (((%s.xmin::@text::@int8 OPERATOR(@-) @txid_current() OPERATOR(@+) 2147483648) & 4294967295) OPERATOR(@-) 2147483648))`
+
+var writtenBeforeSQL = catalog.Qualified(`CASE WHEN (%[1]s.xmin IS NULL) OR (@age(%[1]s.xmin) > 0) THEN false
+	WHEN %[2]s < GREATEST(@txid_snapshot_xmax(@txid_current_snapshot()), 4294967296) THEN @txid_status(%[2]s) = 'in progress' ELSE %[3]s END`)

@@ -18,12 +18,6 @@ type Code struct {
 // Obstacle names something that might write or see the bracket, or returns "".
 func (c Code) Obstacle() string { return c.follow(newReach(c.Facts)) }
 
-// RunsQueries reports whether some function or trigger that the load can reach may read a table.
-func (c Code) RunsQueries() bool {
-	r := newReach(c.Facts)
-	return c.follow(r) != "" || r.queries
-}
-
 // RecheckMayRaise reports whether updating a row in place could fail with an error of some function's choosing.
 func (c Code) RecheckMayRaise() bool {
 	r := newReach(c.Facts)
@@ -48,7 +42,7 @@ func (c Code) LaterHook() *reason.Decline {
 	return nil
 }
 
-// follow visits all the code of a load. Every table and type in the facts counts, whatever brought it there.
+// follow visits the code that the facts show a load can reach. Every table and type in the facts counts, whatever brought it there.
 func (c Code) follow(r *reach) string {
 	l, facts := c.Load, c.Facts
 	named := func(f *catalog.Function) bool { return f.Named }

@@ -10,7 +10,7 @@ import (
 // harmlessVolatile lists the volatile built-ins that neither run SQL nor depend on the bracket.
 var harmlessVolatile = []string{
 	"nextval", "currval", "lastval", "random", "random_normal", "gen_random_uuid", "uuidv4", "uuidv7",
-	"clock_timestamp", "timeofday", "array_sample", "array_shuffle", "system", "bernoulli", "pg_sleep", "pg_notify",
+	"clock_timestamp", "timeofday", "timezone", "array_sample", "array_shuffle", "system", "bernoulli", "pg_sleep", "pg_notify",
 	"pg_advisory_xact_lock", "pg_advisory_xact_lock_shared",
 }
 

@@ -151,7 +151,7 @@ var (
 		"The statement causes no foreign-key checks, so there is nothing to gain.",
 		"None needed.")
 	UnsupportedKey = reason("key_type",
-		"A key has a type that the proxy does not check, or is temporal.",
+		"A key has a type that the proxy does not check, is temporal, or has a nondeterministic collation on one side only.",
 		"None: Postgres checks it row by row.")
 	DeferredKey = reason("deferred_key",
 		"A key is deferrable, and checking it before COMMIT might not give Postgres's result.",

@@ -33,6 +33,7 @@ type Load struct {
 	HidesOld    bool            // the statement gives "old" a meaning of its own
 	supplied    []string        // the column list; nil if there is none or defaults may be used anyway
 	Merges      bool
+	deletes     bool
 	inWith      bool
 	saysDefault bool
 	AnySetting  bool // it calls current_setting with other than a harmless constant
@@ -49,6 +50,9 @@ type Statement struct {
 // ReadLoad reads statements that share a verb and a target. parameterTypes has four bytes per OID.
 func ReadLoad(statements []Statement, parameterTypes []byte, dialect Dialect) (*Load, *reason.Decline) {
 	first := &statements[0]
+	if !slices.Contains([]Verb{Insert, Update, Copy, Merge}, first.Verb) {
+		return nil, reason.StatementShape.Because("")
+	}
 	l := &Load{Verb: first.Verb, Dialect: dialect, Unbounded: first.Rows == UnknownRows, operators: map[string]bool{}}
 	w := &words{load: l, names: map[string]bool{}, tables: map[string]bool{}, qualifiers: map[string]bool{}, calls: map[string]bool{}}
 	if len(statements) > 1 && slices.ContainsFunc(statements, func(s Statement) bool { return s.InWith() }) {
@@ -74,12 +78,13 @@ func ReadLoad(statements []Statement, parameterTypes []byte, dialect Dialect) (*
 	l.Lookup = catalog.Lookup{
 		Major: dialect.Major, Names: sorted(w.names), Qualifiers: sorted(w.qualifiers), Calls: sorted(w.calls),
 		Types: UserTypes(parameterTypes), Operators: sorted(l.operators), Queries: l.Verb == Update || l.Merges || w.queries,
-		Tables: sorted(w.tables), Casts: l.Verb != Copy, Events: l.Events(),
+		Tables: sorted(w.tables), Casts: l.Verb != Copy,
 	}
 	l.Lookup.Table, _ = first.name[first.nameParts-1].Name(first.SQL)
 	if first.nameParts == 2 {
 		l.Lookup.Schema, _ = first.name[0].Name(first.SQL)
 	}
+	l.Lookup.Events = l.Events()
 	if l.Verb == Copy {
 		return l, l.readCopy(first)
 	}
@@ -124,17 +129,6 @@ func IsASCII[T string | []byte](text T) bool {
 		}
 	}
 	return true
-}
-
-// Events returns the bits of catalog.Trigger.Type that the load fires.
-func (l *Load) Events() int {
-	switch {
-	case l.Verb == Update:
-		return catalog.OnUpdate
-	case l.Assigned != nil:
-		return catalog.OnInsert | catalog.OnUpdate
-	}
-	return catalog.OnInsert
 }
 
 // MayUseDefault reports whether the load may evaluate a column's default.

@@ -22,7 +22,7 @@ func (l *Load) readActions(s *Statement) *reason.Decline {
 		switch {
 		case c.Depth > 0:
 		case c.Is("delete") && c.after("then"):
-			return reason.MergeStatement.Because("it has a DELETE action")
+			l.deletes = true
 		case c.Is("insert") && c.after("then"):
 			inserts = true
 		case c.Is("set") && c.after("update"):
@@ -37,6 +37,9 @@ func (l *Load) readActions(s *Statement) *reason.Decline {
 	}
 	if inserts || list == 0 {
 		l.Verb = Insert
+	}
+	if l.deletes { // the rules would decline it too, but only after reading the catalogs
+		return reason.MergeStatement.Because("it has a DELETE action")
 	}
 	return nil
 }

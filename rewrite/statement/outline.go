@@ -210,8 +210,8 @@ func (o *Outline) readTail(c *Cursor) {
 	o.tooDeep = c.deepest > maxNesting
 }
 
-// TableName returns the target's name without quotes, or any comment between its parts.
-func (o *Outline) TableName(sql []byte) string {
+// tableName returns the target's name without quotes, or any comment between its parts.
+func (o *Outline) tableName(sql []byte) string {
 	parts := make([]string, o.nameParts)
 	for i := range parts {
 		parts[i], _ = o.name[i].Name(sql)

@@ -41,7 +41,7 @@ func TestOutline(t *testing.T) {
 		o := NextOutline([]byte(sql), true)
 		got := summary{verb: o.Verb, rows: o.Rows, returning: o.Returning, pointed: o.Pointed}
 		if o.Verb != NotALoad {
-			got.table = o.TableName([]byte(sql))
+			got.table = o.tableName([]byte(sql))
 		}
 		if got != want {
 			t.Errorf("%s:\n got %+v\nwant %+v", sql, got, want)

@@ -32,7 +32,7 @@ func (o *Outline) TableRef(sql []byte) TableRef {
 		part, _ := token.Name(sql)
 		parts = append(parts, part)
 	}
-	return TableRef{Text: o.TableName(sql), SQL: catalog.Identifier(parts...), Qualified: o.nameParts == 2}
+	return TableRef{Text: o.tableName(sql), SQL: catalog.Identifier(parts...), Qualified: o.nameParts == 2}
 }
 
 // IsScript reports whether anything follows a semicolon. It does not lex, so may err towards yes.
