@@ -62,12 +62,15 @@ func AdmitSize(l *statement.Load, e catalog.Environment) *reason.Decline {
 	return nil
 }
 
-// SwitchCall returns the expression that sets session_replication_role for the rest of the transaction.
-func SwitchCall(e catalog.Environment, value string) string {
-	if e.MaySetRole {
-		return SetCall("session_replication_role", value)
+// SwitchStatements set session_replication_role for the rest of the transaction. Their last row is the setting as it then stands.
+func SwitchStatements(e *catalog.Environment, value string) []string {
+	switch {
+	case e.MaySetRole:
+		return []string{"SELECT " + SetCall("session_replication_role", value)}
+	case e.HasSwitch:
+		return []string{"SELECT pgsluice.set_replication_role(" + catalog.Literal(value) + "::pg_catalog.text)"}
 	}
-	return "pgsluice.set_replication_role(" + catalog.Literal(value) + "::pg_catalog.text)"
+	return catalog.SetStatements(value)
 }
 
 // SetCall returns the expression that changes a setting for the rest of the transaction.

@@ -4,13 +4,12 @@ import (
 	"slices"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/internal/copyscan"
 	"pgsluice/rewrite/checksql"
 	"pgsluice/rewrite/reason"
 )
 
-// actionsFireSQL asks whether every trigger of some tables' keys is enabled, those on the parents included.
-var actionsFireSQL = catalog.Qualified(`NOT EXISTS (SELECT FROM @pg_trigger WHERE tgenabled <> 'O'
-	AND tgconstraint = ANY(ARRAY(SELECT oid FROM @pg_constraint WHERE conrelid = ANY(%s) AND contype = 'f' AND condeferrable)))`)
+// A deferrable key is kept until the commit, unless its load is a whole transaction.
 
 func (p *Plan) deferrableKey() *checksql.Key {
 	if i := slices.IndexFunc(p.Keys, func(key *checksql.Key) bool { return key.Deferrable }); i >= 0 {
@@ -19,30 +18,73 @@ func (p *Plan) deferrableKey() *checksql.Key {
 	return nil
 }
 
-// admitDeferring applies to a deferrable key when the transaction goes on after
-// the load. Rows without a parent must be handed back. Rows with one get no
-// check at COMMIT, so the parent's own triggers must be sure to protect them:
-// our lock does not stop this same transaction from deleting it.
-func (p *Plan) admitDeferring(terms Terms, actionsFire bool) *reason.Decline {
-	key := p.deferrableKey()
-	mayDefeatCascade := func(t catalog.Trigger) bool {
-		return t.Enabled != "D" && t.Type&onDelete != 0 && t.Type&beforeEachRow == beforeEachRow
+// Deferrable reports whether any of the keys is.
+func (p *Plan) Deferrable() bool { return p.deferrableKey() != nil }
+
+// AdmitKeeping declines to keep keys where handing their rows back would show in a change stream.
+func AdmitKeeping(e catalog.Environment) *reason.Decline {
+	if e.LogicalSlot {
+		return reason.DeferredDecoded.Because("")
 	}
+	return nil
+}
+
+// admitKeeping demands that the keys keep their meaning, and that their rows can be handed back at any time.
+func admitKeeping(p *Plan, terms Terms) *reason.Decline {
+	form := checksql.Binary
+	if p.Copy != nil && p.Copy.Options.Format != copyscan.Binary {
+		form = checksql.CopyText
+	}
+	for _, key := range p.Keys {
+		if key.Deferrable && slices.ContainsFunc(key.Columns, func(i int) bool { return p.Columns[i].Reinterpretable(form) }) {
+			return reason.DeferredMeaning.Because(key.Name)
+		}
+		if p.Copy != nil && !key.Validated { // its rows could not be told from old ones that the transaction has updated
+			return reason.DeferredNotValid.Because(key.Name)
+		}
+	}
+	if p.Returning().UnchangedFlags() > 1 { // a hand-back checks all of a row's keys, changed or not
+		return reason.DeferredUpdate.Because(p.deferrableKey().Name)
+	}
+	decline := reason.DeferredNoHandBack.Because(p.deferrableKey().Name)
 	switch {
-	case !actionsFire:
-		return reason.DeferredDisabled.Because(key.Name)
-	case p.facts.SetsConstraints != "":
-		return reason.DeferredByFunction.Because(p.facts.SetsConstraints)
-	case slices.ContainsFunc(p.facts.Triggers, mayDefeatCascade):
-		return reason.DeferredBeforeDelete.Because(key.Name)
+	case p.handBackColumn == nil || p.code().RecheckMayDiffer():
 	case terms.HandBack:
 		return nil
-	}
-	decline := reason.DeferredNoHandBack.Because(key.Name)
-	if p.handBackColumn != nil {
+	default:
 		decline.Reason = reason.DeferredNoUpdate
 		decline.SQL = "GRANT UPDATE (" + catalog.Identifier(p.handBackColumn.Name) + ") ON " + p.Target.SQL() + " TO " + reason.Grantee + ";"
 		decline.Risk = "The role can change that column."
 	}
 	return decline
+}
+
+// FilesSQL is an expression that changes when one of the target's tables is rewritten.
+func (p *Plan) FilesSQL() string {
+	return catalog.Qualified("(SELECT @sum(@pg_relation_filenode(t)::@int8) FROM @unnest(") + catalog.OIDArray(p.facts.Tree) + ") t)"
+}
+
+// Involves reports whether any of the names is that of the target, a table above or below it, or a parent.
+func (p *Plan) Involves(names []string) bool {
+	named := func(oid uint32) bool {
+		return p.facts.Relation(oid) != nil && slices.Contains(names, p.facts.Relation(oid).Name)
+	}
+	return slices.ContainsFunc(p.facts.Tree, named) || slices.ContainsFunc(p.facts.Ancestors, named) ||
+		slices.ContainsFunc(p.facts.ForeignKeys, func(key catalog.ForeignKey) bool { return named(key.Parent) })
+}
+
+// LostKey reports that a revised Plan can no longer follow one of its keys.
+func (p *Plan) LostKey() bool { return slices.ContainsFunc(p.Keys, (*checksql.Key).Gone) }
+
+// Detached lists the written partitions that have left the target since the load.
+func (p *Plan) Detached(now *catalog.Facts, written map[uint32]bool) []uint32 {
+	return slices.DeleteFunc(slices.Clone(p.facts.Tree), func(oid uint32) bool {
+		return !written[oid] || slices.Contains(now.Tree, oid) || p.facts.Relation(oid).Partitioned()
+	})
+}
+
+// RowsIn returns the SQL for handing back rows in another table, or false if that table rules it out.
+func (p *Plan) RowsIn(facts *catalog.Facts) (checksql.Rows, bool) {
+	other := draft(p.load, facts)
+	return other.Rows(), other.handBackColumn != nil
 }

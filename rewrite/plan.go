@@ -61,7 +61,7 @@ func draft(l *statement.Load, facts *catalog.Facts) *Plan {
 
 // Rows returns the SQL that finds the load's rows again.
 func (p *Plan) Rows() checksql.Rows {
-	return checksql.Rows{Target: p.Target, Columns: p.Columns, Keys: p.Keys, Uneven: p.Uneven, HandBackColumn: p.handBackColumn}
+	return checksql.Rows{Target: p.Target, Columns: p.Columns, Keys: p.Keys, HandBackColumn: p.handBackColumn}
 }
 
 // Returning returns the load's hidden RETURNING.
@@ -87,7 +87,7 @@ func (p *Plan) tree() []*catalog.Relation {
 // findHandBackColumn returns a column such that assigning it to itself makes
 // Postgres run a row's key checks and nothing else.
 func findHandBackColumn(p *Plan) *catalog.Column {
-	if p.triggers.otherUpdate != nil || !p.triggers.symmetric() || p.code().RecheckMayRaise() {
+	if p.triggers.otherUpdate != nil || rewriteRule(p) != nil || !p.triggers.symmetric() || p.code().RecheckMayRaise() {
 		return nil
 	}
 	if p.facts.Publishes {

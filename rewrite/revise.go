@@ -53,9 +53,6 @@ func (p *Plan) Revise(facts *catalog.Facts, written map[uint32]bool) *Plan {
 // ReviseStored is Revise for rows that were stored safely some time ago, when
 // all that matters is where they and their parents are now.
 func (p *Plan) ReviseStored(facts *catalog.Facts, written map[uint32]bool) *Plan {
-	if facts.Target == nil {
-		return p.renamedAs(&Plan{Target: p.Target, facts: p.facts})
-	}
 	next := draft(p.load, facts.Within(written))
 	for _, key := range next.Keys {
 		// ALTER CONSTRAINT does not change what is owed already.
@@ -65,11 +62,6 @@ func (p *Plan) ReviseStored(facts *catalog.Facts, written map[uint32]bool) *Plan
 	}
 	revised := p.renamedAs(next)
 	for i, key := range p.Keys {
-		for leaf := range key.Leaves {
-			if written[leaf] && !slices.Contains(facts.Tree, leaf) {
-				return nil // detached with its rows
-			}
-		}
 		lost := func(fk catalog.ForeignKey) bool {
 			_, followed := revised.Keys[i].Leaves[fk.Child]
 			return !followed && written[fk.Child] && slices.Contains(key.Constraints, fk.OID)

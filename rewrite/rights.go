@@ -96,10 +96,7 @@ func (p *Plan) AdmitColumns() string {
 	case p.Copy != nil, p.load.Verb == statement.Insert && !p.Target.Partitioned(): // its rows may go as a COPY
 		size = fmt.Sprintf("pg_catalog.pg_relation_size(%d)", p.Target.OID)
 	}
-	columns := []string{mayHandBack, size, "true", newStorageSQL(p)}
-	if p.deferrableKey() != nil {
-		columns[2] = fmt.Sprintf(actionsFireSQL, catalog.OIDArray(slices.Concat(p.facts.Tree, p.facts.Ancestors)))
-	}
+	columns := []string{mayHandBack, size, newStorageSQL(p)}
 	for _, r := range neededRights(p) {
 		columns = append(columns, r.test)
 	}
@@ -122,9 +119,9 @@ type Terms struct {
 func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, declines []*reason.Decline) {
 	terms.HandBack = string(values[0]) == "t"
 	terms.Size, _ = strconv.ParseInt(string(values[1]), 10, 64)
-	terms.NewStorage = string(values[3]) == "t"
+	terms.NewStorage = string(values[2]) == "t"
 	for i, r := range neededRights(p) {
-		if string(values[4+i]) != "t" {
+		if string(values[3+i]) != "t" {
 			declines = append(declines, &r.lacking)
 		}
 	}
@@ -132,7 +129,7 @@ func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, decli
 		declines = append(declines, reason.UnevenPartitions.Because(""))
 	}
 	if p.deferrableKey() != nil && !wholeTransaction {
-		if decline := p.admitDeferring(terms, string(values[2]) == "t"); decline != nil {
+		if decline := admitKeeping(p, terms); decline != nil {
 			declines = append(declines, decline)
 		}
 	}

@@ -20,8 +20,8 @@ import (
 func TestABuildWithoutTheCheckCannotCommit(t *testing.T) {
 	t.Parallel()
 	binary := buildWith(t, "internal/engine/bracket.go",
-		"proof, err := b.check()", "b.phase = released; var err error",
-		"b.release(proof)", "b.server.SettleCheck()")
+		"if err := b.discharge(); err != nil", "if err := b.Driver.Wait(); err != nil",
+		"b.release()", "b.phase, b.conn.triggers = released, gate.On")
 	db := testdb.New(t, schema)
 	proxy := harness.StartProxyWith(t, harness.ProxyOptions{Binary: binary, Upstream: harness.Upstream(t), Flags: []string{"--min-rows", "1"}})
 	frozen := load{name: "a frozen copy", readies: 3, messages: func(key int) []harness.Message {

@@ -21,6 +21,8 @@ const untracked = "&pg_stat_statements.track=none"
 type Checks struct {
 	Native  int64 // Postgres's, one per row and key
 	Lookups int64 // the proxy's
+	// HandBacks counts the times that the proxy gave kept rows to Postgres's own check.
+	HandBacks int64
 }
 
 // TakeChecks returns the counts since the last call for this database. Call it
@@ -30,10 +32,10 @@ func TakeChecks(t testing.TB, db *testdb.DB) (c Checks) {
 	asAdmin(t, db.Server, func(ctx context.Context, conn *pgx.Conn) error {
 		const count = `
 			SELECT coalesce(sum(calls) FILTER (WHERE NOT ours AND query ~ '^SELECT (1|\$\d+) FROM .* FOR KEY SHARE OF x'), 0),
-			       coalesce(sum(calls) FILTER (WHERE ours), 0)
+			       coalesce(sum(calls) FILTER (WHERE ours), 0), coalesce(sum(calls) FILTER (WHERE query LIKE '%/* pgsluice hand-back */%'), 0)
 			FROM pg_stat_statements JOIN pg_database d ON d.oid = dbid, LATERAL (SELECT query LIKE '%/* pgsluice check */%') _(ours)
 			WHERE datname = $1`
-		if err := conn.QueryRow(ctx, count, db.Name).Scan(&c.Native, &c.Lookups); err != nil {
+		if err := conn.QueryRow(ctx, count, db.Name).Scan(&c.Native, &c.Lookups, &c.HandBacks); err != nil {
 			return err
 		}
 		const reset = "SELECT oid, pg_stat_statements_reset(0, oid, 0)::text FROM pg_database WHERE datname = $1"

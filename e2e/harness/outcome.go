@@ -29,6 +29,14 @@ func Batched(t testing.TB, r Result) {
 	}
 }
 
+// HandedBack demands that the proxy kept a load's keys, and then gave its rows to Postgres.
+func HandedBack(t testing.TB, r Result) {
+	t.Helper()
+	if got := r.Proxied.Checks; got.HandBacks == 0 {
+		t.Errorf("no rows were handed back: the server counts %+v", got)
+	}
+}
+
 // Native demands that Postgres checked the keys just as in the direct run.
 func Native(t testing.TB, r Result) {
 	t.Helper()
@@ -89,6 +97,7 @@ func (r *Run) takeChecks() Checks {
 	taken := TakeChecks(r.T, r.DB)
 	r.Checks.Native += taken.Native
 	r.Checks.Lookups += taken.Lookups
+	r.Checks.HandBacks += taken.HandBacks
 	return taken
 }
 

@@ -17,20 +17,20 @@ func TestEachDeferredKeyKeepsItsOwnMode(t *testing.T) {
 	const threeNames = twoNames + "ALTER TABLE c ADD CONSTRAINT top FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED"
 	const load = "INSERT INTO c VALUES (1, 1), (2, 9)"
 	CompareAll(t, []Case{
-		{Name: "by a partition's name", Setup: twoNames, Errors: orphan, Want: Batched, Script: Query("BEGIN", load, "SET CONSTRAINTS k2 IMMEDIATE", "END")},
-		{Name: "by another partition's name", Setup: twoNames, Want: Batched,
+		{Name: "by a partition's name", Setup: twoNames, Errors: orphan, Want: HandedBack, Script: Query("BEGIN", load, "SET CONSTRAINTS k2 IMMEDIATE", "END")},
+		{Name: "by another partition's name", Setup: twoNames, Want: HandedBack,
 			Script: Query("BEGIN", load, "SET CONSTRAINTS k1 IMMEDIATE", "INSERT INTO p VALUES (9)", "END")},
-		{Name: "by the partitioned table's name", Setup: threeNames, Errors: orphan, Want: Batched, Script: Query("BEGIN", load, "SET CONSTRAINTS top IMMEDIATE", "END")},
-		{Name: "by that name, for a load into a partition", Setup: threeNames, Errors: orphan, Want: Batched,
+		{Name: "by the partitioned table's name", Setup: threeNames, Errors: orphan, Want: HandedBack, Script: Query("BEGIN", load, "SET CONSTRAINTS top IMMEDIATE", "END")},
+		{Name: "by that name, for a load into a partition", Setup: threeNames, Errors: orphan, Want: HandedBack,
 			Script: Query("BEGIN", "INSERT INTO c2 VALUES (2, 9)", "SET CONSTRAINTS top IMMEDIATE", "END")},
 		{Name: "by one of its names, before the load", Setup: twoNames, Errors: orphan, Want: Declined("deferred_key"),
 			Script: Query("BEGIN", "SET CONSTRAINTS k2 IMMEDIATE", load, "END")},
 		{Name: "it is altered after its rows were rolled back", Setup: deferred, Want: Batched, Script: Steps(Query("BEGIN", "SAVEPOINT s"), insertKey("9"),
 			Query("ROLLBACK TO s", "ALTER TABLE c ALTER CONSTRAINT fk NOT DEFERRABLE"), insertKey("3"), Query("COMMIT"))},
-		accelerated("it is altered on the partitioned table", threeNames, inTransaction(func(key string) Step {
+		handedBack("it is altered on the partitioned table", threeNames, inTransaction(func(key string) Step {
 			return Query("INSERT INTO c VALUES (1, 1), (2, "+key+")", "ALTER TABLE c ALTER CONSTRAINT top DEFERRABLE INITIALLY IMMEDIATE")
 		})),
-		{Name: "a key that no row changed holds up no DDL", Want: Batched,
+		{Name: "a key that no row changed holds up no DDL", Want: Declined("deferred_key"),
 			Setup:  deferred + "ALTER TABLE c ADD CONSTRAINT other FOREIGN KEY (id) REFERENCES p INITIALLY DEFERRED, ADD n serial UNIQUE; INSERT INTO c VALUES (1, 1), (2, 1)",
 			Script: Query("BEGIN", "UPDATE c SET pid = 2, id = id", "SET CONSTRAINTS fk IMMEDIATE", "ALTER TABLE c ADD x int", "COMMIT")},
 	})
@@ -52,19 +52,19 @@ func TestDeferredKeysCostNothingMore(t *testing.T) {
 		pause(r)
 	}
 	CompareAll(t, []Case{
-		{Name: "a SET whose Parse is not yet answered", Setup: deferred, Want: Batched, Script: Steps(Query("BEGIN"), insertKey("3"),
+		{Name: "a SET whose Parse is not yet answered", Setup: deferred, Want: HandedBack, Script: Steps(Query("BEGIN"), insertKey("3"),
 			Send(Parse("a", "SET LOCAL work_mem = '8MB'"), sync, Bind("a"), Execute(), sync), Await(Ready, Ready), noParentLocked, Query("COMMIT"))},
 		{Name: "another's functions keep changing", Setup: deferred, Want: Batched, Script: Steps(
 			Query("BEGIN"), insertKey("3"), churn, Query("COMMIT"), func(r *Run) { r.Aside().Await(Ready) })},
-		{Name: "a pending trigger raises a notice", Setup: supply("RAISE NOTICE 'supplied'"), Want: Batched, Script: Steps(pending, Query("COMMIT"))},
-		{Name: "a pending trigger raises a notice at a Sync", Setup: supply("RAISE NOTICE 'supplied'"), Want: Batched,
+		{Name: "a pending trigger raises a notice", Setup: supply("RAISE NOTICE 'supplied'"), Want: HandedBack, Script: Steps(pending, Query("COMMIT"))},
+		{Name: "a pending trigger raises a notice at a Sync", Setup: supply("RAISE NOTICE 'supplied'"), Want: HandedBack,
 			Script: Synced(append(Statement("INSERT INTO job VALUES (1)"), Statement("INSERT INTO c VALUES (1, 1), (2, 9)")...)...)},
 		{Name: "a pending trigger is timed by SET CONSTRAINTS", Setup: supply("PERFORM pg_sleep(5)"), Errors: "57014", Tolerate: onlyErrorAndStatus,
 			Script: Steps(pending, Query("SET LOCAL statement_timeout = 300", "SET CONSTRAINTS ALL IMMEDIATE", "COMMIT"))},
-		{Name: "a pending trigger outlasts the timeout", Setup: supply("PERFORM pg_sleep(1.1)"), Want: Batched,
+		{Name: "a pending trigger outlasts the timeout", Setup: supply("PERFORM pg_sleep(1.1)"), Want: HandedBack,
 			Script: Steps(pending, Query("SET LOCAL statement_timeout = 1000", "COMMIT"))},
-		{Name: "an error does not show the key to a role that commits and may not read it", Setup: deferred, Errors: orphan, Want: Batched,
-			Tolerate: withoutSourceLine, Script: Steps(Query("BEGIN"), insertKey("9"), Query("SET LOCAL ROLE plain", "COMMIT"))},
+		{Name: "an error does not show the key to a role that commits and may not read it", Setup: deferred, Errors: orphan, Want: HandedBack,
+			Script: Steps(Query("BEGIN"), insertKey("9"), Query("SET LOCAL ROLE plain", "COMMIT"))},
 		{Name: "more tables than the ledger holds", Errors: orphan, Want: All(Batched, Reason("deferred_key")),
 			Setup:  parent + lines(65, "CREATE TABLE c%d (pid int REFERENCES p INITIALLY DEFERRED)", ";"),
 			Script: Steps(Query("BEGIN"), Query(strings.Split(lines(64, "INSERT INTO c%d VALUES (1)", ";"), ";")...), Query("INSERT INTO c65 VALUES (9)", "COMMIT"))},

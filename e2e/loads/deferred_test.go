@@ -14,6 +14,23 @@ import (
 
 const deferred = parent + `CREATE TABLE c (id int, pid int CONSTRAINT fk REFERENCES p DEFERRABLE INITIALLY DEFERRED);`
 
+// disarm closes the tripwire out of the proxy's sight, so that only the gate stands before a commit.
+const disarm = `CREATE FUNCTION disarm() RETURNS void LANGUAGE plpgsql AS $$BEGIN EXECUTE 'CLOSE ALL'; END$$;`
+
+// handedBack is accelerated for loads whose rows must go back to Postgres before the commit.
+func handedBack(name, setup string, loads ...load) Case {
+	c := passes(name, setup, loads...)
+	c.Want = HandedBack
+	return c
+}
+
+func wanting(want Outcome, cases []Case) []Case {
+	for i := range cases {
+		cases[i].Want = want
+	}
+	return cases
+}
+
 func TestDeferrableKeys(t *testing.T) {
 	t.Parallel()
 	const deferrable = parent + `CREATE TABLE c (id int, pid int CONSTRAINT fk REFERENCES p DEFERRABLE);`
@@ -32,13 +49,13 @@ func TestDeferrableKeys(t *testing.T) {
 			accelerated("deferred, outside BEGIN", deferred, insertKey, copyKey,
 				simple("INSERT INTO c VALUES (1, 1), (2, {k}) RETURNING id"), extended("INSERT INTO c VALUES (1, 1), (2, {k}) RETURNING id")),
 			accelerated("deferrable but immediate", deferrable, insertKey, copyKey, inTransaction(insertKey), inTransaction(copyKey)),
-			{Name: "the parent is deleted before COMMIT", Setup: deferred, Errors: orphan, Want: Batched, Tolerate: withoutSourceLine,
+			{Name: "the parent is deleted before COMMIT", Setup: deferred, Errors: orphan, Want: Batched, Tolerate: namingEitherEnd,
 				Script: Steps(Query("BEGIN"), insertKey("2"), Query("DELETE FROM p WHERE id = 2", "COMMIT"))},
 			{Name: "COMMIT reports the first of several inserted orphans", Setup: twoChildren, Errors: orphan, Want: Batched,
 				Script: Query("BEGIN", "SET CONSTRAINTS ALL DEFERRED", "INSERT INTO c VALUES (1, 9), (2, 8)", "INSERT INTO d VALUES (7)", "INSERT INTO c VALUES (3, 6)", "COMMIT")},
 			{Name: "COMMIT reports one of several copied orphans", Setup: twoChildren, Errors: orphan, Want: Batched, Tolerate: namingAnyOf("c 9", "c 8", "d 7", "c 6"),
 				Script: Steps(Query("BEGIN", "SET CONSTRAINTS ALL DEFERRED"), Copy("COPY c FROM STDIN", "1\t9\n2\t8\n"), Query("INSERT INTO d VALUES (7)"), copyKey("6"), Query("COMMIT"))},
-			{Name: "COMMIT does not wait for the parent of a row that is gone", Setup: deferred, Want: Batched, Script: Steps(
+			{Name: "COMMIT does not wait for the parent of a row that is gone", Setup: deferred, Want: HandedBack, Script: Steps(
 				Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)", "DELETE FROM c WHERE pid = 1"), lockParent, Query("SET LOCAL lock_timeout = 300", "COMMIT"))},
 			{Name: "nor while it waits for that of a row that remains", Setup: deferred, Want: Batched, Script: Steps(
 				Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)", "DELETE FROM c WHERE pid = 1"),
@@ -48,7 +65,7 @@ func TestDeferrableKeys(t *testing.T) {
 				Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)"), lockParent, Query("SET LOCAL lock_timeout = 50", "COMMIT"))},
 			{Name: "a syntax error after a COMMIT that would fail", Setup: deferred, Errors: "42601",
 				Script: Query("BEGIN; INSERT INTO c VALUES (1, 1), (2, 9); COMMIT; no such syntax")},
-			{Name: "DDL on a partition without the key", Want: Batched,
+			{Name: "DDL on a partition without the key", Want: HandedBack,
 				Setup: parent + `CREATE TABLE c (id int, pid int) PARTITION BY LIST (id); CREATE TABLE c2 PARTITION OF c FOR VALUES IN (2);
 					CREATE TABLE c1 PARTITION OF c (FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED) FOR VALUES IN (1)`,
 				Script: Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)", "ALTER TABLE c2 ADD CHECK (id > 0)", "COMMIT")},
@@ -80,8 +97,11 @@ func TestDeferrableKeys(t *testing.T) {
 			return Steps(Query("BEGIN"), l("9"), Query("UPDATE c SET id = id + 10", "COMMIT"))
 		}),
 		both("SET CONSTRAINTS DEFERRED", deferrable, "", func(l load) Step {
-			return Steps(Query("BEGIN", "SET CONSTRAINTS fk DEFERRED"), l("9"), Query("INSERT INTO p VALUES (9)", "COMMIT"))
+			return Steps(Query("BEGIN", "SET CONSTRAINTS ALL DEFERRED"), l("9"), Query("INSERT INTO p VALUES (9)", "COMMIT"))
 		}),
+		wanting(Declined("deferred_key"), both("SET CONSTRAINTS DEFERRED by name", deferrable, "", func(l load) Step {
+			return Steps(Query("BEGIN", "SET CONSTRAINTS fk DEFERRED"), l("9"), Query("INSERT INTO p VALUES (9)", "COMMIT"))
+		})),
 		both("SET CONSTRAINTS IMMEDIATE before", deferred, orphan, func(l load) Step {
 			return Steps(Query("BEGIN", "SET CONSTRAINTS ALL IMMEDIATE"), l("9"), Query("COMMIT"))
 		}),
@@ -135,21 +155,22 @@ func TestDeferredKeysWaitForEveryKindOfCommit(t *testing.T) {
 			return Steps(c.begin, Extended("INSERT INTO c VALUES (1, 1), (2, "+key+")"), copyKey("2"), noParentLocked, c.commit)
 		}
 		test := accelerated(name, deferred, script)
-		if test.Flags = []string{"--min-rows", "1", "--inspect-limit", "64KiB"}; strings.Contains(name, "DO") {
-			test.Tolerate = withoutContext
+		if slices.Contains([]string{"bound to a portal before", "SET CONSTRAINTS by name", "SET CONSTRAINTS inside DO", "after CLOSE ALL", "beyond the inspection limit"}, name) {
+			test = handedBack(name, deferred, script)
 		}
+		test.Flags = []string{"--min-rows", "1", "--inspect-limit", "64KiB"}
 		cases = append(cases, test)
 	}
-	unsynced := func(name string, commit Step) Case {
-		return accelerated(name, deferred, func(key string) Step {
+	unsynced := func(ending func(string, string, ...load) Case, name string, commit Step) Case {
+		return ending(name, deferred, func(key string) Step {
 			return Steps(Flushed(CommandComplete, Statement("INSERT INTO c VALUES (1, 1), (2, "+key+")")...), noParentLocked, commit)
 		})
 	}
-	cases = append(cases, before(t, 18, unsynced("a Query after an unsynced load", Query("SELECT 1")))...) // from 18 that does not commit
-	cases = append(cases, before(t, 18, unsynced("a DO that commits an unsynced load", Extended("DO 'BEGIN COMMIT; END'")).Tolerating(withoutContext))...)
+	cases = append(cases, before(t, 18, unsynced(handedBack, "a Query after an unsynced load", Query("SELECT 1")))...) // from 18 that does not commit
+	cases = append(cases, before(t, 18, unsynced(handedBack, "a DO that commits an unsynced load", Extended("DO 'BEGIN COMMIT; END'")))...)
 	CompareAll(t, append(cases,
-		unsynced("the Sync of an implicit transaction", Synced()),
-		unsynced("a BEGIN after an unsynced load", Steps(Synced(Statement("BEGIN")...), noParentLocked, Query("COMMIT"))),
+		unsynced(accelerated, "the Sync of an implicit transaction", Synced()),
+		unsynced(accelerated, "a BEGIN after an unsynced load", Steps(Synced(Statement("BEGIN")...), noParentLocked, Query("COMMIT"))),
 	))
 }
 
@@ -175,47 +196,46 @@ func TestDeferredKeysUntilCommit(t *testing.T) {
 		between("TRUNCATE", deferred, "55006", nil, "3", "TRUNCATE c"),
 		between("ALTER TABLE", deferred, "55006", nil, "3", "ALTER TABLE c ADD n int"),
 		between("TRUNCATE of a partitioned table", partitioned, "55006", nil, "3", "TRUNCATE c"),
-		between("DDL beside the partition that has rows", partitioned, "", Accelerated, "3",
+		between("DDL beside the partition that has rows", partitioned, "", HandedBack, "3",
 			"TRUNCATE c2", "CREATE TABLE c3 PARTITION OF c DEFAULT"),
 		between("ALTER TABLE once the keys are checked", deferred, "", Accelerated, "3", "SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE c ADD n int"),
-		between("COPY FREEZE elsewhere", deferred, "", Accelerated, "3", "CREATE TABLE f (n int)", "COPY f FROM '/dev/null' (FREEZE)"),
-		between("the parent is deleted with triggers off", deferred, orphan, Batched, "3",
+		between("COPY FREEZE elsewhere", deferred, "", HandedBack, "3", "CREATE TABLE f (n int)", "COPY f FROM '/dev/null' (FREEZE)"),
+		between("the parent is deleted with triggers off", deferred, orphan, HandedBack, "3",
 			"SET LOCAL session_replication_role = replica", "DELETE FROM p WHERE id = 3", "RESET session_replication_role"),
-		between("the same in one script", deferred, orphan, Batched, "3",
+		between("the same in one script", deferred, orphan, HandedBack, "3",
 			"SET LOCAL session_replication_role = replica; DELETE FROM p WHERE id = 3; RESET session_replication_role; COMMIT"),
 		between("a check that a savepoint undoes", deferred, orphan, Batched, "9",
 			"SAVEPOINT s", "INSERT INTO p VALUES (9)", "SET CONSTRAINTS ALL IMMEDIATE", "ROLLBACK TO s"),
 		between("a failed check that a savepoint undoes", deferred, orphan, Batched, "9",
 			"SAVEPOINT s", "SET CONSTRAINTS ALL IMMEDIATE", "ROLLBACK TO s", "INSERT INTO p VALUES (9)"),
 		between("ROLLBACK AND CHAIN", deferred, "", nil, "9", "ROLLBACK AND CHAIN", "INSERT INTO p VALUES (4)"),
-		between("the parent is renamed, and a decoy takes its name", deferred, orphan, Batched, "9", "ALTER TABLE p RENAME TO old", decoy),
-		between("all is renamed", deferred, "", Accelerated, "3",
+		between("the parent is renamed, and a decoy takes its name", deferred, orphan, HandedBack, "9", "ALTER TABLE p RENAME TO old", decoy),
+		between("all is renamed", deferred, "", HandedBack, "3",
 			"ALTER TABLE p RENAME TO q", "ALTER TABLE q RENAME id TO key", "ALTER TABLE c RENAME TO d", "ALTER TABLE d RENAME pid TO qid"),
-		between("a new search_path", deferred+"CREATE SCHEMA app", orphan, Batched, "9", "SET LOCAL search_path = app", decoy),
-		between("another role commits", deferred, "", Accelerated, "3", "SET LOCAL ROLE plain"),
-		between("another session user commits", deferred, "", Accelerated, "3", "SET LOCAL SESSION AUTHORIZATION plain"),
+		between("a new search_path", deferred+"CREATE SCHEMA app", orphan, HandedBack, "9", "SET LOCAL search_path = app", decoy),
+		between("another role commits", deferred, "", HandedBack, "3", "SET LOCAL ROLE plain"),
+		between("another session user commits", deferred, "", HandedBack, "3", "SET LOCAL SESSION AUTHORIZATION plain"),
 		[]Case{
-			{Name: "text is read as when it was loaded", Setup: days, Errors: orphan, Want: Batched, Script: Steps(
-				Query("BEGIN", "SET LOCAL DateStyle = 'ISO, MDY'"), Copy("COPY c FROM STDIN", "01/02/2024\n"), Query("SET LOCAL DateStyle = 'ISO, DMY'", "COMMIT")),
-				Tolerate: onlyErrorAndStatus},
+			{Name: "text is read as when it was loaded", Setup: days, Errors: orphan, Want: Declined("deferred_key"), Script: Steps(
+				Query("BEGIN", "SET LOCAL DateStyle = 'ISO, MDY'"), Copy("COPY c FROM STDIN", "01/02/2024\n"), Query("SET LOCAL DateStyle = 'ISO, DMY'", "COMMIT"))},
 			{Name: "a load that is rolled back pins nothing", Setup: deferred, Script: Steps(
 				Query("BEGIN", "SAVEPOINT s"), insertKey("9"), Query("ROLLBACK TO s", "TRUNCATE c", "COMMIT"))},
-			{Name: "a CHECK that depends on the time", Want: Accelerated,
+			{Name: "a CHECK that depends on the time", Want: Declined("deferred_key"),
 				Setup:  deferred + "ALTER TABLE c ADD volatile_made timestamptz DEFAULT clock_timestamp() CHECK (volatile_made > statement_timestamp() - interval '0.5s')",
 				Script: Steps(Query("BEGIN"), insertKey("9"), Query("SELECT pg_sleep(0.6)", "INSERT INTO p VALUES (9)", "COMMIT"))},
 			{Name: "another's row with the same key is left alone", Setup: deferred, Want: Accelerated, Script: Steps(
 				Query("BEGIN", "INSERT INTO p VALUES (4)"), Aside("INSERT INTO c VALUES (50, 2)"),
 				Aside("BEGIN; SELECT FROM p WHERE id = 2 FOR UPDATE; UPDATE c SET id = 51"), copyKey("2"), Aside("COMMIT"), Query("COMMIT"))},
-			{Name: "a deferred trigger supplies the parent", Want: Batched, Setup: deferred + `CREATE TABLE job (n int);
+			{Name: "a deferred trigger supplies the parent", Want: HandedBack, Setup: deferred + `CREATE TABLE job (n int);
 				CREATE FUNCTION supply() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO p VALUES (9); RETURN NULL; END';
 				CREATE CONSTRAINT TRIGGER t AFTER INSERT ON job INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION supply()`,
 				Script: Steps(Query("BEGIN", "INSERT INTO job VALUES (1)"), copyKey("9"), Query("COMMIT"))},
-			{Name: "a deferred trigger runs as the role that commits", Want: Batched, Setup: deferred + `CREATE TABLE job (n int); CREATE TABLE seen (who name);
+			{Name: "a deferred trigger runs as the role that commits", Want: HandedBack, Setup: deferred + `CREATE TABLE job (n int); CREATE TABLE seen (who name);
 				GRANT ALL ON p, job, seen TO plain;
 				CREATE FUNCTION supply() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO p VALUES (9); INSERT INTO seen VALUES (current_user); RETURN NULL; END';
 				CREATE CONSTRAINT TRIGGER t AFTER INSERT ON job INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION supply()`,
 				Script: Steps(Query("BEGIN", "INSERT INTO job VALUES (1)"), copyKey("9"), Query("SET LOCAL ROLE plain", "COMMIT"))},
-			{Name: "a key made immediate by name leaves the other's parents free", Want: Batched, Errors: "55006", Tolerate: withoutWording,
+			{Name: "a key made immediate by name leaves the other's parents free", Want: HandedBack, Errors: "55006",
 				Setup: deferred + "CREATE TABLE q (id int PRIMARY KEY); INSERT INTO q VALUES (1), (2); ALTER TABLE c ADD CONSTRAINT other FOREIGN KEY (id) REFERENCES q INITIALLY DEFERRED",
 				Script: Steps(Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)", "SET CONSTRAINTS other IMMEDIATE"), noParentLocked,
 					Query("SAVEPOINT s", "TRUNCATE c", "ROLLBACK TO s", "COMMIT"))},
@@ -227,14 +247,6 @@ func TestDeferredKeysUntilCommit(t *testing.T) {
 	// 12.3 is no oracle for this: it fails with an internal error when a queued trigger has been dropped.
 	if major(t) > 12 {
 		cases = append(cases, between("the parent is dropped", deferred, "", nil, "9", "DROP TABLE p CASCADE")...)
-	}
-	for i, c := range cases {
-		if c.Errors == "55006" {
-			cases[i].Tolerate = withoutWording
-		}
-		if strings.HasPrefix(c.Name, "another session user") && major(t) < 13 {
-			cases[i].Tolerate = withoutRepeatedSettings
-		}
 	}
 	CompareAll(t, cases)
 }

@@ -16,8 +16,8 @@ var (
 	withoutSourceLine = blanking(func(e *pgproto3.ErrorResponse) { e.Line = 0 })
 	// A wait that fails names the query that waited: the proxy's lookup, not Postgres's.
 	withoutContext = blanking(func(e *pgproto3.ErrorResponse) { e.Where = "" })
-	// DDL on a table with checks outstanding is refused for the tripwire's sake, not for pending triggers.
-	withoutWording = blanking(func(e *pgproto3.ErrorResponse) { e.Message, e.Line = "", 0 })
+	// A deleted parent breaks a deferred key at both its ends, and the error may name either.
+	namingEitherEnd = blanking(func(e *pgproto3.ErrorResponse) { e.Message, e.Detail, e.Line = "", "", 0 })
 )
 
 // namingAnyOf lets an error name whichever of the bad rows, given as "table key".
@@ -36,20 +36,6 @@ func namingAnyOf(rows ...string) func(Replies) Replies {
 // fails belongs to the whole run and to no one row of it.
 func onlyErrorAndStatus(replies Replies) Replies {
 	return slices.DeleteFunc(withoutContext(replies), func(r Reply) bool { return r.Type != Error && r.Type != Ready })
-}
-
-// withoutRepeatedSettings drops the report of a setting that has that value already, which is a known gap before 14.
-func withoutRepeatedSettings(replies Replies) Replies {
-	values := map[string]string{}
-	return slices.DeleteFunc(replies, func(r Reply) bool {
-		if r.Type != 'S' {
-			return false
-		}
-		name, value, _ := strings.Cut(r.Text, `\x00`)
-		repeated := values[name] == value
-		values[name] = value
-		return repeated
-	})
 }
 
 func blanking(blank func(*pgproto3.ErrorResponse)) func(Replies) Replies {

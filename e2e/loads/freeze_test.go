@@ -22,7 +22,7 @@ func TestCopyFreeze(t *testing.T) {
 			CREATE TABLE c (id int, pid varchar(1) REFERENCES q)`, afterTruncate(copied(freeze, "1\t{k}  \n"))),
 		{Name: "the server still refuses it", Setup: family, Errors: "55000 55000 25000", Script: Steps(
 			rows("3"), inTransaction(rows)("3"), Query("BEGIN", "TRUNCATE c", "DECLARE k CURSOR FOR SELECT 1"), rows("3"), Query("COMMIT"))},
-		accelerated("twice, with a deferred key", parent+`CREATE TABLE c (id int, pid int REFERENCES p INITIALLY DEFERRED)`,
+		handedBack("twice, with a deferred key", parent+`CREATE TABLE c (id int, pid int REFERENCES p INITIALLY DEFERRED)`,
 			afterTruncate(func(key string) Step { return Steps(rows("1"), rows(key)) }),
 			afterTruncate(func(key string) Step { return Steps(rows("1"), ExtendedCopy(freeze, "1\t"+key+"\n")) })),
 		{Name: "a pipeline that its Sync commits", Setup: family, Errors: orphan, Want: Declined("copy_option"),

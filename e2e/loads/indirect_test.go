@@ -16,6 +16,9 @@ func TestIndirectRoutesToAnOrphan(t *testing.T) {
 	refused := func(name, reason, setup string, script Step) Case {
 		return Case{Name: name, Setup: family + sideTable + setup, Script: script, Errors: orphan, Want: Reason(reason)}
 	}
+	provedAtCommit := func(name, setup string, script Step) Case {
+		return Case{Name: name, Setup: family + setup, Script: script, Errors: orphan, Want: Batched}
+	}
 	const (
 		deferred     = `CREATE TABLE d (pid int REFERENCES p ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED);`
 		source       = `CREATE TABLE s (a int); INSERT INTO s VALUES (1);`
@@ -36,10 +39,10 @@ func TestIndirectRoutesToAnOrphan(t *testing.T) {
 			CREATE OPERATOR ### (LEFTARG = hidden, RIGHTARG = hidden, FUNCTION = f)`, Query("INSERT INTO c VALUES (1, 1 ### 2)")),
 		refused("the planner folds a source's index predicate", "user_code",
 			source+plantIfArmed+`CREATE INDEX ON s (a) WHERE a > folded()`, readSource),
-		refused("a trigger keeps the child of a deleted parent", "deferred_key", deferred+`
+		provedAtCommit("a trigger keeps the child of a deleted parent", deferred+`
 			CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 			CREATE TRIGGER keep BEFORE DELETE ON d FOR EACH ROW EXECUTE FUNCTION keep()`, deleteParent),
-		refused("the parent's triggers are disabled", "deferred_key", deferred+`ALTER TABLE p DISABLE TRIGGER ALL`, deleteParent),
+		provedAtCommit("the parent's triggers are disabled", deferred+`ALTER TABLE p DISABLE TRIGGER ALL`, deleteParent),
 	}
 	if major(t) >= 14 {
 		cases = append(cases,

@@ -48,16 +48,14 @@ func TestDDLThatBearsOnStoredRows(t *testing.T) {
 	Role(t, "revoked")
 	const split = parent + audit + `CREATE TABLE c (id int PRIMARY KEY, pid int) PARTITION BY LIST (id);
 		CREATE TABLE c1 PARTITION OF c (FOREIGN KEY (pid) REFERENCES p) FOR VALUES IN (1); CREATE TABLE c2 PARTITION OF c FOR VALUES IN (2);`
-	const pending = parent + `CREATE TABLE c (id int, pid int CONSTRAINT fk REFERENCES p INITIALLY DEFERRED) PARTITION BY LIST (id);
-		CREATE TABLE c1 PARTITION OF c DEFAULT;`
 	// The load stalls at its first row, behind an uncommitted one with the same id.
 	stalled := func(start Step, ddl string) Step {
 		return Steps(Aside("BEGIN; INSERT INTO c VALUES (1, NULL)"), start, AwaitBlocked(), Aside("DELETE FROM ONLY c1;"+ddl+"; COMMIT"), Await(Ready))
 	}
-	// A function hides the DDL from the proxy, and CLOSE ALL removes the tripwire that would refuse it.
+	// A function hides the DDL from the proxy.
 	hidden := func(setup, ddl string) Case {
 		return Case{Setup: setup + "CREATE FUNCTION ddl() RETURNS void LANGUAGE plpgsql AS $$BEGIN " + ddl + "; END$$",
-			Script: Steps(Query("BEGIN"), insertKey("9"), Query("CLOSE ALL", "SELECT ddl()", "COMMIT"))}
+			Script: Steps(Query("BEGIN"), insertKey("9"), Query("SELECT ddl()", "COMMIT"))}
 	}
 	cases := map[string]Case{
 		"a partition gains a trigger":                    {Setup: split, Script: stalled(starts["INSERT"], "CREATE TRIGGER t AFTER INSERT ON c2 FOR EACH ROW EXECUTE FUNCTION audit()")},
@@ -66,8 +64,7 @@ func TestDDLThatBearsOnStoredRows(t *testing.T) {
 			stalled(Send(Q("INSERT INTO c VALUES (1, 1); INSERT INTO c VALUES (2, 1); INSERT INTO c VALUES (3, 9)")), "CREATE TABLE early.c (id int, pid int REFERENCES p)"), Query("COMMIT"))},
 		"the role loses its rights on the parent": as("revoked", Case{Setup: family + maySwitch + allGrants, Script: Steps(Send(Q("COPY c FROM STDIN")), Await(CopyIn),
 			Aside("REVOKE ALL ON p FROM revoked; ALTER TABLE p ADD n int"), Send(append(CopyData("1\t1\n"), &pgproto3.CopyDone{})...), Await(Ready))}),
-		"a partition with deferred keys is detached": hidden(pending, "ALTER TABLE c DETACH PARTITION c1"),
-		"a deferred key is disabled":                 hidden(deferred, "ALTER TABLE c DISABLE TRIGGER ALL"),
+		"a deferred key is disabled": hidden(deferred, "ALTER TABLE c DISABLE TRIGGER ALL"),
 	}
 	if major(t) >= 13 {
 		cases["the parent of deferred keys is distributed"] = hidden(deferred+citus, "INSERT INTO pg_dist_partition VALUES ('p'); ALTER TABLE p ADD n int")

@@ -18,20 +18,20 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 	cases := []Case{
 		{Name: "a check before the first savepoint is final", Want: Accelerated, Script: Steps(begin, insertKey("3"), Query(
 			"SET CONSTRAINTS ALL IMMEDIATE", "SET LOCAL session_replication_role = replica", "DELETE FROM p", "SAVEPOINT s", "ROLLBACK TO s", "COMMIT"))},
-		{Name: "an unread query after a savepoint", Flags: small, Want: Accelerated, Script: Steps(begin, insertKey("3"),
+		{Name: "an unread query after a savepoint", Flags: small, Want: HandedBack, Script: Steps(begin, insertKey("3"),
 			Query("SAVEPOINT s", "SELECT 'no rollback'"+unread, "ROLLBACK TO s", "COMMIT"))},
-		{Name: "an unread query with a savepoint of its own", Flags: small, Errors: orphan, Want: Batched, Script: Steps(begin, insertKey("9"),
+		{Name: "an unread query with a savepoint of its own", Flags: small, Errors: orphan, Want: HandedBack, Script: Steps(begin, insertKey("9"),
 			Query(unread+"SAVEPOINT s; ROLLBACK TO s; COMMIT"))},
 		{Name: "a block that outlives a ROLLBACK in its first batch", Script: Steps(Synced(slices.Concat(
 			Statement("BEGIN"), Statement("SAVEPOINT s"), Statement("ROLLBACK TO s"), Statement("INSERT INTO c VALUES (1, 9), (2, 1)"))...),
 			Query("INSERT INTO p VALUES (9)", "COMMIT"))},
-		{Name: "a prepared COMMIT behind a long comment", Flags: small, Errors: orphan, Want: Batched, Script: Steps(begin, insertKey("9"),
-			Query("CLOSE ALL"), Extended(unread+"COMMIT"))},
-		{Name: "DDL after CLOSE ALL", Errors: "55006", Tolerate: withoutWording, Script: Steps(begin, copyKey("9"),
+		{Name: "a prepared COMMIT behind a long comment", Flags: small, Errors: orphan, Want: HandedBack, Script: Steps(begin, insertKey("9"),
+			Query("SELECT disarm()"), Extended(unread+"COMMIT"))},
+		{Name: "DDL after CLOSE ALL", Errors: "55006", Script: Steps(begin, copyKey("9"),
 			Query("CLOSE ALL", "ALTER TABLE c ALTER pid TYPE bigint", "COMMIT"))},
-		{Name: "DDL after a check was rolled back", Errors: "55006", Tolerate: withoutWording, Script: Steps(begin, copyKey("3"),
+		{Name: "DDL after a check was rolled back", Errors: "55006", Script: Steps(begin, copyKey("3"),
 			Query("SAVEPOINT s", "SET CONSTRAINTS ALL IMMEDIATE", "ROLLBACK TO s", "ALTER TABLE c ADD x int", "COMMIT"))},
-		{Name: "DDL after COPY FREEZE", Errors: "55006", Tolerate: withoutWording, Script: Steps(begin, copyKey("9"),
+		{Name: "DDL after COPY FREEZE", Errors: "55006", Script: Steps(begin, copyKey("9"),
 			Query("CREATE TABLE f (n int)", "COPY f FROM '/dev/null' (FREEZE)", "TRUNCATE f", "COPY f FROM '/dev/null' (FREEZE)", "TRUNCATE c", "COMMIT"))},
 	}
 	cases = append(cases,
@@ -40,12 +40,12 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 		Case{Name: "a COMMIT that is skipped keeps the modes", Errors: "22012 " + orphan, Script: Steps(
 			Query("BEGIN", "SET CONSTRAINTS ALL IMMEDIATE", "SAVEPOINT s"), Synced(append(Statement("SELECT 1/0"), Statement("COMMIT")...)...),
 			Query("ROLLBACK TO s"), insertKey("9"), Query("END"))})
-	cases = append(cases, before(t, 19, Case{Name: "a setting that would change how the script's start is read", Errors: orphan, Want: Batched, Script: Query(
+	cases = append(cases, before(t, 19, Case{Name: "a setting that would change how the script's start is read", Errors: orphan, Script: Query(
 		`BEGIN; SET CONSTRAINTS ALL IMMEDIATE; SELECT 'a\'; SET LOCAL standard_conforming_strings = off; SAVEPOINT s; INSERT INTO c VALUES (1, 1), (2, 9); SELECT 1`,
 		"ROLLBACK TO s", "COMMIT")})...)
 	if Stack() == PgBouncer { // it keeps the name
-		cases = append(cases, Case{Name: "a COMMIT whose Parse was skipped", Errors: AnyErrors, Want: Batched, Script: Steps(
-			Synced(append(Statement("SELECT 1/0"), Parse("s", "COMMIT"))...), begin, insertKey("9"), Query("CLOSE ALL"), Synced(Bind("s"), Execute()), Query("END"))})
+		cases = append(cases, Case{Name: "a COMMIT whose Parse was skipped", Errors: AnyErrors, Want: HandedBack, Script: Steps(
+			Synced(append(Statement("SELECT 1/0"), Parse("s", "COMMIT"))...), begin, insertKey("9"), Query("SELECT disarm()"), Synced(Bind("s"), Execute()), Query("END"))})
 	}
 	if !Pooled() { // a pooler renames prepared statements
 		var flood []Message
@@ -53,10 +53,10 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 			flood = append(flood, Parse(strconv.Itoa(i), "BEGIN"))
 		}
 		commits := func(name string, prepare, commit Step) Case {
-			return Case{Name: name, Errors: orphan, Want: Batched, Script: Steps(prepare, begin, insertKey("9"), Query("CLOSE ALL"), commit)}
+			return Case{Name: name, Errors: orphan, Script: Steps(prepare, begin, insertKey("9"), Query("SELECT disarm()"), commit)}
 		}
-		cases = append(cases, accelerated("EXECUTE of a prepared COMMIT", deferred, func(key string) Step {
-			return Steps(prepareRow("COMMIT"), begin, insertKey(key), Query("CLOSE ALL", "EXECUTE s", "DEALLOCATE s"))
+		cases = append(cases, accelerated("EXECUTE of a prepared COMMIT", "", func(key string) Step {
+			return Steps(prepareRow("COMMIT"), begin, insertKey(key), Query("SELECT disarm()", "EXECUTE s", "DEALLOCATE s"))
 		}),
 			commits("EXECUTE of an EXECUTE of one", Synced(Parse("s", "COMMIT"), Parse("t", "EXECUTE s")), Query("EXECUTE t")),
 			commits("EXECUTE of one among too many to remember", Steps(Synced(flood...), prepareRow("COMMIT")), Query("EXECUTE s")),
@@ -74,13 +74,13 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 			break
 		}
 		commit := func(key string) Step {
-			return Steps(begin, insertKey(key), Query("CLOSE ALL"), Synced(Bind("s"), Execute()))
+			return Steps(begin, insertKey(key), Query("SELECT disarm()"), Synced(Bind("s"), Execute()))
 		}
-		cases = append(cases, Case{Name: "a prepared COMMIT that was " + name + " in vain", Errors: vain.errors + " " + orphan, Want: Batched,
+		cases = append(cases, Case{Name: "a prepared COMMIT that was " + name + " in vain", Errors: vain.errors + " " + orphan, Want: HandedBack,
 			Script: Steps(prepareRow("COMMIT"), vain.step, commit("3"), commit("9"))})
 	}
 	for i := range cases {
-		cases[i].Setup = deferred
+		cases[i].Setup = deferred + disarm
 	}
 	CompareAll(t, cases)
 
@@ -106,20 +106,5 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 				t.Errorf("stored %q", r.Stored)
 			}
 		})
-	}
-}
-
-// With triggers off no row can be handed over, so only a tripwire can stop the commit.
-func TestAnEarlyCheckThatCannotHandRowsOver(t *testing.T) {
-	t.Parallel()
-	const commit = `SET LOCAL application_name = E'\x41'; COMMIT -- \` // not cut
-	replica := Query("SET LOCAL session_replication_role = replica")
-	Compare(t, Case{Setup: deferred, Want: Batched, Script: Steps(
-		Query("BEGIN"), insertKey("9"), Query("DELETE FROM c WHERE pid = 9"), replica, Query(commit))})
-	Compare(t, Case{Setup: deferred, Want: Batched, Script: Steps(Query("BEGIN"), insertKey("3"), replica,
-		Aside("BEGIN; SELECT FROM p FOR UPDATE"), Send(Q(commit)), AwaitBlocked(), Aside("COMMIT"), Await(Ready))})
-	r := RunProxied(t, Case{Setup: deferred, Script: Steps(Query("BEGIN"), insertKey("9"), replica, Query("CLOSE ALL", commit))})
-	if want := []string{"p: (1,)", "p: (2,)", "p: (3,)"}; len(r.Replies.Errors()) != 1 || !slices.Equal(r.Stored, want) {
-		t.Errorf("stored %q, with errors %q", r.Stored, r.Replies.Errors())
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine"
 	"pgsluice/internal/keyset"
-	"pgsluice/internal/link"
 	"pgsluice/internal/session"
+	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/statement"
@@ -41,45 +41,82 @@ func NewAccelerator(config Config) *Accelerator {
 
 // connection is the Accelerator's state for one session.
 type connection struct {
-	*Accelerator
-	session *session.Session
-	engine  *engine.Conn
+	config    *Config
+	histories *histories
+	session   *session.Session
+	engine    *engine.Conn
+	gate      gatekeeper
+	verdicts  *verdict.Conn
 
 	// passUntil is the position in the client's stream up to which a look ahead found too few rows.
 	passUntil int64
 	watchers  map[uint64]*sizeWatcher
 	trickle   trickle
 
-	meters      map[uint64]link.Watcher
-	bound       boundPortal
-	known       knownTables
-	unexplained unexplained
-
 	batches batches
-	twins   map[*preparedLoad]*twin
+	twins   twins
 
-	controls controls
-	beginEnd int64 // the position in the client's stream after its last Query with a BEGIN
-	inScript bool  // the current Query is a piece of a script
+	inScript bool // the current Query is a piece of a script
 }
 
 // Attach returns the Interceptor for a session that has not started running.
 func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
-	c := &connection{Accelerator: a, session: s, engine: a.shared.Attach(s, s.Config.Database, s.Settings().Major)}
-	c.controls, c.batches.standAfter = controls{session: s, mayBePooled: c.mayBePooled}, a.config.MinRows
-	s.OnCommand(c.engine.CommandDone)
-	s.OnCommand(c.known.commandDone)
-	s.Watch(c.watchTransaction)
+	e := a.shared.Attach(s, s.Config.Database, s.Settings().Major)
+	c := &connection{
+		config: &a.config, histories: a.histories, session: s, engine: e, twins: twins{session: s},
+		verdicts: verdict.Attach(s, verdict.Config{MinRows: a.config.MinRows, Slow: a.config.Slow}),
+	}
+	c.gate = gatekeeper{session: s, engine: e, runEnded: c.runEnded, classifier: classifier{
+		session: s, engine: e, controls: controls{session: s, byName: map[string]control{}},
+	}}
+	c.batches.standAfter = a.config.MinRows
+	s.OnCommand(e.CommandDone)
+	s.OnCommand(c.gate.classifier.controls.commandDone)
+	s.Watch(c.first)
 	return c
+}
+
+// first sees every message before any accelerator does. Only a script's pieces and a run's batches reach the gate by another way.
+func (c *connection) first(h wire.Header) (handled bool, err error) {
+	c.engine.ForgetIfIdle()
+	if handled, err := c.offerToRun(h); handled || err != nil {
+		return handled, err
+	}
+	if h.Type == wire.Query && !c.inScript {
+		if handled, err := c.interceptScript(h); handled || err != nil {
+			return handled, err
+		}
+	}
+	return c.gate.admit(h)
 }
 
 // Intercept implements session.Interceptor.
 func (c *connection) Intercept(h wire.Header) (handled bool, err error) {
-	c.expectExecute(h)
+	c.verdicts.ExpectExecute(h)
 	if handled, err := c.accelerate(h); handled || err != nil {
 		return handled, err
 	}
-	return c.watch(h)
+	return c.verdicts.Watch(h)
+}
+
+// Wake implements session.Waker. An idle connection keeps nothing of its last transaction.
+func (c *connection) Wake() error {
+	if c.engine.KeepsKeys() {
+		c.session.WakeWhenIdle() // first, or the moment could be missed
+		c.engine.ForgetIfIdle()
+	}
+	return c.verdicts.Explain()
+}
+
+// Release implements session.Releaser.
+func (c *connection) Release() { c.engine.Release() }
+
+func (c *connection) runEnded(failed bool) {
+	if failed {
+		c.twins.forget()
+	}
+	c.twins.close()
+	c.finishVerdicts()
 }
 
 func (c *connection) accelerate(h wire.Header) (handled bool, err error) {

@@ -5,7 +5,10 @@ import (
 	"time"
 
 	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/link"
+	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/reason"
@@ -18,19 +21,21 @@ const longLoad = 5000
 // adapter carries a load between the client's messages and the engine. There is one for each way of arriving.
 type adapter interface {
 	engine.Source
-	// obstacle says why the connection's state, or the messages, rule out a bracket, before the guard and after it.
+	// These say why the connection's state, or the messages, rule out a bracket.
 	obstacle(link.State) *reason.Decline
-	misfit() (*reason.Decline, error)
+	obstacleAfterGuard() (*reason.Decline, error)
 	// Exactly one of these ends an attempt, and consumes the load's messages.
 	forward(watch func() link.Watcher) error
 	succeed() error
-	fail(*engine.Failure) error
+	fail(*driver.Failure) error
 }
 
 // attempt is one load, and what every adapter needs for it.
 type attempt struct {
-	*connection
-	*load
+	conn    *connection
+	load    *load
+	session *session.Session
+	engine  *engine.Conn
 	bracket *engine.Bracket
 	trace   *telemetry.Load
 	replies *heldReplies
@@ -47,7 +52,16 @@ type attempt struct {
 // try runs a load in a bracket if it can, and forwards it untouched if not.
 func (c *connection) try(l *load, adapt func(*attempt) adapter) error {
 	s := c.session
-	a := &attempt{connection: c, load: l, began: s.Began(), replies: newHeldReplies(s, c.config.Budget)}
+	if l.batch != nil {
+		class := gate.Batch
+		if c.bindsLastParsed(l.header) {
+			class = gate.ParsedBatch
+		}
+		if handled, err := c.gate.admitAs(l.header, class); handled || err != nil {
+			return err
+		}
+	}
+	a := &attempt{conn: c, session: s, engine: c.engine, load: l, began: s.Began(), replies: newHeldReplies(s, c.config.Budget)}
 	defer a.replies.close()
 	a.arrival, a.ownTime = s.Arrived().Sub(a.began), time.Since(s.Arrived())
 	through := adapt(a)
@@ -79,34 +93,34 @@ func (a *attempt) begin(through adapter, state link.State) {
 	s := a.session
 	a.afterExecute = state.Executed
 	if a.inBlock = state.InBlock; !a.inBlock {
-		a.batch = nil // the block's end was still unanswered when the load was taken for one
+		a.load.batch = nil // the block's end was still unanswered when the load was taken for one
 	}
-	if small := a.batch != nil && a.rows < a.config.MinRows; small && a.batch.trace != nil {
-		a.trace = a.batch.trace
-	} else if a.trace = s.Config.Trace.StartLoad(a.query, a.kind, a.tableName()); small {
-		a.batch.trace = a.trace
+	if small := a.load.batch != nil && a.load.rows < a.conn.config.MinRows; small && a.load.batch.trace != nil {
+		a.trace = a.load.batch.trace
+	} else if a.trace = s.Config.Trace.StartLoad(a.load.query, a.load.kind, a.tableName()); small {
+		a.load.batch.trace = a.trace
 	}
 	a.trace.Phase("guard", "")
-	s.Config.Trace.Busy(a.query, a.began)
+	s.Config.Trace.Busy(a.load.query, a.began)
 	s.TakeClientWait()
 	load := engine.Load{
-		Read: a.read, Decline: a.decline, Identity: a.history, Source: through, Trace: a.trace,
-		Batch: a.batch != nil, Rows: a.expectedRows(), Long: a.rows == statement.UnknownRows || a.rows >= longLoad,
-		WholeTransaction: a.header.Type == wire.Query && !a.several && !state.InBlock,
-		OnNotice:         func(body []byte) { a.replies.add(wire.NoticeResponse, body) },
+		Read: a.load.read, Decline: a.load.decline, Identity: a.load.history, Source: through, Trace: a.trace,
+		Batch: a.load.batch != nil, Rows: a.expectedRows(), Long: a.load.rows == statement.UnknownRows || a.load.rows >= longLoad,
+		CommitFollows: a.load.header.Type == wire.Query && !state.InBlock,
 	}
-	if a.decline == nil {
-		load.First = &a.statements[0]
+	load.WholeTransaction = (load.CommitFollows || a.load.syncFollows) && !a.load.several && !state.InBlock && !state.BlockInDoubt && !state.Executed
+	if a.load.decline == nil {
+		load.First = &a.load.statements[0]
 	}
 	a.bracket = a.engine.Begin(load)
 }
 
 // expectedRows may fall short for a pipeline, of which only the start has been counted.
 func (a *attempt) expectedRows() int64 {
-	if last := a.history.lastRows.Load(); last > 0 && (a.rows == statement.UnknownRows || a.kind == "pipeline") {
-		return max(last, int64(a.rows))
+	if last := a.load.history.lastRows.Load(); last > 0 && (a.load.rows == statement.UnknownRows || a.load.kind == "pipeline") {
+		return max(last, int64(a.load.rows))
 	}
-	return int64(a.rows)
+	return int64(a.load.rows)
 }
 
 func (a *attempt) admit(through adapter, state link.State) (*reason.Decline, error) {
@@ -116,12 +130,12 @@ func (a *attempt) admit(through adapter, state link.State) (*reason.Decline, err
 	if decline := through.obstacle(state); decline != nil {
 		return decline, nil
 	}
-	if a.decline == nil && a.history.takeRest() {
+	if a.load.decline == nil && a.load.history.takeRest() {
 		return reason.LittleGain.Because(""), nil
 	}
 	decline, err := a.bracket.Guard(state)
 	if decline == nil && err == nil {
-		decline, err = through.misfit()
+		decline, err = through.obstacleAfterGuard()
 	}
 	if decline != nil {
 		a.noteDecline(decline)
@@ -138,41 +152,41 @@ func (a *attempt) admit(through adapter, state link.State) (*reason.Decline, err
 // conclude gives the client its replies.
 func (a *attempt) conclude(through adapter, outcome error) error {
 	if outcome == nil && a.replies.err != nil {
-		outcome = &engine.Failure{Report: engine.StorageError(a.replies.err), At: engine.LastResult}
+		outcome = &driver.Failure{Report: driver.StorageError(a.replies.err), At: driver.LastResult}
 	}
 	if outcome == nil {
 		a.noteBatch()
-		a.history.record(a.replies.rows, a.config.MinRows)
+		a.load.history.record(a.replies.rows, a.conn.config.MinRows)
 		if len(a.bracket.Plan().Keys) > 0 {
-			a.history.recordGain(a.replies.rows, a.bracket.Checks(), a.config.MinRows)
+			a.load.history.recordGain(a.replies.rows, a.bracket.Checks(), a.conn.config.MinRows)
 		}
-		if a.engine.Owes() {
+		if a.engine.KeepsKeys() {
 			a.session.WakeWhenIdle()
 		}
 		if !a.sharesVerdict() {
-			a.sendNotice(a.verdict(a.replies.rows, ""))
+			a.conn.sendNotice(a.verdict(a.replies.rows, ""))
 		}
 		return through.succeed()
 	}
-	failure, ok := errors.AsType[*engine.Failure](outcome)
+	failure, ok := errors.AsType[*driver.Failure](outcome)
 	if !ok {
 		return outcome
 	}
 	if err := a.bracket.Abort(); err != nil {
 		return err
 	}
-	a.twins = nil
+	a.conn.twins.forget()
 	if err := through.fail(failure); err != nil {
 		return err
 	}
-	a.finishVerdicts()
+	a.conn.finishVerdicts()
 	return a.session.FlushClient()
 }
 
 // readyAtOnce ends a batch while the bracket stands. A Sync inside a block cannot fail, so the client need not wait for it.
 func (a *attempt) readyAtOnce() error {
 	s := a.session
-	s.Send(wire.Sync, quietly)
+	s.Send(wire.Sync, driver.Ignore)
 	s.Emit(wire.ReadyForQuery, []byte{'T'})
 	err := s.FlushClient()
 	a.finisher().Done(link.Outcome{})
@@ -180,12 +194,12 @@ func (a *attempt) readyAtOnce() error {
 }
 
 // report gives the client the replies that come before a failure, and then its error.
-func (a *attempt) report(f *engine.Failure) error {
+func (a *attempt) report(f *driver.Failure) error {
 	if f.At != delivered {
 		if err := a.replies.send(a.replies.offset(f.At)); err != nil {
 			return err
 		}
-		a.sendNotice(a.verdict(0, f.Report.Code()))
+		a.conn.sendNotice(a.verdict(0, f.Report.Code()))
 		a.session.Emit(wire.ErrorResponse, f.Report)
 	}
 	a.finisher().Done(link.Outcome{SQLState: f.Report.Code()})
@@ -195,8 +209,24 @@ func (a *attempt) report(f *engine.Failure) error {
 // addTag holds a statement's CommandComplete.
 func (a *attempt) addTag(body []byte) {
 	a.replies.addTag(body)
-	a.bracket.AddCount(wire.TagRows(body))
+	a.bracket.AddStatements(1)
+	a.bracket.AddStored(wire.TagRows(body))
 }
 
-// quietly is the Route for a request whose replies mean nothing.
-var quietly = link.Route{Handler: link.HandlerFunc(func(byte, []byte) {})}
+// nameTable learns the full name of a declined load's table, while the guard can still recover from an error.
+func (a *attempt) nameTable(state link.State) error {
+	return a.conn.verdicts.LearnName(a.load.table, func() (string, error) {
+		if name := a.bracket.Table(); name != "" {
+			return name, nil
+		}
+		return a.bracket.LookUp(state, a.load.table)
+	})
+}
+
+// tableName is the load's table as the catalogs name it, or else as the client did.
+func (a *attempt) tableName() string {
+	if a.bracket != nil && a.bracket.Table() != "" {
+		return a.bracket.Table()
+	}
+	return a.conn.verdicts.Name(a.load.table)
+}

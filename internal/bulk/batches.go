@@ -1,8 +1,6 @@
 package bulk
 
 import (
-	"bytes"
-	"regexp"
 	"time"
 
 	"pgsluice/internal/telemetry"
@@ -13,7 +11,7 @@ import (
 
 // A batch is an INSERT … VALUES, or a pipeline of them, inside a transaction
 // block. This file decides when a run of batches is long enough for the bracket
-// to stand, and takes the bracket down before any other message.
+// to stand.
 
 const (
 	// minBatchRows pays for a batch's hidden RETURNING and its extra round trip.
@@ -36,8 +34,6 @@ type batches struct {
 	tiny       int
 	continued  bool // the last statement was a batch
 	trying     bool // the current one is offered to the standing bracket
-	// unvetted says that a statement was parsed which the guard has yet to see. Unless it comes next, the run is over.
-	unvetted bool
 
 	tables map[string]*batchTable // by their names as written
 }
@@ -51,105 +47,23 @@ type batchTable struct {
 	verdict telemetry.Verdict
 }
 
-// watchBatches comes before anything else is done with a message.
-func (c *connection) watchBatches(h wire.Header) (handled bool, err error) {
-	s, b, e := c.session, &c.batches, c.engine
-	switch h.Type {
-	case wire.Sync, wire.Flush:
-		if err := e.ConfirmParse(s.State); err != nil {
-			c.twins = nil
-			c.finishVerdicts()
-			return c.failMessage(h, err, false)
-		}
+// offerToRun gives a message to the standing bracket, if that is open or due.
+func (c *connection) offerToRun(h wire.Header) (handled bool, err error) {
+	s, b := c.session, &c.batches
+	if h.Type != wire.Query && h.Type != wire.Bind || s.Client.Position() < c.passUntil {
 		return false, nil
-	case wire.Close, wire.Terminate:
-		return false, nil
-	case wire.Parse, wire.Describe:
-		if !e.InRun() || (h.Type == wire.Describe || !b.unvetted) && c.preparesBatch(h) {
-			return false, nil
-		}
-		if h.Type == wire.Parse && !b.unvetted { // it may be a new kind of batch
-			b.unvetted = true
-			return c.standDown(h)
-		}
-	case wire.Query, wire.Bind:
-		if s.Client.Position() < c.passUntil {
-			break
-		}
-		if !b.continued {
-			c.endRun()
-		}
-		b.continued = false
-		if b.unvetted && !c.bindsLastParsed(h) {
-			if handled, err := c.leaveRun(h); handled || err != nil {
-				return handled, err
-			}
-		}
-		b.unvetted = false
-		if e.InRun() || b.rows >= b.standAfter && s.State().InBlock && !c.config.Observe {
-			b.trying = true
-			handled, err = c.accelerate(h)
-			b.trying = false
-		}
 	}
-	if handled || err != nil || !e.InRun() {
-		return handled, err
+	if !b.continued {
+		c.endRun()
 	}
-	return c.leaveRun(h)
-}
-
-// leaveRun comes before a message that the server will run natively.
-func (c *connection) leaveRun(h wire.Header) (handled bool, err error) {
-	if handled, err = c.standDown(h); !c.engine.Standing() {
-		c.engine.EndRun()
-		c.closeTwins()
-		c.finishVerdicts()
-		if state := c.session.State(); h.Type == wire.FunctionCall && !handled && state.InBlock && state.Usable() {
-			c.session.Send(wire.Sync, quietly) // Odyssey hangs up on a call that follows requests of ours without one
-		}
+	b.continued = false
+	if c.engine.InRun() || b.rows >= b.standAfter && s.State().InBlock && !c.config.Observe {
+		b.trying = true
+		handled, err = c.accelerate(h)
+		b.trying = false
 	}
 	return handled, err
 }
-
-func (c *connection) standDown(h wire.Header) (handled bool, err error) {
-	if !c.engine.Standing() {
-		return false, nil
-	}
-	state, err := c.session.Wait()
-	if err != nil {
-		return false, err
-	}
-	if handled, err = c.failMessage(h, c.engine.StandDown(state), false); !c.engine.InRun() {
-		c.twins = nil
-		c.finishVerdicts()
-	}
-	return handled, err
-}
-
-// preparesBatch reports a Parse of an admitted batch, or a Describe straight
-// after one. Parsing anything else could run code, and would apply other rules, with triggers off.
-func (c *connection) preparesBatch(h wire.Header) bool {
-	s := c.session
-	body, whole, err := s.Inspect(h)
-	if err != nil || !whole {
-		return false
-	}
-	if h.Type == wire.Describe {
-		target, _, _ := wire.CutString(body)
-		name, isStatement := bytes.CutPrefix(target, []byte("S"))
-		st := s.Statement(name)
-		return isStatement && st != nil && s.JustParsed(st)
-	}
-	parse, valid := wire.ViewParse(body)
-	next := statement.Statement{SQL: parse.SQL, Outline: statement.NextOutline(parse.SQL, s.Settings().StandardStrings)}
-	if !valid || !isBatch(&next.Outline) || !s.Settings().ASCIISafe() {
-		return false
-	}
-	read, decline := statement.ReadLoad([]statement.Statement{next}, parse.Types, dialectOf(s.Settings()))
-	return decline == nil && c.engine.MayParse(read, func() bool { return stringStart.Match(parse.SQL) })
-}
-
-var stringStart = regexp.MustCompile(`'|\$\D`)
 
 func (c *connection) bindsLastParsed(h wire.Header) bool {
 	prefix, _ := c.session.Prefix(h)
@@ -226,11 +140,11 @@ func (b *batches) table(written []byte) *batchTable {
 
 // noteBatch follows a load that has passed its check.
 func (a *attempt) noteBatch() {
-	if a.rows == statement.UnknownRows {
+	if a.load.rows == statement.UnknownRows {
 		return
 	}
-	b, rows := &a.batches, int(a.replies.rows)
-	if a.countBatch(max(rows, a.rows)); a.batch == nil {
+	b, rows := &a.conn.batches, int(a.replies.rows)
+	if a.conn.countBatch(max(rows, a.load.rows)); a.load.batch == nil {
 		return
 	}
 	if b.stood {
@@ -238,22 +152,22 @@ func (a *attempt) noteBatch() {
 	}
 	b.stood = true
 	if a.sharesVerdict() {
-		a.batch.verdict = a.verdict(a.batch.verdict.Rows+int64(rows), "")
+		a.load.batch.verdict = a.verdict(a.load.batch.verdict.Rows+int64(rows), "")
 	}
 }
 
 // noteDecline keeps small batches from paying for the same answer again.
 func (a *attempt) noteDecline(decline *reason.Decline) {
-	if a.batch == nil {
+	if a.load.batch == nil {
 		return
 	}
-	a.countBatch(a.rows)
-	if a.batch.keyless = decline.NothingToGain() && !a.engine.InRun(); !a.batch.keyless && decline.Reason != reason.ProtocolState {
-		a.batch.notBefore = time.Now().Add(ineligibleFor)
+	a.conn.countBatch(a.load.rows)
+	if a.load.batch.keyless = decline.NothingToGain() && !a.engine.InRun(); !a.load.batch.keyless && decline.Code != reason.ProtocolState.Code {
+		a.load.batch.notBefore = time.Now().Add(ineligibleFor)
 	}
 }
 
-func (a *attempt) sharesVerdict() bool { return a.batch != nil && a.trace == a.batch.trace }
+func (a *attempt) sharesVerdict() bool { return a.load.batch != nil && a.trace == a.load.batch.trace }
 
 func (c *connection) finishVerdicts() {
 	for _, table := range c.batches.tables {

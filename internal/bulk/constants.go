@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"unicode/utf8"
 
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/rewrite/statement"
 )
 
@@ -12,16 +12,16 @@ import (
 // need not parse or plan. For any other statement it reports false, and has done nothing.
 // Behind a pooler the COPY would cost a round trip more, and not one less.
 func (q *queryAdapter) storeConstants() (stored bool, err error) {
-	if q.several || q.rows < minCopiedRows || q.header.Size > maxCopiedBytes || q.mayBePooled() || int(q.rows) > q.bracket.MergeLimit() {
+	if q.at.load.several || q.at.load.rows < minCopiedRows || q.at.load.header.Size > maxCopiedBytes || q.at.conn.mayBePooled() || int(q.at.load.rows) > q.at.bracket.MergeLimit() {
 		return false, nil
 	}
-	rowCopy, rows := q.bracket.Plan().ConstantsAsCopy(&q.statements[0])
+	rowCopy, rows := q.at.bracket.Plan().ConstantsAsCopy(&q.at.load.statements[0])
 	if rows == nil || !utf8.Valid(q.text) { // the server would refuse a bad byte even in a comment
 		return false, nil
 	}
-	q.session.FlushServer() // it switches while the rows are encoded
-	data := append(make([]byte, 0, 2*q.header.Size), copyHeader...)
-	starts := make([]int, 0, q.rows)
+	q.at.session.FlushServer() // it switches while the rows are encoded
+	data := append(make([]byte, 0, 2*q.at.load.header.Size), copyHeader...)
+	starts := make([]int, 0, q.at.load.rows)
 	readable := rows.Each(func(row []statement.Constant) (ok bool) {
 		starts = append(starts, len(data))
 		data = binary.BigEndian.AppendUint16(data, uint16(len(row)))
@@ -36,16 +36,16 @@ func (q *queryAdapter) storeConstants() (stored bool, err error) {
 		return false, nil
 	}
 
-	mark := q.replies.beginResult()
-	if err := q.sendCopy(rowCopy, data, []engine.Mark{mark}); err != nil {
+	mark := q.at.replies.beginResult()
+	if err := q.at.sendCopy(rowCopy, data, []driver.Mark{mark}); err != nil {
 		return true, err
 	}
 	keys := newSentKeys(rowCopy)
 	for _, start := range starts {
-		q.bracket.AddSentRow(mark, keys.of(data[start:]))
+		q.at.bracket.Keys().AddSent(mark, keys.of(data[start:]))
 	}
-	q.replies.addTag(insertTag(int64(len(starts))))
-	q.bracket.AddStatements(1)
-	q.bracket.RowsForetold()
+	q.at.replies.addTag(insertTag(int64(len(starts))))
+	q.at.bracket.AddStatements(1)
+	q.at.bracket.KeysComplete()
 	return true, nil
 }

@@ -2,120 +2,92 @@ package bulk
 
 import (
 	"maps"
+	"sync/atomic"
 
 	"pgsluice/internal/script"
 	"pgsluice/internal/session"
 )
 
-// maxControls bounds the statements and portals remembered for their effect on the transaction.
+// maxControls bounds the prepared statements remembered for their effect on the transaction.
 const maxControls = 1024
 
-// controls holds the client's prepared statements and portals that are not Plain, by name.
+// controls says what the client's prepared statements do. It lists only names that
+// are, or may still be, other than Plain. Whatever is in doubt is Unreadable.
 type controls struct {
-	session             *session.Session
-	mayBePooled         func() bool
-	statements, portals map[string]control
-	overflowed          bool
+	session    *session.Session
+	byName     map[string]control
+	overflowed bool
+	// prepares counts SQL PREPARE commands, which can give a name another meaning.
+	prepares atomic.Int64
 }
 
-// control is what a name stands for: now if the server carries out the message that changed it, and else was.
 type control struct {
-	now, was script.Statement
-	change   *session.Fate
+	statement script.Statement
+	change    *session.Fate // of the Parse or Close that gave the name this meaning
+	prepares  int64
 }
 
-func (all *controls) meaning(c control) script.Statement {
-	if c.change == nil {
-		return c.now
+var unreadable = script.Statement{Kind: script.Unreadable}
+
+func (all *controls) commandDone(tag []byte) {
+	if string(tag) == "PREPARE" {
+		all.prepares.Add(1)
 	}
-	switch done, known := all.outcome(c); {
-	case known && !done:
-		return c.was
-	case known || done && all.session.SharesBatch(c.change):
-		return c.now
-	}
-	return script.Statement{Kind: script.Unreadable}
 }
 
-// outcome is never known for a refused message behind a pooler, which keeps its own list of names.
-func (all *controls) outcome(c control) (done, known bool) {
-	done, known = c.change.Outcome()
-	return done, known && (done || !all.mayBePooled())
-}
-
-// awaited reports a name whose meaning the server's next replies will show.
-func (all *controls) awaited(names map[string]control, name []byte) bool {
-	change := names[string(session.ServerName(name))].change
-	if change == nil {
-		return false
-	}
-	_, known := change.Outcome()
-	return !known && !all.session.SharesBatch(change)
-}
-
-// mayBe reports whether the name can still turn out to stand for a statement that passes the test.
-func (all *controls) mayBe(c control, test func(script.Statement) bool) bool {
-	if c.change == nil {
-		return test(c.now)
-	}
-	done, known := all.outcome(c)
-	return (!known || done) && test(c.now) || (!known || !done) && test(c.was)
-}
-
-func isControl(st script.Statement) bool { return st.Kind != script.Plain }
+func (c control) surelyPlain() bool { return c.statement.Kind == script.Plain && c.change.Succeeded() }
 
 // set notes that the client's next message gives the name another meaning.
-func (all *controls) set(names *map[string]control, name []byte, st script.Statement) {
+func (all *controls) set(name []byte, st script.Statement) {
 	name = session.ServerName(name)
-	old, listed := (*names)[string(name)]
-	if !isControl(st) && !all.mayBe(old, isControl) {
-		delete(*names, string(name))
+	old, listed := all.byName[string(name)]
+	if st.Kind == script.Plain && (!listed || old.surelyPlain()) {
+		delete(all.byName, string(name))
 		return
 	}
-	if !listed && len(*names) == maxControls {
-		maps.DeleteFunc(*names, func(_ string, c control) bool { return !all.mayBe(c, isControl) })
-		if len(*names) == maxControls {
+	if !listed && len(all.byName) == maxControls {
+		maps.DeleteFunc(all.byName, func(_ string, c control) bool { return c.surelyPlain() })
+		if len(all.byName) == maxControls {
 			all.overflowed = true
 			return
 		}
 	}
-	if *names == nil {
-		*names = map[string]control{}
-	}
-	(*names)[string(name)] = control{now: st, was: all.fallback(old), change: all.session.Follow()}
+	all.byName[string(name)] = control{statement: st, change: all.session.Follow(), prepares: all.prepares.Load()}
 }
 
-// fallback is what a name stands for if the next message fails. An unanswered change before it may have failed too.
-func (all *controls) fallback(c control) script.Statement {
-	if c.change != nil {
-		if _, known := all.outcome(c); !known && (isControl(c.now) || isControl(c.was)) {
-			return script.Statement{Kind: script.Unreadable}
+// meaning returns what a name stands for. If exact, it waits to learn what became of an earlier batch's Parse.
+func (all *controls) meaning(name []byte, exact bool) script.Statement {
+	c, listed := all.byName[string(session.ServerName(name))]
+	if !listed {
+		if all.overflowed {
+			return unreadable
 		}
+		return script.Statement{}
 	}
-	return all.meaning(c)
-}
-
-func (all *controls) lookUp(names map[string]control, name []byte) script.Statement {
-	return all.meaning(names[string(session.ServerName(name))])
+	if exact && !c.change.Answered() && !all.session.SharesBatch(c.change) {
+		_, _ = all.session.Wait() // a lost connection comes up again with the message itself
+	}
+	redefined := len(name) > 0 && c.statement.Kind != script.Plain && c.prepares != all.prepares.Load()
+	if redefined || c.change.Answered() && !c.change.Succeeded() || c.statement.Kind == script.Execute {
+		return unreadable
+	}
+	return c.statement
 }
 
 // resolve returns what an EXECUTE runs. Any other statement stands for itself.
-func (all *controls) resolve(st script.Statement) script.Statement {
-	if st.Kind != script.Execute {
-		return st
-	}
-	if st = all.lookUp(all.statements, []byte(st.Names[0])); st.Kind == script.Execute || st.Kind == script.Plain && all.overflowed {
-		st.Kind = script.Unreadable
+func (all *controls) resolve(st script.Statement, exact bool) script.Statement {
+	if st.Kind == script.Execute {
+		return all.meaning([]byte(st.Names[0]), exact)
 	}
 	return st
 }
 
+// rollbackFinder counts an EXECUTE as a rollback if some prepared statement could be one.
 func (all *controls) rollbackFinder() *script.RollbackFinder {
 	f := &script.RollbackFinder{OrExecute: all.overflowed}
-	for _, c := range all.statements {
-		f.OrExecute = f.OrExecute || all.mayBe(c, func(st script.Statement) bool {
-			return st.Kind == script.RollbackTo || st.Kind == script.Execute || st.Kind == script.Unreadable
-		})
+	for name := range all.byName {
+		kind := all.meaning([]byte(name), true).Kind
+		f.OrExecute = f.OrExecute || kind == script.RollbackTo || kind == script.Unreadable
 	}
 	return f
 }

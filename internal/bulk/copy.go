@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 )
@@ -20,7 +20,7 @@ func (a *attempt) storeCopy(clientBinds bool, bind func(link.Route)) error {
 			a.addTag(body)
 		case kind == wire.ErrorResponse:
 			s.Emit(kind, body)
-			a.bracket.Fail(&engine.Failure{Report: bytes.Clone(body), At: delivered})
+			a.bracket.Driver.Fail(&driver.Failure{Report: bytes.Clone(body), At: delivered})
 			s.Interrupt()
 		case kind == wire.ParseComplete || kind == wire.CloseComplete || kind == wire.BindComplete && !clientBinds:
 		default:
@@ -29,14 +29,14 @@ func (a *attempt) storeCopy(clientBinds bool, bind func(link.Route)) error {
 	})}
 	bind(route)
 	s.SendExecute(route, "")
-	if err := a.bracket.Wait(); err != nil { // for the server to ask for data
+	if err := a.bracket.Driver.Wait(); err != nil { // for the server to ask for data
 		return err
 	}
-	data := a.bracket.CopyData()
+	data := a.bracket.Keys().CopyData()
 	defer data.Close()
 	return a.relayCopyData(func(chunk []byte) {
-		data.Write(chunk)
-		a.trace.Progress(data.Rows())
+		data.Reader.Write(chunk)
+		a.trace.Progress(data.Reader.Rows())
 	})
 }
 
@@ -45,8 +45,8 @@ func (a *attempt) relayCopyData(tap func([]byte)) error {
 	s := a.session
 	for {
 		h, err := s.Next()
-		if a.bracket.Failed() {
-			return a.bracket.Wait() // the server drops the rest of the data unasked
+		if a.bracket.Driver.Failed() {
+			return a.bracket.Driver.Wait() // the server drops the rest of the data unasked
 		}
 		switch {
 		case errors.Is(err, link.ErrInterrupted):
@@ -56,7 +56,7 @@ func (a *attempt) relayCopyData(tap func([]byte)) error {
 			err = s.ForwardCopyData(h, tap)
 		case h.Type == wire.CopyDone || h.Type == wire.CopyFail:
 			err = s.Forward(h, link.Route{})
-			s.SendClose(link.Route{Handler: a.bracket.Quiet()}, 'S', loadName)
+			s.SendClose(link.Route{Handler: a.bracket.Driver.Quiet()}, 'S', loadName)
 			return err
 		case h.Type == wire.Sync || h.Type == wire.Flush:
 			err = s.Skip(h) // the server would ignore it, and a Sync must not be at large in a bracket

@@ -31,7 +31,7 @@ func (a *attempt) sendEnclosedTwin(route link.Route, name string, statement *sta
 		s.SendPrepare(probe.Handler, loadName, sql, types)
 		s.SendDescribe(probe, 'S', loadName)
 		s.SendClose(probe, 'S', loadName)
-		if err := a.bracket.Wait(); err != nil {
+		if err := a.bracket.Driver.Wait(); err != nil {
 			return err
 		}
 	}
@@ -42,7 +42,7 @@ func (a *attempt) sendEnclosedTwin(route link.Route, name string, statement *sta
 
 // enclosedReply takes the replies that differ from those to a plain twin, and reports whether this was one.
 func (r *results) enclosedReply(kind byte, body []byte) bool {
-	e, held, plan := r.enclosed, r.replies, r.bracket.Plan()
+	e, held, plan := r.at.enclosed, r.at.replies, r.at.bracket.Plan()
 	switch kind {
 	case wire.DataRow:
 		r.values, _ = wire.ViewDataRow(r.values[:0], body)
@@ -53,12 +53,13 @@ func (r *results) enclosedReply(kind byte, body []byte) bool {
 			break
 		}
 		e.stored++
-		r.bracket.AddRow(mark, r.values[own:])
-		r.trace.Progress(e.stored)
+		r.at.bracket.AddRow(mark, r.values[own:])
+		r.at.trace.Progress(e.stored)
 	case wire.CommandComplete:
 		held.addTag(fmt.Appendf(nil, "SELECT %d\x00", e.listed))
 		held.rows = e.stored
-		r.bracket.AddCount(wire.TagRows(body) - e.listed)
+		r.at.bracket.AddStatements(1)
+		r.at.bracket.AddStored(wire.TagRows(body) - e.listed)
 	case wire.RowDescription:
 		held.add(kind, withFormatsOf(e.description, body))
 	default:
@@ -87,8 +88,8 @@ func withFormatsOf(statement, portal []byte) []byte {
 
 // storeEnclosed is Store for such a load.
 func (q *queryAdapter) storeEnclosed() error {
-	s, held := q.session, q.replies
-	route := link.Route{Handler: &results{attempt: q.attempt, simple: true}}
+	s, held := q.at.session, q.at.replies
+	route := link.Route{Handler: &results{at: q.at, simple: true}}
 	original := link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		if kind == wire.RowDescription {
 			held.description = bytes.Clone(body)
@@ -98,14 +99,14 @@ func (q *queryAdapter) storeEnclosed() error {
 	})}
 	s.SendPrepare(original.Handler, "", string(q.text), nil)
 	s.SendDescribe(original, 'S', "")
-	if err := q.bracket.Wait(); err != nil {
+	if err := q.at.bracket.Driver.Wait(); err != nil {
 		return err
 	}
 	description := held.description
-	if err := q.sendEnclosedTwin(route, "", &q.statements[0], nil, description); err != nil {
+	if err := q.at.sendEnclosedTwin(route, "", &q.at.load.statements[0], nil, description); err != nil {
 		return err
 	}
-	s.SendBind(route, "", "", link.NoArguments, q.resultFormats(nil, nil, int(binary.BigEndian.Uint16(description))))
+	s.SendBind(route, "", "", link.NoArguments, q.at.resultFormats(nil, nil, int(binary.BigEndian.Uint16(description))))
 	s.SendExecute(route, "")
 	s.SendClose(route, 'S', "")
 	return nil

@@ -92,7 +92,7 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 	}
 	if rows == statement.UnknownRows && !c.mayBeLarge(p.watcher.history, &p.Outline, h.Size+len(st.SQL)) {
 		if !complete {
-			return true, c.passBind(h, nil, p.watcher)
+			return true, c.verdicts.PassBind(h, nil, p.watcher)
 		}
 		return true, c.passExecution(first, p.watcher)
 	}
@@ -107,6 +107,7 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 	if c.batches.trying {
 		l.batch = c.batches.table(p.Table(st.SQL))
 	}
+	l.syncFollows = complete && p.Verb != statement.Copy && c.syncAt(first.size)
 	if l.several {
 		l.kind = "pipeline"
 	}
@@ -119,7 +120,7 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 		l.decline = reason.RowLimit.Because("")
 	}
 	return true, c.try(l, func(a *attempt) adapter {
-		return &pipelineAdapter{attempt: a, prepared: st, first: first, justParsed: s.JustParsed(st)}
+		return &pipelineAdapter{at: a, prepared: st, first: first, justParsed: s.JustParsed(st)}
 	})
 }
 
@@ -194,6 +195,15 @@ func (c *connection) reusesPortal(offset int) bool {
 	return start[0] == wire.Execute || start[0] == wire.Describe && start[wire.HeaderSize] == 'P'
 }
 
+// syncAt reports whether a Sync has come, and stands at offset.
+func (c *connection) syncAt(offset int) bool {
+	if c.session.Client.Buffered() < offset+wire.HeaderSize {
+		return false
+	}
+	h, err := c.session.Client.Header(offset)
+	return err == nil && h.Type == wire.Sync && h.Size == wire.HeaderSize
+}
+
 // sameText reports whether one plan serves both statements. A driver may
 // prepare one text several times, as its values' types change.
 func sameText(a, b *session.Statement) bool {
@@ -214,7 +224,7 @@ func (c *connection) beforeParse(h wire.Header) error {
 	parse, _ := wire.ViewParse(body)
 	switch o := statement.NextOutline(parse.SQL, s.Settings().StandardStrings); {
 	case o.Verb == statement.NotALoad || !whole:
-	case max(o.Rows, 1) >= c.config.MinRows || o.Rows == statement.UnknownRows && !o.Pointed || s.Client.Position() == c.beginEnd:
+	case max(o.Rows, 1) >= c.config.MinRows || o.Rows == statement.UnknownRows && !o.Pointed || c.gate.classifier.begunAt == s.Client.Position():
 		_, err = s.Wait()
 	}
 	return err

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
@@ -24,14 +24,14 @@ type heldReplies struct {
 	session *session.Session
 	spool   *keyset.Spool
 	full    atomic.Bool // may be read without waiting
-	sent    engine.Mark // how much went out early; if any, rows and notices bypass the spool
+	sent    driver.Mark // how much went out early; if any, rows and notices bypass the spool
 	scratch []byte
 	err     error
 
 	inResult    bool
-	lastMark    engine.Mark // of the latest statement with a result
+	lastMark    driver.Mark // of the latest statement with a result
 	description []byte      // a Query's RowDescription, which belongs to the result
-	tagMark     engine.Mark
+	tagMark     driver.Mark
 	tag         []byte // the latest CommandComplete's body
 
 	statements, rows int64 // by the tags
@@ -44,17 +44,17 @@ func newHeldReplies(s *session.Session, budget *keyset.Budget) *heldReplies {
 
 func (h *heldReplies) close() { h.spool.Close() }
 
-func (h *heldReplies) length() engine.Mark { return engine.Mark(h.spool.Len()) }
+func (h *heldReplies) length() driver.Mark { return driver.Mark(h.spool.Len()) }
 
 // delivered marks a Failure that the client has already.
-const delivered engine.Mark = math.MinInt64
+const delivered driver.Mark = math.MinInt64
 
 // offset is how much of the replies comes before an error at the mark.
-func (h *heldReplies) offset(mark engine.Mark) engine.Mark {
+func (h *heldReplies) offset(mark driver.Mark) driver.Mark {
 	switch mark {
-	case engine.LastResult:
+	case driver.LastResult:
 		return h.lastMark
-	case engine.AtCommit:
+	case driver.AtCommit:
 		return h.tagMark
 	}
 	return mark
@@ -80,7 +80,7 @@ func (h *heldReplies) add(kind byte, parts ...[]byte) {
 }
 
 // beginResult returns the current statement's mark.
-func (h *heldReplies) beginResult() engine.Mark {
+func (h *heldReplies) beginResult() driver.Mark {
 	if !h.inResult {
 		h.inResult, h.lastMark = true, h.length()
 		if h.description != nil {
@@ -111,7 +111,7 @@ func (h *heldReplies) addTag(body []byte) {
 }
 
 // send gives the client the replies before mark. If they could not be kept, the error will stand in for them all.
-func (h *heldReplies) send(mark engine.Mark) error {
+func (h *heldReplies) send(mark driver.Mark) error {
 	if h.err != nil || mark <= h.sent {
 		return nil
 	}

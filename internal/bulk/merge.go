@@ -1,7 +1,7 @@
 package bulk
 
 import (
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 )
@@ -11,9 +11,9 @@ import (
 
 // merger turns executions into COPY data.
 type merger struct {
-	*pipelineAdapter
-	copy  *rewrite.RowCopy
-	limit int
+	pipeline *pipelineAdapter
+	copy     *rewrite.RowCopy
+	limit    int
 	// rest is how many executions go singly before the next try, since too few in a row could be merged.
 	rest int
 
@@ -28,9 +28,9 @@ type mergedRow struct {
 
 // newMerger returns nil if the statement cannot be merged. In a COPY the rows would share one statement_timeout.
 func (p *pipelineAdapter) newMerger() *merger {
-	if limit := p.bracket.MergeLimit(); p.several && limit > 0 && p.engine.Environment().StatementTimeout == 0 {
-		if rowCopy := p.bracket.Plan().AsCopy(&p.statements[0]); rowCopy != nil {
-			return &merger{pipelineAdapter: p, copy: rowCopy, limit: limit}
+	if limit := p.at.bracket.MergeLimit(); p.at.load.several && limit > 0 && p.at.engine.Environment().StatementTimeout == 0 {
+		if rowCopy := p.at.bracket.Plan().AsCopy(&p.at.load.statements[0]); rowCopy != nil {
+			return &merger{pipeline: p, copy: rowCopy, limit: limit}
 		}
 	}
 	return nil
@@ -50,26 +50,26 @@ func (m *merger) storeNext() (merged bool, err error) {
 		m.rest = len(m.rows)
 		return false, err
 	}
-	if m.storedSingly { // their replies come first
-		if err := m.bracket.Wait(); err != nil {
+	if m.pipeline.storedSingly { // their replies come first
+		if err := m.pipeline.at.bracket.Driver.Wait(); err != nil {
 			return false, err
 		}
-		m.storedSingly = false
+		m.pipeline.storedSingly = false
 	}
-	m.session.Client.Discard(size)
-	m.bracket.AddStatements(int64(len(m.rows)))
-	return true, m.sendCopy(m.copy, m.data, m.answer())
+	m.pipeline.at.session.Client.Discard(size)
+	m.pipeline.at.bracket.AddStatements(int64(len(m.rows)))
+	return true, m.pipeline.at.sendCopy(m.copy, m.data, m.answer())
 }
 
 // collect fills rows and data, and returns the size of their messages.
 func (m *merger) collect() (size int, err error) {
 	m.rows, m.data = m.rows[:0], append(m.data[:0], copyHeader...)
 	for len(m.rows) < m.limit && size < maxCopiedBytes {
-		e, ok := m.executionAt(size, m.prepared)
+		e, ok := m.pipeline.at.conn.executionAt(size, m.pipeline.prepared)
 		if !ok || e.size > maxCopiedBytes { // the data is outside the memory budget
 			break
 		}
-		t, err := m.twinOf(e)
+		t, err := m.pipeline.twinOf(e)
 		if t == nil || err != nil || !t.accepts(e) {
 			return size, err
 		}
@@ -83,22 +83,22 @@ func (m *merger) collect() (size int, err error) {
 }
 
 // answer holds the replies that the rows will have earned, gives their keys to the check, and returns their marks.
-func (m *merger) answer() []engine.Mark {
-	marks, keys := make([]engine.Mark, len(m.rows)), newSentKeys(m.copy)
+func (m *merger) answer() []driver.Mark {
+	marks, keys := make([]driver.Mark, len(m.rows)), newSentKeys(m.copy)
 	for i, row := range m.rows {
 		if row.parses {
-			m.replies.add(wire.ParseComplete)
+			m.pipeline.at.replies.add(wire.ParseComplete)
 		}
-		m.replies.add(wire.BindComplete)
+		m.pipeline.at.replies.add(wire.BindComplete)
 		if row.describes {
-			m.replies.add(wire.NoData)
+			m.pipeline.at.replies.add(wire.NoData)
 		}
-		marks[i] = m.replies.beginResult()
-		m.bracket.AddSentRow(marks[i], keys.of(m.data[row.start:]))
-		m.replies.addTag(oneRowTag)
+		marks[i] = m.pipeline.at.replies.beginResult()
+		m.pipeline.at.bracket.Keys().AddSent(marks[i], keys.of(m.data[row.start:]))
+		m.pipeline.at.replies.addTag(oneRowTag)
 	}
-	m.replies.rowsSeen += int64(len(m.rows))
-	m.trace.Progress(m.replies.rowsSeen)
+	m.pipeline.at.replies.rowsSeen += int64(len(m.rows))
+	m.pipeline.at.trace.Progress(m.pipeline.at.replies.rowsSeen)
 	return marks
 }
 

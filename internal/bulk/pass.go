@@ -3,8 +3,10 @@ package bulk
 import (
 	"sync"
 
+	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/link"
 	"pgsluice/internal/telemetry"
+	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/reason"
 )
@@ -12,23 +14,23 @@ import (
 // pass forwards the load untouched, and gives its verdict when it has run.
 func (a *attempt) pass(through adapter, decline *reason.Decline) error {
 	if a.sharesVerdict() {
-		if a.batch.verdict.Accelerated { // that one is the earlier batches'
-			a.trace = a.session.Config.Trace.StartLoad(a.query, a.kind, a.tableName())
+		if a.load.batch.verdict.Accelerated { // that one is the earlier batches'
+			a.trace = a.session.Config.Trace.StartLoad(a.load.query, a.load.kind, a.tableName())
 		} else {
-			a.batch.trace = nil
+			a.load.batch.trace = nil
 		}
 	}
-	if handled, err := a.leaveRun(a.header); handled || err != nil {
+	if handled, err := a.conn.gate.admitAs(a.load.header, gate.Plain); handled || err != nil {
 		a.trace.Discard()
 		return err
 	}
-	w := &nativeLoad{attempt: a, pending: 1, verdict: declined(a.verdict(0, ""), decline)}
+	w := &nativeLoad{attempt: a, pending: 1, verdict: verdict.Declined(a.verdict(0, ""), decline)}
 	defer w.Done(link.Outcome{})
 	state := a.session.State()
 	if state.Usable() && !state.Busy {
-		a.sendNotice(w.verdict)
+		a.conn.sendNotice(w.verdict)
 	}
-	w.leaveAlone = state.Executed && a.header.Type == wire.Query
+	w.leaveAlone = state.Executed && a.load.header.Type == wire.Query
 	a.trace.Decline(decline.Code)
 	a.trace.Phase("insert", "")
 	return through.forward(func() link.Watcher {
@@ -93,11 +95,11 @@ func (w *nativeLoad) Done(outcome link.Outcome) {
 		return
 	}
 	if w.verdict.SQLState == "" && !w.skipped {
-		a.history.record(w.verdict.Rows, a.config.MinRows)
+		a.load.history.record(w.verdict.Rows, a.conn.config.MinRows)
 	}
 	if w.leaveAlone {
 		a.trace.Finish(w.verdict)
 		return
 	}
-	a.explainLater(finished{table: a.table, held: a.trace.Hold(w.verdict, false)})
+	a.conn.verdicts.ReleaseLater(a.load.table, a.trace.Hold(w.verdict, false))
 }

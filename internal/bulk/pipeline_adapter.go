@@ -1,7 +1,7 @@
 package bulk
 
 import (
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
@@ -15,7 +15,7 @@ const minRowsAlone = 50
 
 // pipelineAdapter is for executions of a prepared statement: one, or several with no Sync, Flush or pause between.
 type pipelineAdapter struct {
-	*attempt
+	at       *attempt
 	prepared *session.Statement
 	first    execution
 	// justParsed says that nothing came between the statement's Parse and this load.
@@ -36,8 +36,8 @@ func (p *pipelineAdapter) Accepts(plan *rewrite.Plan) *reason.Decline {
 		return decline
 	}
 	decline := plan.Shareable()
-	if decline != nil && (!p.several || p.statements[0].Rows >= max(p.config.MinRows, minRowsAlone)) {
-		p.several = false // large enough by itself, it can go alone
+	if decline != nil && (!p.at.load.several || p.at.load.statements[0].Rows >= max(p.at.conn.config.MinRows, minRowsAlone)) {
+		p.at.load.several = false // large enough by itself, it can go alone
 		return nil
 	}
 	return decline
@@ -47,12 +47,12 @@ func (p *pipelineAdapter) Guarding() { p.describe(p.prepared) }
 
 // Restarted parses the unnamed statement again, since a pooler may have changed servers.
 func (p *pipelineAdapter) Restarted() {
-	if p.prepared.Name == "" && p.mayBePooled() {
-		p.session.SendParse(link.Route{Handler: p.bracket.Quiet()}, "", p.prepared.Types, p.prepared.SQL)
+	if p.prepared.Name == "" && p.at.conn.mayBePooled() {
+		p.at.session.SendParse(link.Route{Handler: p.at.bracket.Driver.Quiet()}, "", p.prepared.Types, p.prepared.SQL)
 	}
 }
 
-func (p *pipelineAdapter) misfit() (*reason.Decline, error) {
+func (p *pipelineAdapter) obstacleAfterGuard() (*reason.Decline, error) {
 	t, err := p.twinOf(p.currentExecution())
 	if err == nil && !t.accepts(p.currentExecution()) {
 		return reason.Faulty.Because("Bind does not fit the statement"), nil
@@ -62,18 +62,18 @@ func (p *pipelineAdapter) misfit() (*reason.Decline, error) {
 
 // currentExecution reads the load's first execution again, since looking ahead may have moved it.
 func (p *pipelineAdapter) currentExecution() execution {
-	e, _ := p.executionAt(0, p.prepared)
+	e, _ := p.at.conn.executionAt(0, p.prepared)
 	return e
 }
 
 // Store always runs a statement of ours: whatever a client's name has come to mean must not run in the bracket.
 func (p *pipelineAdapter) Store() error {
-	if p.read.Verb != statement.Copy {
+	if p.at.load.read.Verb != statement.Copy {
 		return p.storeExecutions()
 	}
-	return p.storeCopy(true, func(route link.Route) {
-		s, e := p.session, p.currentExecution()
-		s.SendPrepare(p.bracket.Quiet(), loadName, string(p.prepared.SQL), p.twins[loadOf(p.prepared)].types)
+	return p.at.storeCopy(true, func(route link.Route) {
+		s, e := p.at.session, p.currentExecution()
+		s.SendPrepare(p.at.bracket.Driver.Quiet(), loadName, string(p.prepared.SQL), p.at.conn.twins.of[loadOf(p.prepared)].types)
 		s.SendBind(route, "", loadName, e.bind.Arguments, e.bind.ResultFormats)
 		if e.describes {
 			s.SendDescribe(route, 'P', "")
@@ -83,15 +83,15 @@ func (p *pipelineAdapter) Store() error {
 }
 
 func (p *pipelineAdapter) storeExecutions() error {
-	s := p.session
+	s := p.at.session
 	route := func(parsed, described bool) link.Route {
-		return link.Route{Handler: &results{attempt: p.attempt, parsed: parsed, described: described}}
+		return link.Route{Handler: &results{at: p.at, parsed: parsed, described: described}}
 	}
 	plain := route(false, false)
 	binds := map[[2]bool]link.Route{{}: plain, {true, false}: route(true, false), {false, true}: route(false, true), {true, true}: route(true, true)}
 	var formats []byte
 	goesOn := func() bool {
-		return p.several && !p.bracket.Failed() && !p.replies.full.Load() && !p.bracket.Cancelled()
+		return p.at.load.several && !p.at.bracket.Driver.Failed() && !p.at.replies.full.Load() && !p.at.bracket.Driver.Cancelled()
 	}
 	for merger, more := p.newMerger(), true; more; more = goesOn() {
 		if merged, err := merger.storeNext(); err != nil {
@@ -99,7 +99,7 @@ func (p *pipelineAdapter) storeExecutions() error {
 		} else if merged {
 			continue
 		}
-		e, ok := p.executionAt(0, p.prepared)
+		e, ok := p.at.conn.executionAt(0, p.prepared)
 		if !ok {
 			break
 		}
@@ -110,16 +110,16 @@ func (p *pipelineAdapter) storeExecutions() error {
 		if t == nil || !t.accepts(e) {
 			break
 		}
-		if statement := &p.statements[0]; statement.InWith() {
+		if statement := &p.at.load.statements[0]; statement.InWith() {
 			t.parsed = true
-			if err := p.sendEnclosedTwin(plain, t.name, statement, t.types, t.result); err != nil {
+			if err := p.at.sendEnclosedTwin(plain, t.name, statement, t.types, t.result); err != nil {
 				return err
 			}
 		} else if !t.parsed {
 			t.parsed = true
-			p.sendTwin(onlyErrors(plain), t.name, statement, t.types)
+			p.at.sendTwin(onlyErrors(plain), t.name, statement, t.types)
 		}
-		formats = p.resultFormats(formats[:0], e.bind.ResultFormats, t.columns)
+		formats = p.at.resultFormats(formats[:0], e.bind.ResultFormats, t.columns)
 		// The portal is the unnamed one, as the client's was: errors quote its name.
 		s.SendBind(binds[[2]bool{e.parses, e.describes && t.result == nil}], "", t.name, e.bind.Arguments, formats)
 		if e.describes && t.result != nil {
@@ -129,11 +129,11 @@ func (p *pipelineAdapter) storeExecutions() error {
 		s.Client.Discard(e.size)
 		p.storedSingly = true
 	}
-	if !p.storedSingly && !p.mayBePooled() {
-		p.bracket.RowsForetold()
+	if !p.storedSingly && !p.at.conn.mayBePooled() {
+		p.at.bracket.KeysComplete()
 	}
-	if p.batch == nil {
-		p.closeTwins()
+	if p.at.load.batch == nil {
+		p.at.conn.twins.close()
 	}
 	return nil
 }
@@ -148,12 +148,12 @@ func onlyErrors(route link.Route) link.Route {
 }
 
 func (p *pipelineAdapter) forward(watch func() link.Watcher) error {
-	p.closeTwins()
+	p.at.conn.twins.close()
 	if p.first.size == 0 {
-		return p.passBind(p.header, watch(), watch())
+		return p.at.conn.verdicts.PassBind(p.at.load.header, watch(), watch())
 	}
-	for e, ok := p.first, true; ok; e, ok = p.executionAt(0, p.prepared) {
-		if err := p.passExecution(e, watch()); err != nil || !p.several {
+	for e, ok := p.first, true; ok; e, ok = p.at.conn.executionAt(0, p.prepared) {
+		if err := p.at.conn.passExecution(e, watch()); err != nil || !p.at.load.several {
 			return err
 		}
 	}
@@ -161,46 +161,33 @@ func (p *pipelineAdapter) forward(watch func() link.Watcher) error {
 }
 
 func (p *pipelineAdapter) succeed() error {
-	s := p.session
-	if p.batch == nil {
-		p.twins = nil
+	s := p.at.session
+	if p.at.load.batch == nil {
+		p.at.conn.twins.forget()
 	}
-	if !p.statements[0].Returning {
-		s.SendClose(quietly, 'P', "") // ours could be executed again
+	if !p.at.load.statements[0].Returning {
+		s.SendClose(driver.Ignore, 'P', "") // ours could be executed again
 	}
-	if err := p.replies.send(p.replies.length()); err != nil {
+	if err := p.at.replies.send(p.at.replies.length()); err != nil {
 		return err
 	}
 	// The commit counts towards the load if the client's Sync is already here.
-	switch h, ok := p.syncFollows(); {
-	case ok && p.engine.Standing() && !p.afterExecute:
+	switch h, ok := (wire.Header{Type: wire.Sync, Size: wire.HeaderSize}), p.at.conn.syncAt(0); {
+	case ok && p.at.engine.Standing() && !p.at.afterExecute:
 		s.Client.Discard(h.Size)
-		return p.readyAtOnce()
-	case ok && (p.inBlock || !p.engine.Owes()):
-		p.trace.Phase("commit", "")
-		return s.Pass(h, p.finisher())
+		return p.at.readyAtOnce()
+	case ok && (p.at.inBlock || !p.at.engine.KeepsKeys()):
+		p.at.trace.Phase("commit", "")
+		return s.Pass(h, p.at.finisher())
 	}
-	p.finisher().Done(link.Outcome{})
+	p.at.finisher().Done(link.Outcome{})
 	return s.FlushClient()
 }
 
-func (p *pipelineAdapter) syncFollows() (wire.Header, bool) {
-	if p.session.Client.Buffered() < wire.HeaderSize {
-		return wire.Header{}, false
-	}
-	h, err := p.session.Client.Header(0)
-	return h, err == nil && h.Type == wire.Sync && h.Size == wire.HeaderSize
-}
-
-func (p *pipelineAdapter) CommitFollows() bool {
-	_, ok := p.syncFollows()
-	return ok && !p.inBlock
-}
-
 // fail leaves the server to skip whatever is left of the load.
-func (p *pipelineAdapter) fail(f *engine.Failure) error {
-	if f.At == engine.AtCommit { // which is at the Sync
-		f.At = p.replies.length()
+func (p *pipelineAdapter) fail(f *driver.Failure) error {
+	if f.At == driver.AtCommit { // which is at the Sync
+		f.At = p.at.replies.length()
 	}
-	return p.report(f)
+	return p.at.report(f)
 }

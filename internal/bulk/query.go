@@ -29,7 +29,9 @@ type load struct {
 	decline *reason.Decline
 
 	several bool
-	batch   *batchTable // nil unless the bracket is to stand afterwards
+	// syncFollows says that the client has sent a Sync straight after the one execution.
+	syncFollows bool
+	batch       *batchTable // nil unless the bracket is to stand afterwards
 }
 
 func kindOf(verb statement.Verb) string {
@@ -89,7 +91,7 @@ func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
 			l.decline = reason.QueryParameter.Because("")
 		}
 	}
-	return true, c.try(l, func(a *attempt) adapter { return &queryAdapter{attempt: a, text: sql} })
+	return true, c.try(l, func(a *attempt) adapter { return &queryAdapter{at: a, text: sql} })
 }
 
 // survey counts a Query's statements and rows. Several are uniform if all are

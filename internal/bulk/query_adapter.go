@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"unicode/utf8"
 
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
@@ -16,7 +16,7 @@ import (
 // queryAdapter is for a load in a simple Query. It runs the statements in the
 // extended protocol, where they do not commit, and ends them with a Sync.
 type queryAdapter struct {
-	*attempt
+	at   *attempt
 	text []byte // nil once the Query is consumed
 }
 
@@ -30,50 +30,48 @@ func (q *queryAdapter) obstacle(state link.State) *reason.Decline {
 }
 
 func (q *queryAdapter) Accepts(plan *rewrite.Plan) *reason.Decline {
-	if q.several {
+	if q.at.load.several {
 		return plan.Shareable()
 	}
 	return nil
 }
 
-func (q *queryAdapter) CommitFollows() bool { return !q.inBlock }
-
-func (*queryAdapter) Guarding()                        {}
-func (*queryAdapter) Restarted()                       {}
-func (*queryAdapter) misfit() (*reason.Decline, error) { return nil, nil }
+func (*queryAdapter) Guarding()                                    {}
+func (*queryAdapter) Restarted()                                   {}
+func (*queryAdapter) obstacleAfterGuard() (*reason.Decline, error) { return nil, nil }
 
 // Store uses the unnamed statement: the Query would have replaced it anyway,
 // and the server copies that one's parse tree once less.
 func (q *queryAdapter) Store() error {
-	s, shift := q.session, 0
-	if q.read.Verb == statement.Copy {
-		return q.storeCopy(false, func(route link.Route) {
+	s, shift := q.at.session, 0
+	if q.at.load.read.Verb == statement.Copy {
+		return q.at.storeCopy(false, func(route link.Route) {
 			s.SendPrepare(route.Handler, loadName, string(q.text), nil)
 			q.consume()
 			s.SendBind(route, "", loadName, link.NoArguments, nil)
 		})
 	}
-	if q.statements[0].InWith() {
+	if q.at.load.statements[0].InWith() {
 		return q.storeEnclosed()
 	}
 	if stored, err := q.storeConstants(); stored {
 		return err
 	}
-	for i := 0; i < len(q.statements) && !q.bracket.Failed(); i++ {
-		statement := &q.statements[i]
-		route := link.Route{Handler: &results{attempt: q.attempt, simple: true, shift: shift}}
+	for i := 0; i < len(q.at.load.statements) && !q.at.bracket.Driver.Failed(); i++ {
+		statement := &q.at.load.statements[i]
+		route := link.Route{Handler: &results{at: q.at, simple: true, shift: shift}}
 		shift += utf8.RuneCount(statement.SQL)
-		q.sendTwin(route, "", statement, nil)
+		q.at.sendTwin(route, "", statement, nil)
 		columns := 0
 		if statement.Returning {
 			// Bind must list a format for each of the client's columns before ours.
 			s.SendDescribe(route, 'S', "")
-			if err := q.bracket.Wait(); err != nil {
+			if err := q.at.bracket.Driver.Wait(); err != nil {
 				return err
 			}
-			columns = int(binary.BigEndian.Uint16(q.replies.description))
+			columns = int(binary.BigEndian.Uint16(q.at.replies.description))
 		}
-		s.SendBind(route, "", "", link.NoArguments, q.resultFormats(nil, nil, columns))
+		s.SendBind(route, "", "", link.NoArguments, q.at.resultFormats(nil, nil, columns))
 		s.SendExecute(route, "")
 		s.SendClose(route, 'S', "")
 	}
@@ -81,24 +79,24 @@ func (q *queryAdapter) Store() error {
 }
 
 func (q *queryAdapter) forward(watch func() link.Watcher) error {
-	if q.bracket.Spoken() {
-		q.session.Send(wire.Sync, quietly) // ends our own implicit transaction, if any
+	if q.at.bracket.Driver.SentAny() {
+		q.at.session.Send(wire.Sync, driver.Ignore) // ends our own implicit transaction, if any
 	}
-	return q.session.Pass(q.header, watch())
+	return q.at.session.Pass(q.at.load.header, watch())
 }
 
 // succeed sends the last tag after the commit, and not if that fails.
 func (q *queryAdapter) succeed() error {
-	s := q.session
-	if err := q.replies.send(q.replies.tagMark); err != nil {
+	s := q.at.session
+	if err := q.at.replies.send(q.at.replies.tagMark); err != nil {
 		return err
 	}
-	if q.consume(); q.engine.Standing() && !q.afterExecute {
-		s.Emit(wire.CommandComplete, q.replies.tag)
-		return q.readyAtOnce()
+	if q.consume(); q.at.engine.Standing() && !q.at.afterExecute {
+		s.Emit(wire.CommandComplete, q.at.replies.tag)
+		return q.at.readyAtOnce()
 	}
-	q.trace.Phase("commit", "")
-	tag := q.replies.tag
+	q.at.trace.Phase("commit", "")
+	tag := q.at.replies.tag
 	sendTag := func() {
 		if tag != nil {
 			s.Emit(wire.CommandComplete, tag)
@@ -106,7 +104,7 @@ func (q *queryAdapter) succeed() error {
 		}
 	}
 	s.BeforeNotification(sendTag)
-	s.Send(wire.Sync, link.Route{Watcher: q.finisher(), Handler: link.HandlerFunc(func(kind byte, body []byte) {
+	s.Send(wire.Sync, link.Route{Watcher: q.at.finisher(), Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		switch kind {
 		case wire.ErrorResponse:
 			tag = nil
@@ -118,13 +116,13 @@ func (q *queryAdapter) succeed() error {
 	return nil
 }
 
-func (q *queryAdapter) fail(f *engine.Failure) error {
-	s := q.session
-	s.Send(wire.Sync, quietly) // until then the server would skip the Close of our unnamed statement
+func (q *queryAdapter) fail(f *driver.Failure) error {
+	s := q.at.session
+	s.Send(wire.Sync, driver.Ignore) // until then the server would skip the Close of our unnamed statement
 	if err := q.preferSyntaxError(f); err != nil {
 		return err
 	}
-	if err := q.report(f); err != nil {
+	if err := q.at.report(f); err != nil {
 		return err
 	}
 	q.consume()
@@ -134,11 +132,11 @@ func (q *queryAdapter) fail(f *engine.Failure) error {
 
 // preferSyntaxError lets the server parse the Query as the client wrote it. A
 // syntax error anywhere in it comes before all else, and must not quote our RETURNING.
-func (q *queryAdapter) preferSyntaxError(f *engine.Failure) error {
-	if q.text == nil || !q.several && !isSyntaxError(f.Report) {
+func (q *queryAdapter) preferSyntaxError(f *driver.Failure) error {
+	if q.text == nil || !q.at.load.several && !isSyntaxError(f.Report) {
 		return nil
 	}
-	report, err := q.syntaxError(q.text)
+	report, err := q.at.conn.syntaxError(q.text)
 	if report != nil {
 		f.Report, f.At = report, 0
 	}
@@ -151,7 +149,7 @@ func (c *connection) syntaxError(text []byte) (wire.Report, error) {
 	var result session.Result
 	s.SendPrepare(&result, loadName, string(text), nil)
 	s.SendClose(link.Route{Handler: &result}, 'S', loadName)
-	s.Send(wire.Sync, quietly)
+	s.Send(wire.Sync, driver.Ignore)
 	if _, err := s.Wait(); err != nil || !isSyntaxError(result.Failure) {
 		return nil, err
 	}
@@ -167,7 +165,7 @@ func isSyntaxError(report wire.Report) bool {
 func (q *queryAdapter) consume() {
 	if q.text != nil {
 		q.text = nil
-		q.session.Client.Discard(q.header.Size)
+		q.at.session.Client.Discard(q.at.load.header.Size)
 	}
-	q.dropUnnamed()
+	dropUnnamed(q.at.session)
 }

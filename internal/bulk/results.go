@@ -1,7 +1,7 @@
 package bulk
 
 import (
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/statement"
@@ -13,7 +13,7 @@ const loadName = "pgsluice_load"
 // results handles the replies to the client's statement with our RETURNING on
 // it: the keys go to the check, and the rest is held as the client would have had it.
 type results struct {
-	*attempt
+	at     *attempt
 	simple bool // the statement came in a Query
 	// shift is how many characters of a Query come before the statement.
 	shift int
@@ -25,26 +25,26 @@ type results struct {
 
 // Reply implements link.Handler.
 func (r *results) Reply(kind byte, body []byte) {
-	held := r.replies
+	held := r.at.replies
 	if r.parsed && !r.midBind {
 		held.add(wire.ParseComplete)
 	}
 	r.midBind = kind == wire.NoticeResponse
-	if r.enclosed != nil && r.enclosedReply(kind, body) {
+	if r.at.enclosed != nil && r.enclosedReply(kind, body) {
 		return
 	}
 	switch kind {
 	case wire.DataRow:
 		r.values, _ = wire.ViewDataRow(r.values[:0], body)
-		own := len(r.values) - r.bracket.Plan().Returning().StoredColumns()
-		r.bracket.AddRow(held.beginResult(), r.values[own:])
+		own := len(r.values) - r.at.bracket.Plan().Returning().StoredColumns()
+		r.at.bracket.AddRow(held.beginResult(), r.values[own:])
 		if own > 0 {
 			held.addRow(body, r.values[:own])
 		}
 		held.rowsSeen++
-		r.trace.Progress(held.rowsSeen)
+		r.at.trace.Progress(held.rowsSeen)
 	case wire.CommandComplete:
-		r.addTag(body)
+		r.at.addTag(body)
 	case wire.BindComplete:
 		if !r.simple {
 			held.add(kind)
@@ -53,7 +53,7 @@ func (r *results) Reply(kind byte, body []byte) {
 			held.add(wire.NoData)
 		}
 	case wire.RowDescription:
-		if description := withoutLastColumns(body, r.bracket.Plan().Returning().StoredColumns()); r.simple {
+		if description := withoutLastColumns(body, r.at.bracket.Plan().Returning().StoredColumns()); r.simple {
 			held.description = description
 		} else {
 			held.add(kind, description)
@@ -61,7 +61,7 @@ func (r *results) Reply(kind byte, body []byte) {
 	case wire.NoticeResponse:
 		held.add(kind, shifted(body, r.shift))
 	case wire.ErrorResponse:
-		r.bracket.Fail(&engine.Failure{Report: shifted(body, r.shift), At: held.length()})
+		r.at.bracket.Driver.Fail(&driver.Failure{Report: shifted(body, r.shift), At: held.length()})
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
@@ -26,23 +26,23 @@ const (
 
 // sendCopy queues the COPY of rows whose replies are held already. An error
 // goes to the mark of the row that the server names, or to the last of the marks.
-func (a *attempt) sendCopy(rowCopy *rewrite.RowCopy, data []byte, marks []engine.Mark) error {
+func (a *attempt) sendCopy(rowCopy *rewrite.RowCopy, data []byte, marks []driver.Mark) error {
 	s, table := a.session, a.bracket.Plan().Target.Name
 	route := link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		switch kind {
 		case wire.CommandComplete:
-			a.bracket.AddCopied(wire.TagRows(body))
+			a.bracket.AddStored(wire.TagRows(body))
 		case wire.ErrorResponse:
 			report, line := withoutCopyContext(body, table)
-			a.bracket.Fail(&engine.Failure{Report: report, At: marks[min(max(line, 1), len(marks))-1]})
+			a.bracket.Driver.Fail(&driver.Failure{Report: report, At: marks[min(max(line, 1), len(marks))-1]})
 		}
 	})}
 	s.SendPrepare(route.Handler, rowCopyName, rowCopy.SQL, nil)
 	s.SendBind(route, "", rowCopyName, link.NoArguments, nil)
 	s.SendExecute(route, "")
-	pooled := a.mayBePooled()
+	pooled := a.conn.mayBePooled()
 	if pooled { // PgBouncer loses count of its replies if the data ends before the server has asked for it
-		if err := a.bracket.Wait(); err != nil {
+		if err := a.bracket.Driver.Wait(); err != nil {
 			return err
 		}
 	}
@@ -50,7 +50,7 @@ func (a *attempt) sendCopy(rowCopy *rewrite.RowCopy, data []byte, marks []engine
 	s.Send(wire.CopyDone, link.Route{})
 	s.SendClose(route, 'S', rowCopyName)
 	if pooled {
-		return a.bracket.Wait()
+		return a.bracket.Driver.Wait()
 	}
 	s.FlushServer() // it stores the rows while their keys are sorted
 	return nil

@@ -8,8 +8,11 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/script"
+	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/statement"
 )
@@ -22,9 +25,14 @@ import (
 const maxScriptStatements = 100_000
 
 // interceptScript runs a script in pieces, if that is of use and changes nothing.
-func (c *connection) interceptScript(h wire.Header, sql []byte) (handled bool, err error) {
+func (c *connection) interceptScript(h wire.Header) (handled bool, err error) {
 	s := c.session
 	settings := s.Settings()
+	body, whole, err := s.Inspect(h)
+	sql, _, _ := wire.CutString(body)
+	if err != nil || !whole || !statement.IsScript(sql) {
+		return false, err
+	}
 	statements := make([]script.Statement, 0, 16) // on the stack, for most scripts
 	for st, ok := script.Next(sql, 0, settings.StandardStrings); ok; st, ok = script.Next(sql, st.End, settings.StandardStrings) {
 		if statements = append(statements, st); len(statements) > maxScriptStatements {
@@ -41,7 +49,7 @@ func (c *connection) interceptScript(h wire.Header, sql []byte) (handled bool, e
 	if err != nil || state.Skipping || state.Blind || state.CopyIn || state.Executed || *s.Settings() != *settings {
 		return false, err
 	}
-	r := &scriptRun{connection: c, sql: sql, opensBlock: !state.InBlock}
+	r := &scriptRun{conn: c, session: s, sql: sql, opensBlock: !state.InBlock}
 	if r.implicit = !state.InBlock && statements[0].Kind != script.Begin; r.implicit && slices.ContainsFunc(statements, controlsTransaction) {
 		return false, nil
 	}
@@ -55,26 +63,29 @@ func controlsTransaction(st script.Statement) bool {
 // cutScript returns the offsets at which to cut. All from the end of the first
 // transaction stays in one piece, so nothing commits before the whole text is parsed.
 func (c *connection) cutScript(sql []byte, statements []script.Statement) (cuts []int) {
-	cutAt := func(offset int) {
-		if offset > 0 && offset < statements[len(statements)-1].End && (cuts == nil || cuts[len(cuts)-1] != offset) {
-			cuts = append(cuts, offset)
+	var wanted []int // the statements to cut before
+	keepsKeys := c.engine.KeepsKeys()
+	for i := 0; i < len(statements); {
+		kind := statements[i].Kind
+		if keepsKeys && (kind == script.Commit || kind == script.AllImmediate) {
+			wanted = append(wanted, i)
 		}
-	}
-	mayOwe := c.engine.Owes()
-	for i := 0; i < len(statements); i++ {
-		st := statements[i]
-		if mayOwe && (st.Kind == script.Commit || st.Kind == script.SetConstraints) {
-			cutAt(st.Start)
-		}
-		if st.Kind == script.Commit || st.Kind == script.Rollback {
+		if kind == script.Commit || kind == script.Rollback {
 			break
 		}
-		if count, large := c.loadAt(sql, statements[i:]); large {
-			cutAt(st.Start)
-			cutAt(statements[i+count-1].End)
-			i, mayOwe = i+count-1, true
-		} else {
-			i += count - 1
+		count, large := c.loadAt(sql, statements[i:])
+		if large {
+			wanted, keepsKeys = append(wanted, i, i+count), true
+		}
+		i += count
+	}
+	if wanted == nil {
+		return nil
+	}
+	limit, beforeCommit := script.CutLimit(sql, statements)
+	for _, i := range slices.Compact(wanted) {
+		if i > 0 && i < len(statements) && (i <= limit || beforeCommit && i == len(statements)-1) {
+			cuts = append(cuts, statements[i].Start)
 		}
 	}
 	return cuts
@@ -105,7 +116,8 @@ func (c *connection) loadAt(sql []byte, statements []script.Statement) (count in
 
 // scriptRun holds back the replies to a script's pieces, since a syntax error in any of them replaces all.
 type scriptRun struct {
-	*connection
+	conn       *connection
+	session    *session.Session
 	sql        []byte
 	opensBlock bool // the connection was outside a block
 	implicit   bool // and the script has no BEGIN, so the block is ours
@@ -128,8 +140,8 @@ type answer struct {
 func (r *scriptRun) run(ends []int) error {
 	s := r.session
 	parameters := s.Parameters()
-	r.replies, r.inScript = keyset.NewSpool(r.config.Budget), true
-	defer func() { r.inScript = false }()
+	r.replies, r.conn.inScript = keyset.NewSpool(r.conn.config.Budget), true
+	defer func() { r.conn.inScript = false }()
 	if err := s.Divert(r.replies); err != nil {
 		return err
 	}
@@ -160,7 +172,7 @@ func (r *scriptRun) run(ends []int) error {
 func (r *scriptRun) sendPieces(ends []int) error {
 	s := r.session
 	if r.implicit {
-		s.Send(wire.Query, quietly, []byte("BEGIN\x00"))
+		s.Send(wire.Query, driver.Ignore, []byte("BEGIN\x00"))
 	}
 	start, shift := 0, 0
 	for _, end := range ends {
@@ -169,11 +181,11 @@ func (r *scriptRun) sendPieces(ends []int) error {
 		}
 		if r.failure == nil && end < len(r.sql) && s.TakeCancel() { // the server drops one that comes between two pieces
 			r.failure = wire.Cancelled
-			if err := r.engine.SkipToSync(); err != nil {
+			if err := r.conn.engine.SkipToSync(); err != nil {
 				return err
 			}
-			s.Send(wire.Sync, quietly)
-			if _, err := r.leaveRun(wire.Header{}); err != nil { // a standing bracket would refuse our ROLLBACK
+			s.Send(wire.Sync, driver.Ignore)
+			if _, err := r.conn.gate.admitAs(wire.Header{}, gate.Plain); err != nil { // a standing bracket would refuse our ROLLBACK
 				return err
 			}
 		}
@@ -230,25 +242,22 @@ func (r *scriptRun) send(piece []byte, shift int) error {
 // fail leaves the transaction as the whole script would have.
 func (r *scriptRun) fail(firstCut int, partlyUnparsed bool) error {
 	s := r.session
-	if partlyUnparsed {
+	if partlyUnparsed || isSyntaxError(r.failure) { // that of a function's body is not the script's
 		text, shift := r.sql, 0
 		if first := r.answers[0]; first.lastTag < first.to { // it has been parsed, and may have changed how it would be again
 			const standIn = "SELECT;" // the server analyses a statement that comes alone
 			text, shift = append([]byte(standIn), r.sql[firstCut:]...), utf8.RuneCount(r.sql[:firstCut])-len(standIn)
 		}
-		report, err := r.syntaxError(text)
+		report, err := r.conn.syntaxError(text)
 		if err != nil {
 			return err
 		}
 		if report != nil {
-			r.failure = shifted(report, shift)
+			r.failure, r.answers, r.implicit = shifted(report, shift), nil, r.opensBlock
 		}
 	}
-	if isSyntaxError(r.failure) && r.failure.Field(wire.FieldWhere) == "" && r.failure.Field(wire.FieldInternalQuery) == "" {
-		r.answers, r.implicit = nil, r.opensBlock
-	}
 	if r.implicit {
-		s.Send(wire.Query, quietly, []byte("ROLLBACK\x00"))
+		s.Send(wire.Query, driver.Ignore, []byte("ROLLBACK\x00"))
 	}
 	_, err := s.Wait()
 	return err

@@ -10,6 +10,7 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/telemetry"
+	"pgsluice/internal/verdict"
 	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
 )
@@ -136,16 +137,16 @@ func (w *sizeWatcher) Done(outcome link.Outcome) {
 	}
 	minRows := w.connection.config.MinRows
 	w.history.record(outcome.Rows, minRows)
-	run := finished{query: w.query, kind: w.kind, table: w.table, took: w.took, rows: outcome.Rows}
+	run := verdict.Finished{Query: w.query, Kind: w.kind, Table: w.table, Took: w.took, Rows: outcome.Rows}
 	switch {
 	case outcome.Rows >= int64(minRows):
-		run.decline = reason.ExpectedSmall.Because("")
+		run.Decline = reason.ExpectedSmall.Because("")
 	case w.kind == "copy" && w.history.mayMention():
-		run.decline = reason.SmallCopies.Because("")
+		run.Decline = reason.SmallCopies.Because("")
 	default:
 		return
 	}
-	w.connection.giveVerdict(run)
+	w.connection.verdicts.Give(run)
 }
 
 // Completed implements link.Meter.
@@ -175,9 +176,9 @@ func (c *connection) noteSmall(sql []byte, o *statement.Outline, rows int) {
 	}
 	before := t.rows
 	if t.rows += rows; before < trickleRows && t.rows >= trickleRows {
-		c.giveVerdict(finished{
-			query: c.session.Identify(sql), kind: "insert", table: o.TableRef(sql), rows: int64(t.rows),
-			decline: reason.BelowMinRows.Because("these rows came in many small statements"),
+		c.verdicts.Give(verdict.Finished{
+			Query: c.session.Identify(sql), Kind: "insert", Table: o.TableRef(sql), Rows: int64(t.rows),
+			Decline: reason.BelowMinRows.Because("these rows came in many small statements"),
 		})
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"strconv"
 
-	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
@@ -30,43 +30,52 @@ type twin struct {
 // it settled on when it was parsed, and fails just as Bind would if it is gone
 // or its result has changed shape.
 func (p *pipelineAdapter) describe(st *session.Statement) *twin {
-	t := p.addTwin(st)
-	p.session.SendDescribe(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
+	t := p.at.conn.twins.add(st)
+	p.at.session.SendDescribe(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		switch kind {
 		case wire.ParameterDescription:
 			t.types = bytes.Clone(body[2:])
 		case wire.RowDescription:
 			t.columns, t.result = int(binary.BigEndian.Uint16(body)), bytes.Clone(body)
 		case wire.ErrorResponse:
-			p.bracket.Fail(&engine.Failure{Report: bytes.Clone(body), At: p.replies.length()})
+			p.at.bracket.Driver.Fail(&driver.Failure{Report: bytes.Clone(body), At: p.at.replies.length()})
 		}
 	})}, 'S', st.Name)
 	return t
 }
 
-func (c *connection) addTwin(st *session.Statement) *twin {
-	if len(c.twins) >= maxTwins {
-		c.closeTwins()
+// twins holds the connection's.
+type twins struct {
+	session *session.Session
+	of      map[*preparedLoad]*twin
+}
+
+func (all *twins) add(st *session.Statement) *twin {
+	if len(all.of) >= maxTwins {
+		all.close()
 	}
-	if c.twins == nil {
-		c.twins = map[*preparedLoad]*twin{}
+	if all.of == nil {
+		all.of = map[*preparedLoad]*twin{}
 	}
-	t := &twin{name: loadName + strconv.Itoa(len(c.twins))}
-	if old := c.twins[loadOf(st)]; old != nil {
+	t := &twin{name: loadName + strconv.Itoa(len(all.of))}
+	if old := all.of[loadOf(st)]; old != nil {
 		t.name = old.name
 	}
-	c.twins[loadOf(st)] = t
+	all.of[loadOf(st)] = t
 	return t
 }
 
-func (c *connection) closeTwins() {
-	for _, t := range c.twins {
+func (all *twins) close() {
+	for _, t := range all.of {
 		if t.parsed {
-			c.session.SendClose(quietly, 'S', t.name)
+			all.session.SendClose(driver.Ignore, 'S', t.name)
 		}
 	}
-	c.twins = nil
+	all.forget()
 }
+
+// forget is for a server that would skip the Closes. Each name is closed before it is used again.
+func (all *twins) forget() { all.of = nil }
 
 // accepts reports whether the twin can stand in for an execution. The server's complaint about any other would name the twin.
 func (t *twin) accepts(e execution) bool {
@@ -78,21 +87,21 @@ func (t *twin) accepts(e execution) bool {
 func (p *pipelineAdapter) twinOf(e execution) (*twin, error) {
 	t, err := p.findTwin(e)
 	if t != nil {
-		t.plan = p.bracket.Plan()
+		t.plan = p.at.bracket.Plan()
 	}
 	return t, err
 }
 
 func (p *pipelineAdapter) findTwin(e execution) (*twin, error) {
 	st := e.statement
-	switch t := p.twins[loadOf(st)]; {
-	case t != nil && (t.plan == nil || t.plan == p.bracket.Plan()):
+	switch t := p.at.conn.twins.of[loadOf(st)]; {
+	case t != nil && (t.plan == nil || t.plan == p.at.bracket.Plan()):
 		return t, nil
-	case st == p.prepared && p.justParsed && !p.read.Parameterised && len(st.Types) == 0 && !p.statements[0].Returning && !p.statements[0].InWith():
-		return p.addTwin(st), nil // there is nothing to ask
-	case st != p.prepared && (e.parses || !st.Confirmed() || p.bracket.Plan().AdmitPrepared() != nil):
+	case st == p.prepared && p.justParsed && !p.at.load.read.Parameterised && len(st.Types) == 0 && !p.at.load.statements[0].Returning && !p.at.load.statements[0].InWith():
+		return p.at.conn.twins.add(st), nil // there is nothing to ask
+	case st != p.prepared && (e.parses || !st.Confirmed() || p.at.bracket.Plan().AdmitPrepared() != nil):
 		return nil, nil
 	}
 	t := p.describe(st)
-	return t, p.bracket.Wait()
+	return t, p.at.bracket.Driver.Wait()
 }

@@ -5,16 +5,12 @@ import (
 
 	"pgsluice/internal/link"
 	"pgsluice/internal/telemetry"
+	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/reason"
 )
 
 var errorBeforeLoad = reason.Faulty.Because("")
-
-func declined(v telemetry.Verdict, decline *reason.Decline) telemetry.Verdict {
-	v.Accelerated, v.Reason, v.Detail, v.Fix = false, decline.Code, decline.Sentence(), decline.Fix
-	return v
-}
 
 func (c *connection) sendNotice(v telemetry.Verdict) {
 	if c.config.Notices || c.engine.Environment().Notice {
@@ -24,16 +20,16 @@ func (c *connection) sendNotice(v telemetry.Verdict) {
 
 func (a *attempt) verdict(rows int64, sqlState string) telemetry.Verdict {
 	b := a.bracket
-	v := telemetry.Verdict{Table: a.tableName(), Accelerated: true, Rows: rows, RoundTrips: b.RoundTrips(), SQLState: sqlState}
+	v := telemetry.Verdict{Table: a.tableName(), Accelerated: true, Rows: rows, RoundTrips: b.Driver.RoundTrips(), SQLState: sqlState}
 	if !b.Ran() {
-		v = declined(v, errorBeforeLoad)
+		v = verdict.Declined(v, errorBeforeLoad)
 	}
 	return v
 }
 
 // finisher reports a bracket once its outcome is final. It may run on either goroutine.
 type finisher struct {
-	*attempt
+	at         *attempt
 	verdict    telemetry.Verdict
 	shared     bool // with other batches, so it is given when they end
 	executions int64
@@ -41,8 +37,8 @@ type finisher struct {
 }
 
 func (a *attempt) finisher() *finisher {
-	f := &finisher{attempt: a, verdict: a.verdict(a.replies.rows, ""), shared: a.sharesVerdict(), executions: 1, clientWait: a.arrival + a.session.TakeClientWait()}
-	if a.header.Type != wire.Query {
+	f := &finisher{at: a, verdict: a.verdict(a.replies.rows, ""), shared: a.sharesVerdict(), executions: 1, clientWait: a.arrival + a.session.TakeClientWait()}
+	if a.load.header.Type != wire.Query {
 		f.executions = max(1, a.replies.statements)
 	}
 	return f
@@ -51,20 +47,20 @@ func (a *attempt) finisher() *finisher {
 // Done implements link.Watcher.
 func (f *finisher) Done(outcome link.Outcome) {
 	n := time.Duration(f.executions)
-	e := telemetry.Execution{Query: f.query, Start: f.began, Client: f.clientWait / n, Proxy: f.ownTime / n, Rows: f.verdict.Rows / f.executions}
+	e := telemetry.Execution{Query: f.at.load.query, Start: f.at.began, Client: f.clientWait / n, Proxy: f.at.ownTime / n, Rows: f.verdict.Rows / f.executions}
 	if outcome.SQLState != "" {
 		e.Rows = 0
 	}
-	share := time.Since(f.began) / n
+	share := time.Since(f.at.began) / n
 	e.Server = max(0, share-e.Client-e.Proxy)
 	for i := range f.executions {
 		if i == f.executions-1 {
 			e.SQLState = outcome.SQLState
 		}
-		f.session.Config.Trace.Record(e)
+		f.at.session.Config.Trace.Record(e)
 		e.Start = e.Start.Add(share)
 	}
 	if f.verdict.SQLState = outcome.SQLState; !f.shared || outcome.SQLState != "" {
-		f.trace.Finish(f.verdict)
+		f.at.trace.Finish(f.verdict)
 	}
 }

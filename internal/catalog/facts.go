@@ -53,9 +53,6 @@ type Facts struct {
 	Registries  []string // the tables in which extensions list what they manage
 	Managed     []Managed
 
-	// If a key is deferrable, these name a function of the database that has a SET CONSTRAINTS, and one outside any extension that has an EXECUTE.
-	SetsConstraints, RunsDynamicSQL string
-
 	HasClasses       bool // the database has a user-defined operator class
 	Publishes        bool // some publication sends updates
 	PublishesPartial bool // one has a row filter or a column list on these tables
@@ -195,8 +192,6 @@ type ForeignKey struct {
 	Validated               bool
 	Deferrable, Deferred    bool
 	Temporal                bool
-	// Inherits names the constraints of partitioned tables that a deferrable one is part of. SET CONSTRAINTS reaches it by those too.
-	Inherits []string
 }
 
 // Operator is a row of pg_operator.

@@ -31,7 +31,7 @@ type scope struct {
 	BodyNames, BodyTables, BodyCalls, BodyOperators       []string
 	Registries                                            []string
 	Publishes, HasDefaults, MayHaveRules, MayHaveChildren bool
-	HasHidden, HasClasses, KeepsTypes, HasDeferrable      bool
+	HasHidden, HasClasses, KeepsTypes                     bool
 }
 
 // alone reports whether the target is the only table that the load writes or reads.
@@ -251,7 +251,7 @@ func (f *Facts) followKeys(s *scope) {
 		if !slices.Contains(s.Tree, key.Child) {
 			continue
 		}
-		s.Parents, s.HasDeferrable = append(s.Parents, key.Parent), s.HasDeferrable || key.Deferrable
+		s.Parents = append(s.Parents, key.Parent)
 		s.WithColumns = append(s.WithColumns, key.Parent)
 		if len(key.Columns) > 1 {
 			s.Indexed = append(s.Indexed, key.Parent)

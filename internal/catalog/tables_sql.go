@@ -90,9 +90,7 @@ var tableDescriptors = []descriptor{{
 			` + columnNames("conrelid", "conkey") + ` AS columns, ` + columnNames("confrelid", "confkey") + ` AS parentcolumns,
 			` + operators("conpfeqop") + ` AS operators, ` + operators("conffeqop") + ` AS ownoperators,
 			confmatchtype = 'f' AS matchfull, convalidated AS validated, condeferrable AS deferrable, condeferred AS deferred,
-			{temporal} AS temporal, CASE WHEN condeferrable THEN ARRAY(
-				WITH RECURSIVE up (id) AS (SELECT pg_constraint.conparentid UNION ALL SELECT k.conparentid FROM @pg_constraint k, up WHERE k.oid = up.id)
-				SELECT k.conname FROM @pg_constraint k WHERE k.oid = ANY(ARRAY(SELECT id FROM up))) END AS inherits
+			{temporal} AS temporal
 		FROM @pg_constraint WHERE contype = 'f' AND oid = ANY(ARRAY(SELECT tgconstraint FROM @pg_trigger WHERE tgrelid = ANY({tree})))`,
 	}, expressions(`SELECT 'check', conname, conrelid, conbin FROM @pg_constraint WHERE conrelid = ANY({code}) AND conbin IS NOT NULL`).when((*scope).hasTarget)},
 	watches: []watch{{sql: versionsOf(`@pg_constraint WHERE conrelid = ANY({code})`), guarded: (*scope).alone}},

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 )
@@ -20,10 +22,9 @@ func TestAGoodLoadGoesThroughEachPhase(t *testing.T) {
 	r.open()
 	r.wantPhase(storing)
 	must(t, r.store())
-	proof, err := r.check()
-	must(t, err)
+	must(t, r.discharge())
 	r.wantPhase(checking)
-	r.release(proof)
+	r.release()
 	r.wantPhase(released)
 	if code, rows := r.commit(); code != "" || rows != 3 {
 		t.Errorf("the commit gave %q and %d rows", code, rows)
@@ -41,25 +42,25 @@ func TestABadKeyFailsAtItsRowsMark(t *testing.T) {
 func TestRowsThatWereCountedMustBeSeen(t *testing.T) {
 	r := admit(t, family, badLoad)
 	r.hideRows = true
-	r.wantFailure(r.Run(), "XX000", LastResult)
+	r.wantFailure(r.Run(), "XX000", driver.LastResult)
 }
 
-func TestForetoldRowsMustMatchTheServersCount(t *testing.T) {
+func TestRowsKnownAheadMustMatchTheServersCount(t *testing.T) {
 	r := admit(t, family, "INSERT INTO c VALUES (1), (9)")
-	r.hideRows, r.foretell = true, []byte{1}
-	r.wantFailure(r.Run(), errRowsMissing.Code(), LastResult)
+	r.hideRows, r.knownAhead = true, []byte{1}
+	r.wantFailure(r.Run(), driver.ErrRowsMissing.Code(), driver.LastResult)
 }
 
 func TestACancelBetweenStepsIsNotLost(t *testing.T) {
 	r := admit(t, family, goodLoad)
 	r.session.Cancel(func() {})
-	r.wantFailure(r.Run(), "57014", LastResult)
+	r.wantFailure(r.Run(), "57014", driver.LastResult)
 }
 
 func TestTheStepsOfACheckShareOneTimeout(t *testing.T) {
 	r := admit(t, family, goodLoad)
-	r.environment.StatementTimeout = time.Nanosecond
-	r.wantFailure(r.Run(), "57014", LastResult)
+	r.conn.environment.StatementTimeout = time.Nanosecond
+	r.wantFailure(r.Run(), "57014", driver.LastResult)
 }
 
 func wantPanic(t *testing.T, what string, f func()) {
@@ -83,10 +84,9 @@ func TestStepsOutOfOrderAreRefused(t *testing.T) {
 	r = admit(t, family, badLoad)
 	r.open()
 	must(t, r.store())
-	wantPanic(t, "a release before the check", func() { r.release(proof{of: r.keys}) })
+	wantPanic(t, "a release before the check", r.release)
 	r.phase = checking
-	wantPanic(t, "a release without a proof", func() { r.release(proof{}) })
-	wantPanic(t, "a release with another's proof", func() { r.release(proof{of: &keys{}}) })
+	wantPanic(t, "a release with an obligation open", r.release)
 }
 
 func TestTheLinkRefusesToCommitAnUncheckedLoad(t *testing.T) {
@@ -104,10 +104,10 @@ func TestTheServerRefusesToCommitAnUncheckedLoad(t *testing.T) {
 		r := admit(t, family, badLoad)
 		r.open()
 		must(t, r.store())
-		r.session.SettleCheck()
+		r.conn.triggers = gate.On
 		var refusal wire.Report
 		for _, sql := range commit {
-			r.queue(statement{sql: sql, onError: func(report wire.Report) { refusal = report }})
+			r.Driver.Queue(driver.Statement{SQL: sql, OnError: func(report wire.Report) { refusal = report }})
 		}
 		if code, rows := r.commit(); code+refusal.Code() != "22P02" || rows != 0 {
 			t.Errorf("%q gave %q and %d rows", commit, code+refusal.Code(), rows)

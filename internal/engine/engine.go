@@ -1,41 +1,23 @@
-// Package engine runs a load with Postgres's key triggers off, and checks the
-// keys itself, inside the client's own transaction. It knows nothing of how
+// Package engine runs a load with Postgres's key triggers off, and does their
+// work itself, inside the client's own transaction. It knows nothing of how
 // the load arrived, and sends the client nothing.
 //
-// The safety argument is docs/how-it-works.md. Its code starts at Bracket.Run.
+// The safety argument is docs/safety.md. Its code is Bracket.Run and the package gate.
 package engine
 
 import (
 	"bytes"
 	"sync/atomic"
-	"time"
 
 	"pgsluice/fkcache"
 	"pgsluice/internal/catalog"
+	"pgsluice/internal/engine/deferred"
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/keyset"
-	"pgsluice/internal/link"
+	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 )
-
-// Server is the server's side of a client's connection. Its Send methods only queue.
-type Server interface {
-	Send(kind byte, route link.Route, parts ...[]byte)
-	SendPrepare(handler link.Handler, name, sql string, types []byte)
-	SendBind(route link.Route, portal, statement string, arguments, resultFormats []byte)
-	SendRun(handler link.Handler, name string, arguments, resultFormats []byte)
-	Emit(kind byte, body []byte)
-	HideParameters(bool)
-	SendClose(route link.Route, what byte, name string)
-	Wait() (link.State, error)
-	TakeCancel() bool
-	WatchClient(interval time.Duration) (stop func())
-	Abandon()
-
-	OweCheck()
-	StandCheck()
-	SettleCheck()
-	ForfeitCheck()
-}
 
 // Config holds the operator's choices.
 type Config struct {
@@ -62,8 +44,8 @@ func New(config Config) *Engine {
 
 // Conn is the Engine's state for one connection. It belongs to the client's goroutine.
 type Conn struct {
-	*Engine
-	server   Server
+	engine   *Engine
+	server   driver.Server
 	database string
 	major    int
 
@@ -72,14 +54,23 @@ type Conn struct {
 	// reconfigured is set after a command that may have changed the role or a setting.
 	reconfigured atomic.Bool
 	refusal      refusal
-	ledger       ledger
-	run          run
+
+	triggers gate.Triggers
+	run      run
+	ledger   deferred.Ledger
+	ending   func() bool // see EndsIf
 }
 
 // Attach returns the Conn for a connection that has just logged in.
-func (e *Engine) Attach(server Server, database string, major int) *Conn {
-	c := &Conn{Engine: e, server: server, database: database, major: major}
+func (e *Engine) Attach(server driver.Server, database string, major int) *Conn {
+	c := &Conn{engine: e, server: server, database: database, major: major}
 	c.reconfigured.Store(true)
+	server.SetVeto(func(kind byte) bool {
+		if kind == wire.Sync {
+			return c.triggers.Forbids(gate.Sync)
+		}
+		return c.triggers.Forbids(gate.Plain)
+	})
 	return c
 }
 
@@ -92,24 +83,12 @@ func (c *Conn) CommandDone(tag []byte) {
 	switch string(verb) {
 	case "SET", "RESET", "DISCARD", "GRANT", "REVOKE", "ALTER", "DROP":
 		c.reconfigured.Store(true)
-	case "BEGIN", "START":
-		c.ledger.inBlock.Store(true)
-	case "SAVEPOINT":
-		c.ledger.savepoint.Store(true)
-	case "CLOSE":
-		if string(tag) == "CLOSE CURSOR ALL" {
-			c.ledger.unarmed.Store(true)
-		}
-	case "ROLLBACK":
-		c.ledger.rolledBack.Store(true)
 	}
+	c.ledger.CommandDone(tag)
 }
-
-// SkipToSync fails the transaction, if it has not failed, so that the server ignores all up to the next Sync.
-func (c *Conn) SkipToSync() error { return (&driver{to: c.server}).failTransaction() }
 
 // Release gives back all that the Conn holds, once its connection has ended.
 func (c *Conn) Release() {
-	c.EndTransaction()
+	c.ledger.Drop()
 	c.abandonRun()
 }

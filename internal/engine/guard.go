@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
 	"pgsluice/fkcache"
 	"pgsluice/internal/catalog"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
@@ -27,21 +29,34 @@ var errStale = errors.New("the cached facts or settings are out of date")
 
 // guard decides about one load.
 type guard struct {
-	*Bracket
-	shelter shelter
+	bracket *Bracket // whose facts, plan and terms it sets
+	conn    *Conn
+	driver  *driver.Driver
+	load    *Load
+
+	recovery    recovery
+	refusal     wire.Report // of the statements now queued
+	lastRefusal string
 	// environmentRead says that the Conn's environment is no longer a prediction.
 	environmentRead bool
 	sourceAsked     bool
 }
 
+func (b *Bracket) newGuard(state link.State) *guard {
+	return &guard{bracket: b, conn: b.conn, driver: b.Driver, load: &b.load, recovery: recoveryIn(state)}
+}
+
 // Guard decides whether the load may run in the bracket. It changes nothing
 // but locks, so after a decline the statement can still run natively.
 func (b *Bracket) Guard(state link.State) (*reason.Decline, error) {
-	if decline := rewrite.AdmitVersion(b.major); decline != nil {
+	if decline := rewrite.AdmitVersion(b.conn.major); decline != nil {
 		return decline, nil
 	}
 	b.inBlock = state.InBlock
 	decline, err := b.decide(state)
+	if decline == nil && err == nil && b.KeepsKeys() {
+		decline = cmp.Or(b.conn.ledger.Admit(state), rewrite.AdmitKeeping(b.conn.environment))
+	}
 	if decline == nil && err == nil {
 		b.phase.enter(admitted)
 	}
@@ -51,15 +66,17 @@ func (b *Bracket) Guard(state link.State) (*reason.Decline, error) {
 func (b *Bracket) decide(state link.State) (*reason.Decline, error) {
 	batch := b.load.Batch && state.InBlock && b.load.Decline == nil
 	if batch {
-		switch known, err := b.stillAdmitted(); {
-		case err != nil:
+		a, err := b.conn.run.stillAdmitted(b.Driver, b.load.Read)
+		if err != nil {
 			return nil, err
-		case known != nil:
-			return b.resume(known, state), nil
+		}
+		if a != nil {
+			b.admission, b.facts, b.plan, b.terms = a, a.facts, a.plan, a.terms
+			return b.load.Source.Accepts(a.plan), nil
 		}
 	}
-	if b.run.switchedOff {
-		if err := b.switchBack(b.driver); err != nil {
+	if b.conn.Standing() {
+		if err := b.conn.switchBack(b.Driver); err != nil {
 			return nil, err
 		}
 	}
@@ -71,26 +88,23 @@ func (b *Bracket) decide(state link.State) (*reason.Decline, error) {
 }
 
 func (b *Bracket) ask(state link.State) (*reason.Decline, error) {
-	reconfigured := b.reconfigured.Swap(false)
+	reconfigured := b.conn.reconfigured.Swap(false)
 	if reconfigured {
-		b.refusal = refusal{}
+		b.conn.refusal = refusal{}
 	}
-	if decline := b.refusal.standing(b.load.Identity); decline != nil && !b.InRun() {
+	if decline := b.conn.refusal.standing(b.load.Identity); decline != nil && !b.conn.InRun() {
 		return decline, nil
 	}
-	defer b.server.WatchClient(b.environment.ClientCheckInterval)()
-	g := &guard{Bracket: b, shelter: shelterFor(state)}
+	defer b.conn.server.WatchClient(b.conn.environment.ClientCheckInterval)()
+	g := b.newGuard(state)
 	decline, err := g.examine(reconfigured)
-	if decline == nil && err == nil {
-		decline = b.admitDeferred(state)
-	}
 	if err != nil {
-		b.reconfigured.Store(true)
+		b.conn.reconfigured.Store(true)
 		return nil, err
 	}
-	b.refusal.note(b.load.Identity, decline)
-	if b.Cancelled() {
-		return nil, b.failWith(wire.Cancelled, LastResult)
+	b.conn.refusal.note(b.load.Identity, decline)
+	if b.Driver.Cancelled() {
+		return nil, b.Driver.FailWith(wire.Cancelled)
 	}
 	return decline, nil
 }
@@ -114,17 +128,17 @@ func (g *guard) examine(reconfigured bool) (*reason.Decline, error) {
 			return decline, err
 		}
 	}
-	return reason.CatalogChanging.Because(g.shelter.lastRefusal), nil
+	return reason.CatalogChanging.Because(g.lastRefusal), nil
 }
 
 // judge makes a plan from the cached facts if there are any, and has the server confirm it.
 func (g *guard) judge(retrying bool) (*reason.Decline, error) {
-	stale, facts := g.facts, g.cache.Get(g.cacheKey())
-	if !g.environmentRead && (retrying || facts == nil || rewrite.AdmitEnvironment(g.environment) != nil) {
+	stale, facts := g.bracket.facts, g.conn.engine.cache.Get(g.cacheKey())
+	if !g.environmentRead && (retrying || facts == nil || rewrite.AdmitEnvironment(g.conn.environment) != nil) {
 		if err := g.readEnvironment(); err != nil {
 			return nil, err
 		}
-		facts = g.cache.Get(g.cacheKey())
+		facts = g.conn.engine.cache.Get(g.cacheKey())
 	}
 	if decline := g.admitEnvironment(); decline != nil && g.environmentRead {
 		return decline, nil
@@ -143,11 +157,11 @@ func (g *guard) judge(retrying bool) (*reason.Decline, error) {
 }
 
 func (g *guard) cacheKey() fkcache.Key {
-	return fkcache.NewKey(g.database, g.environment.SearchPath, g.load.Read.Lookup)
+	return fkcache.NewKey(g.conn.database, g.conn.environment.SearchPath, g.load.Read.Lookup)
 }
 
 func (g *guard) readEnvironment() error {
-	environment, err := catalog.ReadEnvironment(g, g.major)
+	environment, err := catalog.ReadEnvironment(g, g.conn.major)
 	if err == nil {
 		g.adopt(environment)
 	}
@@ -155,12 +169,12 @@ func (g *guard) readEnvironment() error {
 }
 
 func (g *guard) adopt(e catalog.Environment) {
-	e.MayUseSet = e.NeedsSet() && !g.setRefusals.stands(roleKey{g.database, e.Role}, time.Now())
-	g.environment, g.environmentRead = e, true
+	e.MayUseSet = e.NeedsSet() && !g.conn.engine.setRefusals.stands(roleKey{g.conn.database, e.Role}, time.Now())
+	g.conn.environment, g.environmentRead = e, true
 }
 
 func (g *guard) admitEnvironment() *reason.Decline {
-	e, dialect := g.environment, g.load.Read.Dialect
+	e, dialect := g.conn.environment, g.load.Read.Dialect
 	if decline := rewrite.AdmitEnvironment(e); decline != nil {
 		return decline
 	}
@@ -172,22 +186,22 @@ func (g *guard) admitEnvironment() *reason.Decline {
 
 // makePlan sets facts, and plan unless it declines.
 func (g *guard) makePlan(facts *catalog.Facts) *reason.Decline {
-	g.facts, g.plan = facts, nil
-	if target := facts.Target; target != nil && !g.config.Tables.Allows(target.Schema, target.Name) {
+	g.bracket.facts, g.bracket.plan = facts, nil
+	if target := facts.Target; target != nil && !g.conn.engine.config.Tables.Allows(target.Schema, target.Name) {
 		return reason.TableExcluded.Because("")
 	}
 	plan, decline := rewrite.NewPlan(g.load.Read, facts)
-	if decline != nil && decline.NothingToGain() && g.load.Batch && g.InRun() {
+	if decline != nil && decline.NothingToGain() && g.load.Batch && g.conn.InRun() {
 		plan, decline = rewrite.NewKeylessPlan(g.load.Read, facts) // cheaper than taking the bracket down for it each time
 	}
 	if decline == nil {
-		decline = plan.AdmitFreeze(g.inBlock)
+		decline = plan.AdmitFreeze(g.bracket.inBlock)
 	}
 	if decline == nil {
 		decline = g.load.Source.Accepts(plan)
 	}
 	if decline == nil {
-		g.plan = plan
+		g.bracket.plan = plan
 	}
 	return decline
 }
@@ -198,38 +212,38 @@ func (g *guard) confirm(predicted *reason.Decline) (*reason.Decline, error) {
 	if err := g.avoidErrors(); err != nil {
 		return nil, err
 	}
-	if g.plan != nil {
+	if g.bracket.plan != nil {
 		var err error
 		if predicted, err = g.avoidPolicies(); err != nil {
 			return nil, err
 		}
 	}
-	sql := "SELECT " + catalog.EnvironmentColumns(g.major, !g.environment.MaySetRole) + ", " + g.facts.Changeable.SQL + ", " + g.facts.Guarded.SQL
-	if g.plan != nil {
-		sql += ", " + g.plan.AdmitColumns()
+	sql := "SELECT " + catalog.EnvironmentColumns(g.conn.major, !g.conn.environment.MaySetRole) + ", " + g.bracket.facts.Changeable.SQL + ", " + g.bracket.facts.Guarded.SQL
+	if g.bracket.plan != nil {
+		sql += ", " + g.bracket.plan.AdmitColumns()
 	}
-	locks := g.plan != nil && !g.config.Observe
+	locks := g.bracket.plan != nil && !g.conn.engine.config.Observe
 	if locks && !g.sourceAsked {
 		g.sourceAsked = true
 		g.load.Source.Guarding()
 	}
 	var rows [][][]byte
-	err := g.sheltered(func() {
+	err := g.recoverable(func() {
 		if locks {
 			g.lockTarget()
 		}
-		g.queue(statement{sql: sql, onRow: collect(&rows), onError: g.refused})
+		g.driver.Queue(driver.Statement{SQL: sql, OnRow: driver.Collect(&rows), OnError: g.refused})
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	environment, rest := catalog.ParseEnvironment(g.major, rows[0])
+	environment, rest := catalog.ParseEnvironment(g.conn.major, rows[0])
 	g.adopt(environment)
 	switch decline := g.admitEnvironment(); {
 	case decline != nil:
 		return decline, nil
-	case string(rest[0]) != g.facts.Changeable.Value || string(rest[1]) != g.facts.Guarded.Value:
+	case string(rest[0]) != g.bracket.facts.Changeable.Value || string(rest[1]) != g.bracket.facts.Guarded.Value:
 		return nil, errStale
 	case predicted != nil:
 		return predicted, nil
@@ -239,21 +253,21 @@ func (g *guard) confirm(predicted *reason.Decline) (*reason.Decline, error) {
 
 func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
 	var declines []*reason.Decline
-	if g.terms, declines = g.plan.Admit(rights, g.load.WholeTransaction); len(declines) > 0 {
+	if g.bracket.terms, declines = g.bracket.plan.Admit(rights, g.load.WholeTransaction); len(declines) > 0 {
 		return declines[0], nil
 	}
-	if decline := rewrite.AdmitSize(g.load.Read, g.environment); decline != nil {
+	if decline := rewrite.AdmitSize(g.load.Read, g.conn.environment); decline != nil {
 		return decline, nil
 	}
-	if g.environment.NeedsSet() {
+	if g.conn.environment.NeedsSet() {
 		if decline, err := g.trySet(); decline != nil || err != nil {
 			return decline, err
 		}
 	}
-	if g.config.Observe {
+	if g.conn.engine.config.Observe {
 		return reason.ObserveMode.Because(""), nil
 	}
-	g.facts = g.plan.Closing(g.facts)
+	g.bracket.facts = g.bracket.plan.Closing(g.bracket.facts)
 	return nil, nil
 }
 

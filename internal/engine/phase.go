@@ -12,9 +12,8 @@ const (
 	guarding phase = "guarding" // nothing has changed but locks
 	admitted phase = "admitted" // the plan holds, and the target is locked
 	storing  phase = "storing"  // the tripwire is armed, and triggers are off
-	checking phase = "checking" // rows are stored whose keys are not yet proved
-	standing phase = "standing" // every key is proved, but triggers stay off for the next batch
-	released phase = "released" // the transaction may commit
+	checking phase = "checking" // rows are stored, and their obligations are open
+	released phase = "released" // the gate has the transaction again
 	failed   phase = "failed"   // the transaction has failed
 )
 
@@ -22,9 +21,8 @@ var successors = map[phase][]phase{
 	guarding: {admitted, failed},
 	admitted: {storing, failed},
 	storing:  {checking, failed},
-	checking: {standing, released, failed},
-	standing: {failed},
-	released: {failed}, // the caller could not keep the replies
+	checking: {released, failed},
+	released: {failed}, // the keys could not be settled, or the replies kept
 }
 
 // enter panics on a step out of order, which ends the connection and so the transaction.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/link"
 	"pgsluice/internal/pgtest/testdb"
@@ -18,7 +19,7 @@ import (
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/reason"
-	stmt "pgsluice/rewrite/statement"
+	"pgsluice/rewrite/statement"
 )
 
 const family = `CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1), (2); CREATE TABLE c (pid int REFERENCES p);`
@@ -30,11 +31,11 @@ type rig struct {
 	db      *testdb.DB
 	session *session.Session
 	budget  *keyset.Budget
-	sql     stmt.Statement
+	sql     statement.Statement
 	// hideRows makes the adapter lose the rows that the server returns.
 	hideRows bool
-	// foretell makes it give these keys beforehand.
-	foretell []byte
+	// knownAhead makes it give these keys beforehand.
+	knownAhead []byte
 }
 
 func must(t *testing.T, err error) {
@@ -66,9 +67,9 @@ func begin(t *testing.T, setup, sql string) *rig {
 	})
 
 	settings := r.session.Settings()
-	r.sql = stmt.Statement{SQL: []byte(sql), Outline: stmt.NextOutline([]byte(sql), true)}
-	read, decline := stmt.ReadLoad([]stmt.Statement{r.sql}, nil,
-		stmt.Dialect{Major: settings.Major, StandardStrings: true, ClientEncoding: "UTF8", ServerEncoding: "UTF8"})
+	r.sql = statement.Statement{SQL: []byte(sql), Outline: statement.NextOutline([]byte(sql), true)}
+	read, decline := statement.ReadLoad([]statement.Statement{r.sql}, nil,
+		statement.Dialect{Major: settings.Major, StandardStrings: true, ClientEncoding: "UTF8", ServerEncoding: "UTF8"})
 	r.Bracket = New(Config{Budget: r.budget}).Attach(r.session, r.db.Name, settings.Major).
 		Begin(Load{Read: read, Decline: decline, First: &r.sql, Source: r, Trace: (*telemetry.Load)(nil)})
 	return r
@@ -84,19 +85,18 @@ func admit(t *testing.T, setup, sql string) *rig {
 }
 
 func (*rig) Accepts(*rewrite.Plan) *reason.Decline { return nil }
-func (*rig) CommitFollows() bool                   { return true }
 func (*rig) Guarding()                             {}
 func (*rig) Restarted()                            {}
 
 func (r *rig) Store() error {
-	r.queue(statement{sql: string(r.sql.SQL) + r.plan.Returning().Suffix(&r.sql), binary: true, onCount: r.AddCount, onRow: func(stored [][]byte) {
+	r.Driver.Queue(driver.Statement{SQL: string(r.sql.SQL) + r.plan.Returning().Suffix(&r.sql), Binary: true, OnCount: r.AddStored, OnRow: func(stored [][]byte) {
 		if !r.hideRows {
 			r.AddRow(7, stored)
 		}
 	}})
-	for _, key := range r.foretell {
-		r.AddSentRow(7, [][]byte{{0, 0, 0, key}})
-		r.RowsForetold()
+	for _, key := range r.knownAhead {
+		r.Keys().AddSent(7, [][]byte{{0, 0, 0, key}})
+		r.KeysComplete()
 	}
 	return nil
 }
@@ -124,9 +124,9 @@ func (r *rig) wantPhase(want phase) {
 	}
 }
 
-func (r *rig) wantFailure(err error, code string, at Mark) {
+func (r *rig) wantFailure(err error, code string, at driver.Mark) {
 	r.t.Helper()
-	if f, ok := errors.AsType[*Failure](err); !ok || f.Report.Code() != code || f.At != at {
+	if f, ok := errors.AsType[*driver.Failure](err); !ok || f.Report.Code() != code || f.At != at {
 		r.t.Fatalf("got %#v, want SQLSTATE %s at %d", err, code, at)
 	}
 	must(r.t, r.Abort())

@@ -10,7 +10,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/rewrite/reason"
-	stmt "pgsluice/rewrite/statement"
+	"pgsluice/rewrite/statement"
 )
 
 // Reading and fingerprinting a partition's definition costs as much as checking
@@ -47,21 +47,21 @@ func newTrees() *trees {
 }
 
 func (b *Bracket) treeName() treeName {
-	return treeName{b.database, b.load.Read.Lookup.Schema, b.load.Read.Lookup.Table}
+	return treeName{b.conn.database, b.load.Read.Lookup.Schema, b.load.Read.Lookup.Table}
 }
 
 // admitTree declines a load that is small beside its table's catalog, as far as that is known.
 func (b *Bracket) admitTree(partitionsPerBracket int) *reason.Decline {
-	size, _ := b.trees.sizes.Get(b.treeName())
-	needed := int64(size.partitions * b.config.MinRows / partitionsPerBracket)
+	size, _ := b.conn.engine.trees.sizes.Get(b.treeName())
+	needed := int64(size.partitions * b.conn.engine.config.MinRows / partitionsPerBracket)
 	switch {
 	case time.Since(size.counted) > treeSizeLife:
 		return nil
 	case size.tooComplex:
 		return reason.TooManyObjects.Because("")
-	case b.config.MinRows <= 1 || size.partitions <= partitionsConfirmedPerBracket:
+	case b.conn.engine.config.MinRows <= 1 || size.partitions <= partitionsConfirmedPerBracket:
 		return nil
-	case b.load.Rows >= needed || b.load.Rows == stmt.UnknownRows && size.partitions <= modestTree:
+	case b.load.Rows >= needed || b.load.Rows == statement.UnknownRows && size.partitions <= modestTree:
 		return nil
 	}
 	return reason.ManyPartitions.Because(fmt.Sprintf("%d partitions need about %d rows", size.partitions, needed))
@@ -69,22 +69,22 @@ func (b *Bracket) admitTree(partitionsPerBracket int) *reason.Decline {
 
 // admitSizeFirst spares a new connection all other questions about a load that is too small for its table.
 func (g *guard) admitSizeFirst() (*reason.Decline, error) {
-	if unread := g.environment.Major == 0; unread && g.shelter.recovery != impossible {
+	if unread := g.conn.environment.Major == 0; unread && g.recovery != impossible {
 		if err := g.countTree(); err != nil && !errors.Is(err, errStale) {
 			return nil, err
 		}
 	}
-	return g.admitTree(partitionsConfirmedPerBracket), nil
+	return g.bracket.admitTree(partitionsConfirmedPerBracket), nil
 }
 
 // countTree asks how large the target is, unless that is known.
 func (g *guard) countTree() error {
-	if size, _ := g.trees.sizes.Get(g.treeName()); time.Since(size.counted) <= treeSizeLife || g.config.MinRows <= 1 {
+	if size, _ := g.conn.engine.trees.sizes.Get(g.bracket.treeName()); time.Since(size.counted) <= treeSizeLife || g.conn.engine.config.MinRows <= 1 {
 		return nil
 	}
 	partitions, err := catalog.CountPartitions(g, g.load.Read.ExistsSQL())
 	if err == nil {
-		g.trees.sizes.Add(g.treeName(), treeSize{partitions: partitions, counted: time.Now()})
+		g.conn.engine.trees.sizes.Add(g.bracket.treeName(), treeSize{partitions: partitions, counted: time.Now()})
 	}
 	return err
 }
@@ -94,24 +94,24 @@ func (g *guard) readFacts() (*catalog.Facts, *reason.Decline, error) {
 	if err := g.countTree(); err != nil {
 		return nil, nil, err
 	}
-	if decline := g.admitTree(partitionsReadPerBracket); decline != nil {
+	if decline := g.bracket.admitTree(partitionsReadPerBracket); decline != nil {
 		return nil, decline, nil
 	}
-	name := g.treeName()
-	if size, _ := g.trees.sizes.Get(name); size.partitions > modestTree {
-		if _, taken := g.trees.reading.LoadOrStore(name, true); taken {
+	name := g.bracket.treeName()
+	if size, _ := g.conn.engine.trees.sizes.Get(name); size.partitions > modestTree {
+		if _, taken := g.conn.engine.trees.reading.LoadOrStore(name, true); taken {
 			return nil, reason.ManyPartitions.Because("another connection is reading them"), nil
 		}
-		defer g.trees.reading.Delete(name)
+		defer g.conn.engine.trees.reading.Delete(name)
 	}
-	facts, err := g.cache.Reload(g.cacheKey(), untimed{g}, g.load.Read.Lookup)
+	facts, err := g.conn.engine.cache.Reload(g.cacheKey(), untimed{g}, g.load.Read.Lookup)
 	if errors.Is(err, catalog.ErrTooComplex) {
-		size, _ := g.trees.sizes.Get(name)
-		g.trees.sizes.Add(name, treeSize{partitions: size.partitions, tooComplex: size.partitions > modestTree, counted: time.Now()})
+		size, _ := g.conn.engine.trees.sizes.Get(name)
+		g.conn.engine.trees.sizes.Add(name, treeSize{partitions: size.partitions, tooComplex: size.partitions > modestTree, counted: time.Now()})
 		return nil, reason.TooManyObjects.Because(""), nil
 	}
 	if err == nil && facts.Target != nil {
-		g.trees.sizes.Add(name, treeSize{partitions: len(facts.Tree) - 1, counted: time.Now()})
+		g.conn.engine.trees.sizes.Add(name, treeSize{partitions: len(facts.Tree) - 1, counted: time.Now()})
 	}
 	return facts, nil, err
 }

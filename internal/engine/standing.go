@@ -3,15 +3,15 @@ package engine
 import (
 	"reflect"
 	"slices"
-	"strconv"
 	"time"
 
 	"pgsluice/internal/catalog"
-	"pgsluice/internal/keyset"
-	"pgsluice/internal/link"
+	"pgsluice/internal/engine/check"
+	"pgsluice/internal/engine/deferred"
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/engine/gate"
 	"pgsluice/rewrite"
-	"pgsluice/rewrite/reason"
-	stmt "pgsluice/rewrite/statement"
+	"pgsluice/rewrite/statement"
 )
 
 // Inside a transaction block neither a Sync nor a pooler can commit, so the
@@ -20,29 +20,28 @@ import (
 // each batch's keys are proved, and its fingerprint taken, before its reply.
 
 const (
-	maxAdmissions     = 16
-	maxKeptStatements = 64
+	maxAdmissions = 16
 	// After a pause this long the fingerprint is also taken before a batch, which then costs little beside it.
 	longPause = 10 * time.Millisecond
 )
 
 // run is what holds for as long as the transaction does nothing but batches.
 type run struct {
-	switchedOff bool
-	admissions  []*admission
-	statements  keptStatements
-	lastBatch   time.Time // when it passed its check
+	admissions []*admission
+	statements driver.Prepared
+	lastBatch  time.Time // when it passed its check
 	// parsed has had a constant parsed with triggers off, and no fingerprint taken since.
 	parsed *admission
 }
 
 // admission is the guard's answer about one kind of batch.
 type admission struct {
-	read   *stmt.Load
+	read   *statement.Load
 	facts  *catalog.Facts
 	plan   *rewrite.Plan
 	terms  rewrite.Terms
-	proved []*provedKeys // for each of the plan's keys
+	proved check.Proved
+	origin *deferred.Origin // of its rows, once the ledger has some
 	// lookedUp says that the last batch had a key that was not yet proved.
 	lookedUp bool
 	// outdated says that the catalogs have changed since, so the guard must be asked again.
@@ -51,27 +50,32 @@ type admission struct {
 	paused bool
 }
 
-// Standing reports whether triggers are off between two batches. The server
-// must be sent nothing that could run other code before StandDown.
-func (c *Conn) Standing() bool { return c.run.switchedOff }
+// Standing reports whether triggers are off between two batches.
+func (c *Conn) Standing() bool { return c.triggers.Off() }
 
-// InRun reports whether anything is kept that EndRun must drop before another statement.
-func (c *Conn) InRun() bool { return len(c.run.admissions) > 0 }
+// InRun reports whether the gate has a run to end before another statement.
+func (c *Conn) InRun() bool { return c.triggers != gate.On }
 
-// MayParse reports whether the server may parse a batch with triggers off, ahead of its bracket. That runs no
-// code, unless a constant's type holds a domain. DDL can add one, so a constant's Parse counts as the start of its batch.
-func (c *Conn) MayParse(read *stmt.Load, hasConstant func() bool) bool {
+// ClassOfParse says whether a Parse is that of an admitted batch. Such a Parse runs no code, unless a
+// constant's type holds a domain. DDL can add one, so a constant's Parse counts as the start of its batch.
+func (c *Conn) ClassOfParse(read *statement.Load, hasConstant func() bool) gate.Message {
 	r := &c.run
+	read.Lookup.Vouched = c.engine.config.Vouched
 	a := r.find(read)
-	if a == nil || !r.switchedOff || !hasConstant() {
-		return a != nil
+	switch {
+	case a == nil:
+		return gate.OtherParse
+	case !c.Standing() || !hasConstant():
+		return gate.BatchParse
 	}
 	isDomain := func(t catalog.Type) bool { return t.Kind == "d" }
-	if r.notePause(); a.paused || r.parsed != nil || slices.ContainsFunc(a.facts.Types, isDomain) {
-		return false
+	if r.notePause(); a.paused || slices.ContainsFunc(a.facts.Types, isDomain) {
+		return gate.OtherParse
 	}
-	r.parsed = a
-	return true
+	if r.parsed == nil {
+		r.parsed = a
+	}
+	return gate.ConstantParse
 }
 
 func (r *run) notePause() {
@@ -82,7 +86,7 @@ func (r *run) notePause() {
 	}
 }
 
-func (r *run) find(read *stmt.Load) *admission {
+func (r *run) find(read *statement.Load) *admission {
 	for _, a := range r.admissions {
 		if !a.outdated && (a.read == read || reflect.DeepEqual(a.read, read)) {
 			return a
@@ -91,198 +95,98 @@ func (r *run) find(read *stmt.Load) *admission {
 	return nil
 }
 
-// StandDown switches triggers back on. The server must be idle, in the state given.
-// After a *Failure, the transaction has failed and the server skips to the next Sync.
-func (c *Conn) StandDown(state link.State) error {
-	switch {
-	case !c.run.switchedOff || state.Skipping: // then nothing runs before a Sync has shown whether the transaction failed
-		return nil
-	case state.Aborted: // which has undone the switch and the tripwire
-		c.server.SettleCheck()
-		c.abandonRun()
-		return nil
+func (r *run) prepared() driver.Prepared {
+	if r.statements == nil {
+		r.statements = driver.Prepared{}
 	}
-	d := &driver{to: c.server}
-	err := d.conclude(c.switchBack(d))
-	if err != nil {
-		c.forfeitRun()
-	}
-	return err
+	return r.statements
 }
 
 // fingerprintParse queues the fingerprint that a Parse is owed, if any.
-func (r *run) fingerprintParse(d *driver) {
+func (r *run) fingerprintParse(d *driver.Driver) {
 	if a := r.parsed; a != nil {
-		d.queue(fingerprintOf(a.facts, func(now string) {
-			if r.parsed = nil; now != a.facts.Changeable.Value {
-				d.Fail(&Failure{Report: errRulesChanged, At: LastResult})
+		r.parsed = nil
+		d.Queue(driver.Fingerprint(a.facts, func(now string) {
+			if now != a.facts.Changeable.Value {
+				d.Fail(&driver.Failure{Report: driver.ErrRulesChanged, At: driver.LastResult})
 			}
 		}))
 	}
 }
 
-// ConfirmParse takes that fingerprint along with the Parse's own replies, before the client can pause. Errors are as for StandDown.
-func (c *Conn) ConfirmParse(state func() link.State) error {
-	if c.run.parsed == nil || !state().Usable() {
-		return nil
-	}
-	d := &driver{to: c.server, kept: c.run.statements}
-	c.run.fingerprintParse(d)
-	err := d.conclude(d.Wait())
-	if err != nil {
-		c.forfeitRun()
-	}
-	return err
-}
-
-func (c *Conn) switchBack(d *driver) error {
-	c.server.OweCheck()
-	d.switchTo(&c.environment, c.environment.ReplicationRole)
+func (c *Conn) switchBack(d *driver.Driver) error {
+	c.triggers = gate.InBracket
+	d.Switch(&c.environment, c.environment.ReplicationRole)
 	c.run.fingerprintParse(d)
 	if err := d.Wait(); err != nil {
 		return err
 	}
-	c.run.switchedOff = false
-	d.disarm(tripwireName)
-	c.server.SettleCheck()
+	c.triggers = gate.Resting
+	d.Disarm(driver.Unchecked)
 	return nil
 }
 
-// EndRun forgets the admissions and the proved keys, which another statement could make untrue.
-func (c *Conn) EndRun() {
-	for _, a := range c.run.admissions {
-		for _, keys := range a.proved {
-			keys.close()
-		}
+// forget drops the admissions and the proved keys, which another statement could make untrue.
+func (r *run) forget(server driver.Server) {
+	for _, a := range r.admissions {
+		a.proved.Close()
 	}
-	for _, name := range c.run.statements {
-		c.server.SendClose(link.Route{Handler: ignore}, 'S', name)
+	for _, name := range r.statements {
+		server.SendClose(driver.Ignore, 'S', name)
 	}
-	c.run.admissions, c.run.statements = nil, nil
+	*r = run{}
 }
 
-// forfeitRun is for a transaction that has failed with a check still owed.
+// forfeitRun is for a transaction that has failed, which undoes the switch and the tripwire.
 func (c *Conn) forfeitRun() {
-	c.server.ForfeitCheck()
+	if c.triggers == gate.InBracket || c.Standing() {
+		c.server.ExpectFailedTransaction()
+	}
 	c.abandonRun()
 }
 
 func (c *Conn) abandonRun() {
-	c.run.switchedOff, c.run.statements, c.run.parsed = false, nil, nil
-	c.EndRun()
+	c.triggers, c.run.statements = gate.On, nil
+	c.run.forget(c.server)
 }
 
 // stillAdmitted returns the admission for a batch like an earlier one of the run, or nil.
 // DDL that came in a pause is thus met by the guard, and not by the check.
-func (b *Bracket) stillAdmitted() (*admission, error) {
-	b.run.notePause()
-	a := b.run.find(b.load.Read)
-	switch parsed := b.run.parsed; {
-	case parsed != nil && parsed != a: // switching back takes its fingerprint
+func (r *run) stillAdmitted(d *driver.Driver, read *statement.Load) (*admission, error) {
+	r.notePause()
+	a := r.find(read)
+	switch {
+	case r.parsed != nil && r.parsed != a: // switching back takes its fingerprint
 		return nil, nil
-	case parsed != nil || a == nil || !a.paused:
+	case r.parsed != nil || a == nil || !a.paused:
 		return a, nil
 	}
 	var value string
-	b.kept = b.run.statements
-	err := b.do(fingerprintOf(a.facts, func(now string) { value = now }))
-	b.kept = nil
+	d.Prepared = r.statements
+	err := d.Do(driver.Fingerprint(a.facts, func(now string) { value = now }))
+	d.Prepared = nil
 	if a.paused, a.outdated = false, value != a.facts.Changeable.Value; a.outdated {
 		return nil, err
 	}
 	return a, err
 }
 
-// resume admits a batch like an earlier one of the run.
-func (b *Bracket) resume(a *admission, state link.State) *reason.Decline {
-	b.admission, b.facts, b.plan, b.terms = a, a.facts, a.plan, a.terms
-	if decline := b.load.Source.Accepts(a.plan); decline != nil {
-		return decline
-	}
-	return b.admitDeferred(state)
-}
-
 // joinRun remembers what the guard has just admitted.
 func (b *Bracket) joinRun() {
-	if len(b.run.admissions) == maxAdmissions {
-		b.EndRun()
+	r := &b.conn.run
+	if len(r.admissions) == maxAdmissions {
+		r.forget(b.conn.server)
 	}
 	b.admission = &admission{read: b.load.Read, facts: b.facts, plan: b.plan, terms: b.terms, lookedUp: true}
-	for range b.plan.Keys {
-		b.admission.proved = append(b.admission.proved, &provedKeys{budget: b.config.Budget})
-	}
-	b.run.admissions = append(b.run.admissions, b.admission)
+	r.admissions, b.conn.triggers = append(r.admissions, b.admission), gate.Resting
 }
 
-// remember carries a passed check over to the run's next batch.
-func (a *admission) remember(c *check, lookedUp []*keySet) {
+// passed carries a passed check over to the run's next batch.
+func (r *run) passed(a *admission, c *check.Check) {
+	r.lastBatch, r.parsed = time.Now(), nil
 	// A revised plan holds only for the rows that are stored already.
-	if a.outdated = c.keys.plan != a.plan; a.outdated {
-		return
+	if a.outdated = c.Keys.Plan() != a.plan; !a.outdated {
+		a.lookedUp = c.Steps.Taken() > 0
+		c.Keys.RememberProved()
 	}
-	a.lookedUp = c.lookups > 0
-	for _, set := range lookedUp {
-		if !set.hasMisses() {
-			set.proved.addAll(set, c.keys.rows)
-		}
-	}
-}
-
-// keptStatements names the engine's statements that stay prepared during a run, by their text.
-type keptStatements map[string]string
-
-// name returns "" if there is no room, and fresh if the statement has yet to be prepared.
-func (k keptStatements) name(sql string) (name string, fresh bool) {
-	if name, known := k[sql]; known || k == nil || len(k) == maxKeptStatements {
-		return name, false
-	}
-	k[sql] = statementName + strconv.Itoa(len(k))
-	return k[sql], true
-}
-
-const (
-	maxProvedKeys = 1 << 17
-	provedKeyCost = 48 // in a map, beyond the key's own bytes
-)
-
-// provedKeys have parents that the transaction has locked. It keeps as many as the budget allows.
-type provedKeys struct {
-	keys     map[string]struct{}
-	budget   *keyset.Budget
-	reserved int
-	encoded  []byte
-}
-
-func (p *provedKeys) has(key [][]byte) bool {
-	if p == nil || p.keys == nil {
-		return false
-	}
-	p.encoded = appendKey(p.encoded[:0], key)
-	_, found := p.keys[string(p.encoded)]
-	return found
-}
-
-func (p *provedKeys) addAll(set *keySet, rows int64) {
-	for err := set.sort(); err == nil && len(p.keys) < maxProvedKeys; {
-		var keys *chunk
-		if keys, err = set.next(smallWindow, rows); err != nil || keys.count == 0 {
-			return
-		}
-		cost := keys.bytes + keys.count*provedKeyCost
-		if !p.budget.Reserve(cost) {
-			return
-		}
-		if p.reserved += cost; p.keys == nil {
-			p.keys = map[string]struct{}{}
-		}
-		keys.each(func(_ int, key [][]byte) {
-			p.encoded = appendKey(p.encoded[:0], key)
-			p.keys[string(p.encoded)] = struct{}{}
-		})
-	}
-}
-
-func (p *provedKeys) close() {
-	p.budget.Release(p.reserved)
-	p.keys, p.reserved = nil, 0
 }

@@ -7,6 +7,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/reason"
 )
@@ -18,19 +19,19 @@ const (
 	maxSetRefusals = 4096
 )
 
-// trySet switches and switches back, under the shelter, for a role that only a
+// trySet switches and switches back, recoverably, for a role that only a
 // server's hook could allow to. It is the guard's last step, so the role and the
 // setting are known, and a load that is declined anyway costs no attempt.
 // A success is never remembered: the right can go without a trace in the catalogs.
 func (g *guard) trySet() (*reason.Decline, error) {
-	if g.shelter.recovery == impossible {
-		return withoutSet(g.environment, "SET cannot be tried after other statements of a pipeline, outside a transaction block"), nil
+	if g.recovery == impossible {
+		return withoutSet(g.conn.environment, "SET cannot be tried after other statements of a pipeline, outside a transaction block"), nil
 	}
-	original := g.environment.ReplicationRole
+	original := g.conn.environment.ReplicationRole
 	var shown [][][]byte
-	err := g.sheltered(func() {
-		for _, sql := range append(catalog.SetStatements("replica"), catalog.SetStatements(original)...) {
-			g.queue(statement{sql: sql, onRow: collect(&shown), onError: g.refused})
+	err := g.recoverable(func() {
+		for _, sql := range append(catalog.SetStatements(driver.Replica), catalog.SetStatements(original)...) {
+			g.driver.Queue(driver.Statement{SQL: sql, OnRow: driver.Collect(&shown), OnError: g.refused})
 		}
 	})
 	switch {
@@ -38,13 +39,13 @@ func (g *guard) trySet() (*reason.Decline, error) {
 	case err != nil:
 		return nil, err
 	case string(shown[1][0]) != original:
-		return nil, g.failWith(errNotSwitched, LastResult)
-	case string(shown[0][0]) == "replica":
+		return nil, g.driver.FailWith(driver.ErrNotSwitched)
+	case string(shown[0][0]) == driver.Replica:
 		return nil, nil
 	}
-	g.setRefusals.note(roleKey{g.database, g.environment.Role}, time.Now())
-	g.environment.MayUseSet = false
-	return withoutSet(g.environment, ""), nil
+	g.conn.engine.setRefusals.note(roleKey{g.conn.database, g.conn.environment.Role}, time.Now())
+	g.conn.environment.MayUseSet = false
+	return withoutSet(g.conn.environment, ""), nil
 }
 
 func withoutSet(e catalog.Environment, detail string) *reason.Decline {

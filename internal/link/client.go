@@ -45,11 +45,12 @@ type clientSide struct {
 	bareParse bool          // nothing that the server must answer was sent since the last Parse
 	last      lastSent
 
-	drips                        int  // short reads since the look ahead began
-	patient                      bool // see Patiently
-	workedAhead                  bool // see CountAsServerTime
-	checkOwed, standing, refused bool // see OweCheck
+	drips       int  // short reads since the look ahead began
+	patient     bool // see Patiently
+	workedAhead bool // see CountAsServerTime
+	refused     bool // see SetVeto
 
+	veto   func(kind byte) bool
 	screen func([]byte) bool // see Screen
 }
 

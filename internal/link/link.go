@@ -69,9 +69,8 @@ type Link struct {
 	queue              queue
 	relayed            chan struct{} // closed when Relay returns
 	interrupted        atomic.Bool
-	hidesParameters    atomic.Bool
 	beforeNotification atomic.Pointer[func()]
-	mustHaveFailed     atomic.Bool  // see ForfeitCheck
+	mustHaveFailed     atomic.Bool  // see ExpectFailedTransaction
 	clientWait         atomic.Int64 // time spent on the client since the last reply
 	copyStart          atomic.Int64 // when the server asked for COPY data, or 0
 }

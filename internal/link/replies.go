@@ -62,9 +62,6 @@ func (l *Link) relayReply(x *exchange, h wire.Header) error {
 		return err
 	}
 	defer l.server.Discard(h.Size)
-	if h.Type == wire.ParameterStatus && l.hidesParameters.Load() {
-		return nil
-	}
 	if l.isUnsolicited(x, h.Type, body) {
 		l.Emit(h.Type, body)
 		return nil
@@ -124,9 +121,6 @@ func (l *Link) isUnsolicited(x *exchange, reply byte, body []byte) bool {
 	}
 	return false
 }
-
-// HideParameters drops the server's reports of settings, for changes of the proxy's own that it will undo.
-func (l *Link) HideParameters(hide bool) { l.hidesParameters.Store(hide) }
 
 // BeforeNotification has the server goroutine call f ahead of the next notification, which can come only after a transaction's end.
 func (l *Link) BeforeNotification(f func()) { l.beforeNotification.Store(&f) }

@@ -18,7 +18,8 @@ var statements = []string{
 	"BEGIN", "start transaction read write", "COMMIT AND CHAIN", "END WORK", "ROLLBACK", "abort transaction",
 	"ROLLBACK TO s", "ROLLBACK WORK TO SAVEPOINT s", "SAVEPOINT commit", "RELEASE s",
 	"PREPARE TRANSACTION 'a;b'", "PREPARE transaction AS SELECT 1", "COMMIT PREPARED 'a'", "ROLLBACK PREPARED 'a'",
-	"SET CONSTRAINTS ALL IMMEDIATE", `SET CONSTRAINTS s.all, "B", deferred DEFERRED`, "SET constraints = 1", "RESET ALL",
+	"SET CONSTRAINTS ALL IMMEDIATE", `SET CONSTRAINTS s.all, "B", deferred DEFERRED`, "SET constraints = 1", "RESET ALL", "SET LOCAL ROLE r",
+	"SET CONSTRAINTS ALL DEFERRED", "CLOSE ALL", "ALTER TABLE t ADD n int", "DROP TABLE t CASCADE", "GRANT ALL ON t TO r",
 	"DO $$ BEGIN COMMIT; END $$", "CALL p(';')", `EXECUTE "P" (1)`, "COPY t FROM STDIN (FREEZE)", `COPY t FROM STDIN ("freeze")`, "COPY (SELECT 1) TO STDOUT",
 	"CREATE RULE r AS ON INSERT TO t DO (DELETE FROM a; DELETE FROM b)",
 	"CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; END",
@@ -67,7 +68,7 @@ func compareWithOracle(t rapid.TB, sql string) bool {
 		if !ok || got.End != end {
 			t.Fatalf("%q: statement %d ends at %d, want %d", sql, i, got.End, end)
 		}
-		if !agrees(got, want.GetStmt()) || i == 0 && StartsPlain([]byte(sql)) && got.Kind != Plain {
+		if !agrees(got, want.GetStmt()) || len(tree.GetStmts()) == 1 && Only([]byte(sql), true, true).Kind == Plain && got.Kind != Plain && got.Kind != Other {
 			t.Fatalf("%q: statement %d is read as %+v, but is %v", sql, i, got, want.GetStmt())
 		}
 		from = got.End
@@ -87,8 +88,8 @@ var transactionKinds = map[pgquery.TransactionStmtKind]Kind{
 	pgquery.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:       RollbackTo,
 	pgquery.TransactionStmtKind_TRANS_STMT_SAVEPOINT:         Savepoint,
 	pgquery.TransactionStmtKind_TRANS_STMT_RELEASE:           Savepoint,
-	pgquery.TransactionStmtKind_TRANS_STMT_COMMIT_PREPARED:   Define,
-	pgquery.TransactionStmtKind_TRANS_STMT_ROLLBACK_PREPARED: Define,
+	pgquery.TransactionStmtKind_TRANS_STMT_COMMIT_PREPARED:   Other,
+	pgquery.TransactionStmtKind_TRANS_STMT_ROLLBACK_PREPARED: Other,
 }
 
 func agrees(got Statement, want *pgquery.Node) bool {
@@ -96,20 +97,23 @@ func agrees(got Statement, want *pgquery.Node) bool {
 	case *pgquery.Node_TransactionStmt:
 		return got.Kind == transactionKinds[node.TransactionStmt.GetKind()]
 	case *pgquery.Node_ConstraintsSetStmt:
-		var names []string
-		for _, name := range node.ConstraintsSetStmt.GetConstraints() {
-			names = append(names, name.GetRangeVar().GetRelname())
+		if node.ConstraintsSetStmt.GetConstraints() != nil {
+			return got.Kind == SomeConstraints
 		}
-		return got.Kind == SetConstraints && got.Deferred == node.ConstraintsSetStmt.GetDeferred() && slices.Equal(got.Names, names)
+		return got.Kind == map[bool]Kind{true: AllDeferred, false: AllImmediate}[node.ConstraintsSetStmt.GetDeferred()]
 	case *pgquery.Node_ExecuteStmt:
 		return got.Kind == Execute && slices.Equal(got.Names, []string{node.ExecuteStmt.GetName()})
 	case *pgquery.Node_CopyStmt:
 		freezes := func(option *pgquery.Node) bool { return option.GetDefElem().GetDefname() == "freeze" }
-		return got.Kind == Copy && (got.Freezes || !slices.ContainsFunc(node.CopyStmt.GetOptions(), freezes))
+		return got.Kind == Other || got.Kind == Plain && !slices.ContainsFunc(node.CopyStmt.GetOptions(), freezes)
 	case *pgquery.Node_VariableSetStmt:
-		return got.Kind == Setting
-	case *pgquery.Node_DoStmt, *pgquery.Node_CallStmt:
-		return got.Kind == Call
+		name := node.VariableSetStmt.GetName()
+		return got.Kind == Other || got.Kind == Setting && name != "role" && name != "session_authorization" && name != ""
+	case *pgquery.Node_SelectStmt, *pgquery.Node_InsertStmt, *pgquery.Node_UpdateStmt, *pgquery.Node_DeleteStmt, *pgquery.Node_MergeStmt,
+		*pgquery.Node_VariableShowStmt, *pgquery.Node_ExplainStmt, *pgquery.Node_DeclareCursorStmt, *pgquery.Node_FetchStmt,
+		*pgquery.Node_ClosePortalStmt, *pgquery.Node_PrepareStmt, *pgquery.Node_DeallocateStmt, *pgquery.Node_LockStmt,
+		*pgquery.Node_NotifyStmt, *pgquery.Node_ListenStmt, *pgquery.Node_UnlistenStmt, *pgquery.Node_VacuumStmt:
+		return got.Kind == Plain || got.Kind == Other
 	}
-	return got.Kind == Plain || got.Kind == Define
+	return got.Kind == Define || got.Kind == Other || got.Kind == SomeConstraints
 }

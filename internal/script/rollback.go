@@ -26,27 +26,3 @@ func (f *RollbackFinder) Found(part []byte) bool {
 	}
 	return false
 }
-
-// CommitsAfterRollback reports whether a Query may roll back to a savepoint, and then commit.
-// resolve says what an EXECUTE runs.
-func CommitsAfterRollback(sql []byte, standardStrings bool, resolve func(Statement) Statement, finder *RollbackFinder) bool {
-	rolledBack := false
-	for s, ok := Next(sql, 0, standardStrings); ok; s, ok = Next(sql, s.End, standardStrings) {
-		switch kind := resolve(s).Kind; {
-		case kind == RollbackTo:
-			rolledBack = true
-		case kind == Commit:
-			return rolledBack
-		case kind == Rollback:
-			return false
-		case s.Kind == Unreadable && s.End == len(sql):
-			return rolledBack || finder.Found(sql[s.Start:])
-		case s.Kind == Execute && kind == Unreadable: // it may do either
-			if rolledBack {
-				return true
-			}
-			rolledBack = true
-		}
-	}
-	return false
-}

@@ -1,130 +1,150 @@
-// Package script cuts a Query into statements, and tells which of them bear on the transaction.
+// Package script cuts a Query into statements, and tells how each bears on its transaction.
 package script
 
-import (
-	"bytes"
-
-	"pgsluice/internal/sqlscan"
-)
+import "pgsluice/internal/sqlscan"
 
 // Kind is what a statement can do to its transaction.
 type Kind uint8
 
-// The kinds. Plain is every statement that is none of the others.
 const (
+	// Plain is a query, DML, or a command that touches neither the catalogs nor the transaction.
 	Plain Kind = iota
 	Begin
 	Commit // PREPARE TRANSACTION too
 	Rollback
 	RollbackTo
-	Savepoint // or RELEASE
-	SetConstraints
+	Savepoint    // or RELEASE
+	AllDeferred  // SET CONSTRAINTS ALL DEFERRED
+	AllImmediate // SET CONSTRAINTS ALL IMMEDIATE
+	// SomeConstraints may change the modes of some constraints, as a SET CONSTRAINTS with names does.
+	SomeConstraints
+	// Setting leaves the role and the transaction's properties alone.
 	Setting
-	Define // DDL and maintenance
-	Call   // DO too
-	Copy
-	Execute // of a prepared statement, which a Parse may have made of any kind
+	// Define is DDL on tables and indexes that reaches only what it names.
+	Define
+	// Execute runs a prepared statement, which a Parse may have made of any kind.
+	Execute
+	// Other is any statement that is none of the above.
+	Other
 	// Unreadable may be, or run, any of the above.
 	Unreadable
 )
+
+// maxNames bounds those of a Define. One with more is Other.
+const maxNames = 128
 
 // Statement is one statement of a Query.
 type Statement struct {
 	Kind Kind
 	// The statement runs from Start to End, with the space before it and its semicolon.
 	Start, End int
-
-	// Deferred and Names are those of a SET CONSTRAINTS. No names means ALL. An EXECUTE has one name.
-	Deferred bool
-	Names    []string
-	// Freezes marks a COPY that may have the FREEZE option.
-	Freezes bool
-	// Dynamic marks a DO that may build statements and run them.
-	Dynamic bool
+	// Names holds every identifier of a Define, or the one of an Execute.
+	Names []string
 }
 
-var kinds = []struct {
+var firstWords = []struct {
 	word string
 	kind Kind
 }{
+	{"select", Plain}, {"insert", Plain}, {"update", Plain}, {"delete", Plain}, {"with", Plain}, {"merge", Plain}, {"values", Plain},
+	{"table", Plain}, {"(", Plain}, {"copy", Plain}, {"show", Plain}, {"explain", Plain}, {"declare", Plain}, {"fetch", Plain},
+	{"move", Plain}, {"close", Plain}, {"deallocate", Plain}, {"lock", Plain}, {"notify", Plain}, {"listen", Plain}, {"unlisten", Plain},
+	{"analyze", Plain}, {"analyse", Plain},
 	{"begin", Begin}, {"start", Begin}, {"commit", Commit}, {"end", Commit}, {"prepare", Commit}, {"rollback", Rollback}, {"abort", Rollback},
-	{"savepoint", Savepoint}, {"release", Savepoint}, {"set", Setting}, {"reset", Setting}, {"do", Call}, {"call", Call}, {"copy", Copy},
-	{"alter", Define}, {"create", Define}, {"drop", Define}, {"truncate", Define}, {"cluster", Define}, {"reindex", Define},
-	{"vacuum", Define}, {"analyze", Define}, {"analyse", Define}, {"repack", Define}, {"discard", Define}, {"execute", Execute},
+	{"savepoint", Savepoint}, {"release", Savepoint}, {"set", Setting}, {"reset", Setting}, {"execute", Execute},
+	{"create", Define}, {"alter", Define}, {"drop", Define}, {"truncate", Define},
 }
 
-func kindOf(sql []byte, first sqlscan.Token) Kind {
-	for _, k := range kinds {
-		if first.Is(sql, k.word) {
-			return k.kind
+func isAny(sql []byte, t sqlscan.Token, words ...string) bool {
+	for _, word := range words {
+		if t.Is(sql, word) {
+			return true
 		}
 	}
-	return Plain
+	return false
 }
 
-// StartsPlain reports, from its first word alone, that the first statement is Plain.
-func StartsPlain(sql []byte) bool {
-	scanner := sqlscan.New(sql, true)
+// firstWord skips empty statements, and returns a scanner of what follows.
+func firstWord(sql []byte, standardStrings bool) (sqlscan.Token, sqlscan.Scanner) {
+	scanner := sqlscan.New(sql, standardStrings)
 	first := scanner.Next()
-	unseen := first.Kind == sqlscan.EOF || first.Kind == sqlscan.Invalid // sql may be a prefix
-	return !unseen && !first.Is(sql, ";") && kindOf(sql, first) == Plain
+	for first.Is(sql, ";") {
+		first = scanner.Next()
+	}
+	return first, scanner
 }
+
+// Only returns the statement in a text that holds no other, as a Parse's must. It lexes no more of a query or DML than its first word.
+func Only(sql []byte, whole, standardStrings bool) Statement {
+	scanner := sqlscan.New(sql, standardStrings)
+	first := scanner.Next()
+	switch {
+	case isAny(sql, first, "insert", "update", "delete", "with", "merge"), first.Is(sql, "select") && !setsConfig(sql):
+		return Statement{End: len(sql)}
+	case !whole:
+		return Statement{Kind: Unreadable, End: len(sql)}
+	}
+	st, _ := Next(sql, 0, standardStrings)
+	return st
+}
+
+// setsConfig finds the short SELECT with which applications change their role. A function can do so unseen, which is slower but safe.
+func setsConfig(sql []byte) bool { return sqlscan.ContainsFold(sql[:min(len(sql), 64)], "set_config") }
 
 // Next returns the first statement at or after an offset, or false if there
 // is none. An Unreadable one may stand for all the rest.
 func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 	sql := whole[from:]
-	scanner := sqlscan.New(sql, standardStrings)
-	t := scanner.Next()
-	for t.Is(sql, ";") {
-		t = scanner.Next()
-	}
-	if t.Kind == sqlscan.EOF {
+	first, scanner := firstWord(sql, standardStrings)
+	if first.Kind == sqlscan.EOF {
 		return Statement{}, false
 	}
-	s := Statement{Kind: kindOf(sql, t), Start: from, End: len(whole)}
-	s.refine(sql, t, scanner)
-	for depth := 0; t.Kind != sqlscan.EOF; t = scanner.Next() {
+	s := Statement{Start: from, End: len(whole)}
+	s.readStart(sql, first, scanner)
+	creates := first.Is(sql, "create")
+	for depth, t := 0, first; t.Kind != sqlscan.EOF && s.End == len(whole); t = scanner.Next() {
 		switch {
-		case t.Kind == sqlscan.Invalid, s.Kind == Define && t.Is(sql, "atomic"): // such a body has semicolons of its own
-			s.Kind = Unreadable
-			return s, true
+		case t.Kind == sqlscan.Invalid, creates && t.Is(sql, "atomic"): // such a body has semicolons of its own
+			return Statement{Kind: Unreadable, Start: from, End: len(whole)}, true
 		case t.Kind != sqlscan.Punct:
-			s.Freezes = s.Freezes || s.Kind == Copy && sqlscan.ContainsFold(sql[t.Start:t.End], "freeze")
+			s.readWord(sql, t)
 		case sql[t.Start] == '(':
 			depth++
 		case sql[t.Start] == ')':
 			depth--
 		case sql[t.Start] == ';' && depth <= 0:
 			s.End = from + t.End
-			return s.withBody(whole), true
 		}
 	}
-	return s.withBody(whole), true
-}
-
-func (s Statement) withBody(whole []byte) Statement {
-	if s.Kind == Call && MentionsConstraints(whole[s.Start:s.End]) {
-		s.Kind = Unreadable
+	switch text := sql[first.Start : s.End-from]; {
+	case first.Is(sql, "copy") && sqlscan.ContainsFold(text, "freeze"), first.Is(sql, "select") && setsConfig(text):
+		s.Kind = Other // FREEZE is refused under the tripwire
+	case first.Is(sql, "do") && (sqlscan.ContainsFold(text, "constrain") || sqlscan.ContainsFold(text, "execute")):
+		s.Kind = SomeConstraints
 	}
-	s.Dynamic = s.Kind == Call && sqlscan.ContainsFold(whole[s.Start:s.End], "execute")
-	return s
+	return s, true
 }
 
-// refine reads the words after the first, from a copy of the scanner.
-func (s *Statement) refine(sql []byte, first sqlscan.Token, scanner sqlscan.Scanner) {
-	if s.Kind == Plain {
-		return
+// readStart sets Kind from the first words, which it takes from a copy of the scanner.
+func (s *Statement) readStart(sql []byte, first sqlscan.Token, scanner sqlscan.Scanner) {
+	s.Kind = Other
+	for _, k := range firstWords {
+		if first.Is(sql, k.word) {
+			s.Kind = k.kind
+			break
+		}
 	}
 	second := scanner.Next()
+	third := second
+	if !second.Is(sql, ";") {
+		third = scanner.Next()
+	}
 	switch {
-	case first.Is(sql, "prepare"):
-		if !second.Is(sql, "transaction") || scanner.Next().Kind != sqlscan.String {
-			s.Kind = Plain
-		}
-	case (s.Kind == Commit || s.Kind == Rollback) && second.Is(sql, "prepared"):
-		s.Kind = Define
-	case s.Kind == Rollback && (second.Is(sql, "to") || !second.Is(sql, ";") && scanner.Next().Is(sql, "to")):
+	case first.Is(sql, "prepare") && (!second.Is(sql, "transaction") || third.Kind != sqlscan.String):
+		s.Kind = Plain
+	case (s.Kind == Commit || s.Kind == Rollback) && second.Is(sql, "prepared"), first.Is(sql, "close") && second.Is(sql, "all"):
+		s.Kind = Other
+	case s.Kind == Rollback && (second.Is(sql, "to") || third.Is(sql, "to")):
 		s.Kind = RollbackTo
 	case s.Kind == Execute:
 		if name, ok := second.Name(sql); ok {
@@ -132,46 +152,32 @@ func (s *Statement) refine(sql []byte, first sqlscan.Token, scanner sqlscan.Scan
 		} else {
 			s.Kind = Unreadable
 		}
-	case first.Is(sql, "set") && second.Is(sql, "constraints"):
-		s.readConstraints(sql, scanner)
+	case first.Is(sql, "set") && second.Is(sql, "constraints") && !isAny(sql, third, "=", "to", "."):
+		s.Kind = SomeConstraints
+		if mode := scanner.Next(); third.Is(sql, "all") && mode.Is(sql, "deferred") {
+			s.Kind = AllDeferred
+		} else if third.Is(sql, "all") && mode.Is(sql, "immediate") {
+			s.Kind = AllImmediate
+		}
+	case s.Kind == Define && !first.Is(sql, "truncate") && !isAny(sql, second, "table", "index") && !isAny(sql, third, "table", "index"):
+		s.Kind = Other
 	}
 }
 
-// readConstraints reads { ALL | name [, …] } { DEFERRED | IMMEDIATE }, dropping the names' schemas.
-func (s *Statement) readConstraints(sql []byte, scanner sqlscan.Scanner) {
-	s.Kind = Unreadable
-	for first := true; ; first = false {
-		t := scanner.Next()
+// readWord takes each token that is not punctuation.
+func (s *Statement) readWord(sql []byte, t sqlscan.Token) {
+	switch s.Kind {
+	case Setting:
+		if t.Kind == sqlscan.QuotedIdent || isAny(sql, t, "role", "authorization", "session_authorization", "all", "transaction", "transaction_read_only") {
+			s.Kind = Other
+		}
+	case Define:
 		name, ok := t.Name(sql)
-		if !ok {
+		if !ok && t.Kind != sqlscan.Ident && t.Kind != sqlscan.QuotedIdent {
 			return
 		}
-		next := scanner.Next()
-		if all := first && t.Is(sql, "all"); !all && !next.Is(sql, ".") {
-			s.Names = append(s.Names, name)
-		}
-		if s.Deferred = next.Is(sql, "deferred"); s.Deferred || next.Is(sql, "immediate") {
-			s.Kind = SetConstraints
-			return
-		}
-		if !next.Is(sql, ".") && !next.Is(sql, ",") {
-			return
+		if s.Names = append(s.Names, name); !ok || len(s.Names) > maxNames || isAny(sql, t, "cascade", "all") {
+			s.Kind, s.Names = Other, nil
 		}
 	}
-}
-
-// MentionsConstraints is a quick test that any SET CONSTRAINTS passes.
-func MentionsConstraints(sql []byte) bool { return sqlscan.ContainsFold(sql, "constrain") }
-
-// Separable reports whether the statements would be read the same if they were sent in
-// pieces. The server reads a whole Query under the settings that it starts with, as it would the first piece.
-func Separable(sql []byte, statements []Statement, firstCut int) bool {
-	changesSettings := sqlscan.ContainsFold(sql, "set_config")
-	for _, s := range statements {
-		if s.Kind == Copy || s.Kind == Unreadable {
-			return false
-		}
-		changesSettings = changesSettings || s.Kind == Setting || s.Kind == Call
-	}
-	return !changesSettings || !bytes.ContainsFunc(sql[firstCut:], func(r rune) bool { return r == '\\' || r >= 0x80 })
 }

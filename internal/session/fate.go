@@ -24,17 +24,17 @@ func (f *Fate) Done(outcome link.Outcome) {
 	}
 }
 
-// Follow returns the Fate of the client's next message: a Parse, a Bind or a Close.
+// Follow returns the Fate of the client's next message.
 func (s *Session) Follow() *Fate {
 	s.followed = &Fate{position: s.Client.Position(), syncs: s.syncs}
 	return s.followed
 }
 
-// Outcome reports whether the server carried the message out, once it has said.
-func (f *Fate) Outcome() (done, known bool) {
-	known = f.answered.Load()
-	return !f.refused.Load(), known
-}
+// Answered reports whether the server has said what became of the message.
+func (f *Fate) Answered() bool { return f.answered.Load() }
+
+// Succeeded reports that it has carried the message out.
+func (f *Fate) Succeeded() bool { return f.Answered() && !f.refused.Load() }
 
 // SharesBatch reports that no Sync has followed the message. If that fails, the server skips the client's next one.
 func (s *Session) SharesBatch(f *Fate) bool { return f.syncs == s.syncs }

@@ -11,8 +11,7 @@ import (
 // Key is one foreign key, as the partitions that have it share it.
 type Key struct {
 	Name       string
-	Names      []string // of all the constraints that it stands for, sorted
-	Columns    []int    // indexes into the Columns that ReadKeys returns
+	Columns    []int // indexes into the Columns that ReadKeys returns
 	Parent     *catalog.Relation
 	MatchFull  bool
 	Deferrable bool
@@ -66,11 +65,6 @@ func ReadKeys(facts *catalog.Facts, major int, checks []catalog.Trigger, constra
 		}
 		key.Constraints = append(key.Constraints, fk.OID)
 		key.Validated = key.Validated && fk.Validated
-		key.Names = append(append(key.Names, fk.Name), fk.Inherits...)
-	}
-	for _, key := range set.Keys {
-		slices.Sort(key.Names)
-		key.Names = slices.Compact(key.Names)
 	}
 	return set
 }

@@ -41,7 +41,8 @@ type keyType struct {
 	schemaOID uint32 // 0 for a built-in
 	name      string // qualified
 	modifier  string // such as (5,0)
-	Textual   bool   // its binary form passes through encoding conversion
+	enum      bool
+	Textual   bool // its binary form passes through encoding conversion
 }
 
 // builtinKeyTypes are those that have a differential test.
@@ -71,7 +72,7 @@ func resolveColumn(facts *catalog.Facts, name string, oid uint32, modifier int32
 	for t := facts.Type(oid); t != nil; t = facts.Type(oid) {
 		if t.Kind != "d" {
 			admitted := t.Kind == "e" || t.Name == "citext" && t.Extension == "citext"
-			typ := keyType{oid: oid, schemaOID: t.SchemaOID, name: catalog.Identifier(t.Schema, t.Name), Textual: true}
+			typ := keyType{oid: oid, schemaOID: t.SchemaOID, name: catalog.Identifier(t.Schema, t.Name), enum: t.Kind == "e", Textual: true}
 			return Column{Name: name, keyType: typ}, admitted
 		}
 		oid, modifier = t.Base, t.Modifier
@@ -132,4 +133,13 @@ func resolveComparison(facts *catalog.Facts, operator catalog.Operator, left, ri
 func MaxLength(facts *catalog.Facts, column *catalog.Column) int {
 	resolved, _ := resolveColumn(facts, column.Name, column.Type, column.Modifier)
 	return resolved.MaxLength
+}
+
+// Reinterpretable reports whether a setting or a rename could give a kept value of the column another meaning.
+func (c *Column) Reinterpretable(form Form) bool {
+	switch c.oid {
+	case pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.TimeOID, pgtype.TimetzOID, pgtype.IntervalOID:
+		return form == CopyText
+	}
+	return c.enum
 }

@@ -2,8 +2,6 @@ package checksql
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"pgsluice/internal/catalog"
@@ -14,7 +12,6 @@ type Rows struct {
 	Target  *catalog.Relation
 	Columns []Column
 	Keys    []*Key
-	Uneven  bool // some partitions lack some keys
 	// HandBackColumn is what a hand-back assigns to itself.
 	HandBackColumn *catalog.Column
 }
@@ -61,59 +58,6 @@ func (r Rows) ReadBackSQL() string {
 		r.Target.Scope() + " l WHERE " + untouched("l") + ")"
 }
 
-// HoldsSQL is a condition on row c: that its key is in one array per column.
-func (r Rows) HoldsSQL(key *Key, form Form) string {
-	return "EXISTS (SELECT FROM " + key.keysAsRows(form) + " WHERE " + r.holds(key) + ")"
-}
-
-// HeldSQL returns the position, from 1, of each key in those arrays that a row of this transaction's holds.
-// It is a join because an EXISTS with a volatile function would read the table once for each key.
-func (r Rows) HeldSQL(key *Key, form Form) string {
-	return "SELECT DISTINCT u.n FROM " + key.keysAsRows(form) + ", " + r.Target.Scope() + " c WHERE " + r.subjectTo(key, r.holds(key))
-}
-
-func (r Rows) holds(key *Key) string {
-	var conditions []string
-	for i, column := range key.Columns {
-		compare := key.toItself[i]
-		conditions = append(conditions, fmt.Sprintf("c.%s%s %s u.k%d%s",
-			catalog.Identifier(r.Columns[column].Name), compare.leftCast, compare.operator, i, compare.rightCast))
-	}
-	return strings.Join(conditions, " AND ")
-}
-
-// MixedNullsSQL is a condition on row c: that its key is partly null, which MATCH FULL forbids.
-func (r Rows) MixedNullsSQL(key *Key) string {
-	var columns []string
-	for _, column := range key.Columns {
-		columns = append(columns, "c."+catalog.Identifier(r.Columns[column].Name))
-	}
-	return fmt.Sprintf("NOT (ROW(%[1]s) IS NULL OR ROW(%[1]s) IS NOT NULL)", strings.Join(columns, ", "))
-}
-
-// subjectTo narrows a condition to this transaction's rows in the tables that have the key.
-func (r Rows) subjectTo(key *Key, condition string) string {
-	if r.Uneven {
-		condition += " AND c.tableoid OPERATOR(pg_catalog.=) ANY(" + catalog.OIDArray(slices.Sorted(maps.Keys(key.Leaves))) + ")"
-	}
-	return condition + " AND " + ownRow("c")
-}
-
-// HolderSQL returns the stored columns of the first row that this transaction wrote and that meets a condition.
-func (r Rows) HolderSQL(key *Key, condition string) string {
-	return r.selectStored() + r.subjectTo(key, condition) + " ORDER BY c.cmin::pg_catalog.text::pg_catalog.int8, c.ctid LIMIT 1"
-}
-
-// HandOverSQL is HandBackSQL for every row that this transaction wrote and that meets a condition.
-func (r Rows) HandOverSQL(key *Key, condition string) string {
-	return r.updateInPlace() + r.subjectTo(key, condition)
-}
-
-func (r Rows) updateInPlace() string {
-	column := catalog.Identifier(r.HandBackColumn.Name)
-	return "UPDATE " + r.Target.Scope() + " c SET " + column + " = c." + column + " WHERE "
-}
-
 // LocateSQL returns the stored columns of a row of this transaction's whose keys are known. Its parameters are
 // arrays of one value for each column that is not null. A fromPage above 0
 // skips the pages before it.
@@ -145,12 +89,6 @@ func (r Rows) ownComparison(column int) comparison {
 		}
 	}
 	panic("a column belongs to no key")
-}
-
-// HandBackSQL makes Postgres run, or defer, its own checks on rows $2 of table
-// $1. It checks an unchanged key when the row is this transaction's own.
-func (r Rows) HandBackSQL() string {
-	return r.updateInPlace() + catalog.Qualified("c.tableoid = $1::@oid AND c.ctid = ANY($2::@tid[])")
 }
 
 // DescribeSQL returns a key, given as arrays of one value, as the server prints

@@ -18,15 +18,28 @@ type Code struct {
 // Obstacle names something that might write or see the bracket, or returns "".
 func (c Code) Obstacle() string { return c.follow(newReach(c.Facts)) }
 
-// RecheckMayRaise reports whether updating a row in place could fail with an error of some function's choosing.
-func (c Code) RecheckMayRaise() bool {
+func (c Code) recheck() *reach {
 	r := newReach(c.Facts)
 	for i := range c.Facts.Expressions {
 		if e := &c.Facts.Expressions[i]; e.Kind != "default" {
 			r.expression(e, route{repeated: true})
 		}
 	}
-	return r.raises
+	return r
+}
+
+// RecheckMayRaise reports whether updating a row in place could fail with an error of some function's choosing.
+func (c Code) RecheckMayRaise() bool { return c.recheck().raises }
+
+// RecheckMayDiffer reports whether a row that passed its checks could fail them later in its transaction.
+func (c Code) RecheckMayDiffer() bool {
+	r := c.recheck()
+	for v := range r.seen {
+		if f := c.Facts.Function(v.function); f != nil && f.OID < catalog.FirstUserOID && (f.Volatile || f.Name == "statement_timestamp") {
+			return true
+		}
+	}
+	return r.queries
 }
 
 // LaterHook applies to a prepared statement that might be older than an operator or a cast of the user's, which its twin would find.

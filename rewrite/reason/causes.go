@@ -48,11 +48,8 @@ var (
 		"A key is deferred, and after AND CHAIN or ROLLBACK TO it is not yet known whether the transaction block is open.",
 		"Send a Sync before the load.")
 	UnknownConstraintMode = DeferredKey.cause(
-		"It is not known whether a SET CONSTRAINTS is in force, as after ROLLBACK TO.",
-		"Load in a new transaction.")
-	MaybeDeferred = DeferredKey.cause(
-		"A deferrable key seems to be immediate, but a function in the database has an EXECUTE, which could have deferred it.",
-		"Run SET CONSTRAINTS ALL DEFERRED before the load, or make the key NOT DEFERRABLE.")
+		"It is not known whether a key is deferred: SET CONSTRAINTS has named constraints, or ROLLBACK TO may have undone it.",
+		"Use SET CONSTRAINTS ALL, or load in a new transaction.")
 	TooManyDeferred = DeferredKey.cause(
 		"The transaction has as many loads waiting for COMMIT as the proxy keeps.",
 		"Commit more often.")
@@ -101,21 +98,24 @@ var (
 	NotValid = UnsafeUpdate.cause(
 		"A key is NOT VALID, so old rows may break it.",
 		"ALTER TABLE … VALIDATE CONSTRAINT.")
-	DeferredDisabled = DeferredKey.cause(
-		"A trigger of a deferrable key is not enabled.",
-		"ALTER TABLE … ENABLE TRIGGER ALL, on the table and on the one that it references.")
-	DeferredBeforeDelete = DeferredKey.cause(
-		"A key is deferrable, and a BEFORE DELETE trigger could keep rows whose parent is deleted.",
-		"Run the load outside BEGIN, as a simple Query; or disable that trigger.")
-	DeferredByFunction = DeferredKey.cause(
-		"A key is deferrable, and a function in the database has a SET CONSTRAINTS, so the proxy cannot know when the key is due.",
-		"Run the load outside BEGIN, as a simple Query; or move SET CONSTRAINTS from the function to its callers.")
+	DeferredDecoded = DeferredKey.cause(
+		"A key is deferrable, and handing rows back to Postgres would show in the database's logical replication slot.",
+		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
+	DeferredMeaning = DeferredKey.cause(
+		"A deferrable key is an enum, or a date or time in COPY text, which a rename or a setting could change before the commit.",
+		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
+	DeferredUpdate = DeferredKey.cause(
+		"The statement updates rows with several keys, one of them deferrable, and handing them back would also check the unchanged ones.",
+		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
+	DeferredNotValid = DeferredKey.cause(
+		"A key is deferrable, and one of the COPY's keys is NOT VALID, so old rows may break it.",
+		"ALTER TABLE … VALIDATE CONSTRAINT.")
 	DeferredNoUpdate = DeferredKey.cause(
 		"A key is deferrable, and the role cannot update the table, which is how a row is handed to Postgres's own check.",
 		"Grant UPDATE on the table.")
 	DeferredNoHandBack = DeferredKey.cause(
-		"A key is deferrable, and an UPDATE trigger, a publication or generated keys keep a row from being handed to Postgres's own check.",
-		"Run the load outside BEGIN, as a simple Query; or make the key NOT DEFERRABLE.")
+		"A key is deferrable, and an UPDATE trigger, a publication, generated keys or a CHECK that reads a table or the clock keep a row from being handed to Postgres's own check.",
+		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
 	SetsReferenced = UnsafeUpdate.cause(
 		"The update sets a column that a foreign key references.",
 		"Leave that column out of SET.")

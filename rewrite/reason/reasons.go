@@ -154,8 +154,8 @@ var (
 		"A key has a type that the proxy does not check, is temporal, or has a nondeterministic collation on one side only.",
 		"None: Postgres checks it row by row.")
 	DeferredKey = reason("deferred_key",
-		"A key is deferrable, and checking it before COMMIT might not give Postgres's result.",
-		"Grant UPDATE on the table. It also needs no UPDATE or BEFORE DELETE trigger, and a replica identity if it is published.")
+		"A key is deferrable, and its rows could not be handed back to Postgres before the commit.",
+		"Grant UPDATE on the table. It also needs no UPDATE trigger, and a replica identity if it is published.")
 	TempFileLimit = reason("temp_file_limit",
 		"The server keeps the keys of a large INSERT or UPDATE in a temporary file, which could exceed temp_file_limit.",
 		"Use COPY, or set temp_file_limit to -1 for the loading role.")

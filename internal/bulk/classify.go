@@ -1,0 +1,206 @@
+package bulk
+
+import (
+	"bytes"
+	"regexp"
+
+	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/gate"
+	"pgsluice/internal/script"
+	"pgsluice/internal/session"
+	"pgsluice/internal/sqlscan"
+	"pgsluice/internal/wire"
+	"pgsluice/rewrite/statement"
+)
+
+// classifier gives each of the client's messages its class at the gate. When in doubt, that is gate.Other.
+type classifier struct {
+	session  *session.Session
+	engine   *engine.Conn
+	controls controls
+
+	// bound is what the portal of the last Bind runs, until the next message but a Describe or a Flush.
+	bound     script.Statement
+	portal    []byte
+	justBound bool
+	// strayPortal says that some portal other than Plain was not executed straight after its Bind.
+	strayPortal bool
+	// begunAt is the position in the client's stream after its last Query with a BEGIN.
+	begunAt int64
+	size    int // of the message being classified
+}
+
+// class is what a message is to the gate, and to its transaction.
+type class struct {
+	message gate.Message
+	commits bool // its first statement does
+	ends    bool // if it succeeds, the transaction is over
+	// screen is set for a Query whose end has not been read.
+	screen *script.RollbackFinder
+}
+
+// skip takes a message that will not be classified.
+func (c *classifier) skip(h wire.Header) {
+	if h.Type != wire.Describe && h.Type != wire.Flush && h.Type != wire.Execute {
+		c.strayPortal, c.bound, c.justBound = c.strayPortal || c.bound.Kind != script.Plain, script.Statement{}, false
+	}
+}
+
+func (c *classifier) classify(h wire.Header) (class, error) {
+	c.skip(h)
+	c.size = h.Size
+	var body []byte
+	var err error
+	whole := true
+	switch h.Type {
+	case wire.Query, wire.Parse:
+		body, whole, err = c.session.Inspect(h)
+	case wire.Bind, wire.Execute, wire.Close, wire.Describe:
+		body, err = c.session.Prefix(h)
+	}
+	if err != nil {
+		return class{}, err
+	}
+	first, rest, _ := wire.CutString(body)
+	switch h.Type {
+	case wire.Query:
+		return c.query(first, whole), nil
+	case wire.Parse:
+		return class{message: c.parse(body, whole)}, nil
+	case wire.Bind:
+		name, _, _ := wire.CutString(rest)
+		return class{message: c.bind(first, name)}, nil
+	case wire.Execute:
+		return c.execute(first), nil
+	case wire.Describe:
+		if name, isStatement := bytes.CutPrefix(first, []byte("S")); isStatement && c.engine.InRun() {
+			if st := c.session.Statement(name); st != nil && c.session.JustParsed(st) {
+				return class{message: gate.Inert}, nil
+			}
+		}
+	case wire.Close:
+		if name, isStatement := bytes.CutPrefix(first, []byte("S")); isStatement {
+			c.controls.set(name, script.Statement{})
+		}
+		return class{message: gate.Inert}, nil
+	case wire.Terminate:
+		return class{message: gate.Inert}, nil
+	case wire.Flush:
+		return class{message: gate.Flush}, nil
+	case wire.Sync:
+		return class{message: gate.Sync}, nil
+	case wire.FunctionCall:
+		return class{message: gate.Plain}, nil
+	}
+	return class{message: gate.Preparation}, nil
+}
+
+var stringStart = regexp.MustCompile(`'|\$\D`)
+
+func (c *classifier) parse(body []byte, whole bool) gate.Message {
+	settings := c.session.Settings()
+	parse, valid := wire.ViewParse(body)
+	c.controls.set(parse.Name, script.Only(parse.SQL, whole, settings.StandardStrings))
+	if !c.engine.InRun() || !whole || !valid || !settings.ASCIISafe() {
+		return gate.OtherParse
+	}
+	st := statement.Statement{SQL: parse.SQL, Outline: statement.NextOutline(parse.SQL, settings.StandardStrings)}
+	if !isBatch(&st.Outline) {
+		return gate.OtherParse
+	}
+	read, decline := statement.ReadLoad([]statement.Statement{st}, parse.Types, dialectOf(settings))
+	if decline != nil {
+		return gate.OtherParse
+	}
+	return c.engine.ClassOfParse(read, func() bool { return stringStart.Match(parse.SQL) })
+}
+
+// bind hands keys back already for a statement that needs that, since a load takes its Execute along with its Bind.
+func (c *classifier) bind(portal, name []byte) gate.Message {
+	c.bound, c.portal, c.justBound = c.controls.meaning(name, c.engine.KeepsKeys()), append(c.portal[:0], portal...), true
+	if c.bound.Kind == script.Other || c.bound.Kind == script.Unreadable {
+		return gate.Other
+	}
+	return gate.Preparation
+}
+
+func (c *classifier) execute(portal []byte) class {
+	st, adjacent := c.bound, c.justBound && bytes.Equal(portal, c.portal)
+	if c.bound, c.justBound = (script.Statement{}), false; !adjacent {
+		c.strayPortal, st = c.strayPortal || st.Kind != script.Plain, script.Statement{}
+	}
+	if c.strayPortal && !adjacent {
+		st = unreadable
+	}
+	return c.alone(st)
+}
+
+func (c *classifier) alone(st script.Statement) class {
+	if c.engine.Note(st.Kind); st.Kind == script.Begin {
+		c.begunAt = c.session.Client.Position() + int64(c.size)
+	}
+	return class{message: c.messageOf(st), commits: st.Kind == script.Commit, ends: st.Kind == script.Commit || st.Kind == script.Rollback}
+}
+
+func (c *classifier) messageOf(st script.Statement) gate.Message {
+	switch st.Kind {
+	case script.Plain, script.Begin, script.Rollback, script.RollbackTo, script.Savepoint, script.AllDeferred:
+		return gate.Plain
+	case script.Define:
+		if !c.engine.Involves(st.Names) {
+			return gate.Plain
+		}
+	case script.Setting:
+		return gate.Setting
+	case script.Commit, script.AllImmediate:
+		return gate.Due
+	}
+	return gate.Other
+}
+
+func (c *classifier) query(sql []byte, whole bool) class {
+	settings, exact := c.session.Settings(), c.engine.KeepsKeys()
+	if !whole || !settings.ASCIISafe() && !statement.IsASCII(sql) {
+		return c.unread(sql, whole)
+	}
+	if !statement.IsScript(sql) {
+		return c.alone(c.controls.resolve(script.Only(sql, true, settings.StandardStrings), exact))
+	}
+	result, rolledBack, count := class{message: gate.Plain}, false, 0
+	for text, ok := script.Next(sql, 0, settings.StandardStrings); ok; text, ok = script.Next(sql, text.End, settings.StandardStrings) {
+		st := c.controls.resolve(text, exact)
+		next := c.alone(st)
+		if result.ends { // the rest is another transaction's
+			continue
+		}
+		inDoubt := st.Kind == script.Unreadable
+		switch {
+		case rolledBack && (next.commits || inDoubt), exact && text.Kind == script.Unreadable && c.controls.rollbackFinder().Found(sql[text.Start:]):
+			next.message = gate.BlindCommit
+		case count > 0 && next.message == gate.Due:
+			next.message = gate.Other
+		}
+		if count == 0 || result.message != gate.Due || next.message == gate.BlindCommit { // after a proof only a rollback matters
+			result.message = max(result.message, next.message)
+		}
+		result.commits, result.ends = result.commits || count == 0 && next.commits, next.ends
+		rolledBack, count = rolledBack || st.Kind == script.RollbackTo || inDoubt, count+1
+	}
+	return result
+}
+
+// unread is for a Query that cannot be lexed, or is too long to be.
+func (c *classifier) unread(sql []byte, whole bool) class {
+	result := class{message: gate.Other}
+	if !whole || sqlscan.ContainsFold(sql, "constrain") {
+		c.engine.Note(script.Unreadable)
+	}
+	switch {
+	case !c.engine.KeepsKeys():
+	case c.controls.rollbackFinder().Found(sql):
+		result.message = gate.BlindCommit
+	case !whole:
+		result.screen = c.controls.rollbackFinder()
+	}
+	return result
+}

@@ -1,0 +1,93 @@
+package bulk
+
+import (
+	"errors"
+
+	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/engine/gate"
+	"pgsluice/internal/link"
+	"pgsluice/internal/session"
+	"pgsluice/internal/wire"
+)
+
+// gatekeeper holds each of the client's messages until the engine has taken the gate's steps for it.
+type gatekeeper struct {
+	session    *session.Session
+	engine     *engine.Conn
+	classifier classifier
+	// runEnded is told whether the transaction has failed along with it.
+	runEnded func(failed bool)
+}
+
+// admit reports handled if a step has failed, which is then the message's own error.
+func (g *gatekeeper) admit(h wire.Header) (handled bool, err error) {
+	class, err := g.classifier.classify(h)
+	if err != nil {
+		return false, err
+	}
+	if handled, err = g.before(h, class); handled || err != nil || !g.engine.KeepsKeys() {
+		return handled, err
+	}
+	if class.ends {
+		g.engine.EndsIf(g.session.Follow().Succeeded)
+	}
+	if class.screen != nil && g.engine.KeysCanBeOwedAgain() {
+		g.session.Screen(class.screen.Found)
+	}
+	return false, nil
+}
+
+// admitAs is admit for a load, whose class the caller knows.
+func (g *gatekeeper) admitAs(h wire.Header, m gate.Message) (handled bool, err error) {
+	g.classifier.skip(h)
+	return g.before(h, class{message: m})
+}
+
+func (g *gatekeeper) before(h wire.Header, c class) (handled bool, err error) {
+	s, inRun := g.session, g.engine.InRun()
+	if !inRun && !g.engine.KeepsKeys() {
+		return false, nil
+	}
+	err = g.engine.Before(c.message, h.Type == wire.Sync || h.Type == wire.Query || h.Type == wire.FunctionCall)
+	s.CountAsServerTime()
+	if inRun && !g.engine.InRun() {
+		g.runEnded(err != nil)
+		if state := s.State(); h.Type == wire.FunctionCall && err == nil && state.InBlock && state.Usable() {
+			s.Send(wire.Sync, driver.Ignore) // Odyssey hangs up on a call that follows requests of ours without one
+		}
+	}
+	if failure, failed := errors.AsType[*driver.Failure](err); failed {
+		return true, g.fail(h, failure, c.commits)
+	}
+	return false, err
+}
+
+// fail answers a message with the failure. A commit that fails also ends the transaction.
+func (g *gatekeeper) fail(h wire.Header, failure *driver.Failure, commits bool) error {
+	s := g.session
+	s.Emit(wire.ErrorResponse, failure.Report)
+	if commits {
+		s.Send(wire.Sync, driver.Ignore)
+		s.SendQuery(driver.Ignore.Handler, "ROLLBACK")
+	}
+	switch h.Type {
+	case wire.Query, wire.FunctionCall:
+		s.Send(wire.Sync, driver.Ignore)
+		dropUnnamed(s)
+		s.Send(wire.Sync, link.Route{})
+		return s.Skip(h)
+	case wire.Execute, wire.Bind, wire.Parse, wire.Describe:
+		if err := g.engine.SkipToSync(); err != nil {
+			return err
+		}
+	}
+	return errors.Join(s.Pass(h, nil), s.FlushClient())
+}
+
+// dropUnnamed does what a Query would have done to the unnamed statement and portal.
+func dropUnnamed(s *session.Session) {
+	s.ForgetUnnamed()
+	s.SendClose(driver.Ignore, 'S', "")
+	s.SendClose(driver.Ignore, 'P', "")
+}

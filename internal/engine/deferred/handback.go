@@ -1,0 +1,83 @@
+package deferred
+
+import (
+	"encoding/binary"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/internal/engine/check"
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/wire"
+	"pgsluice/rewrite/checksql"
+)
+
+const placesPerUpdate = 1 << 15
+
+// handBack has Postgres queue, or run, its own checks on every row of the debt that is still there.
+func (s *settlement) handBack(d *debt, rows checksql.Rows, placesHold bool) error {
+	if s.clients.ReplicationRole == driver.Replica {
+		environment, err := catalog.ReadEnvironment(s.driver, s.clients.Major)
+		if err != nil {
+			return err
+		}
+		s.driver.Switch(&environment, "origin")
+		defer s.driver.Switch(&environment, driver.Replica)
+	}
+	switch {
+	case !placesHold:
+		return s.update(rows.HandBackOwn(), nil)
+	case d.search:
+		return s.update(rows.HandBack(d.writers, false), nil)
+	}
+	err := d.places.Sort()
+	for batch := make([]int64, placesPerUpdate); err == nil; {
+		if batch, err = d.places.Next(batch); len(batch) == 0 {
+			break
+		}
+		var tids []byte
+		for _, place := range batch {
+			tids = wire.AppendValue(tids, binary.BigEndian.AppendUint64(nil, uint64(place))[2:])
+		}
+		if err := s.update(rows.HandBack(d.writers, true), driver.Arguments(driver.Array(pgtype.TIDOID, len(batch), tids))); err != nil {
+			return err
+		}
+	}
+	if err != nil {
+		return s.driver.FailWith(driver.StorageError(err))
+	}
+	return nil
+}
+
+// update fails unless the UPDATE reaches as many rows as its condition finds.
+func (s *settlement) update(rows checksql.HandBack, arguments []byte) error {
+	var found, updated int64
+	count := driver.Statement{SQL: rows.CountSQL, Arguments: arguments, Binary: true, OnRow: func(row [][]byte) { found = int64(binary.BigEndian.Uint64(row[0])) }}
+	if err := s.steps.Queue(count); err != nil {
+		return err
+	}
+	if err := s.steps.Do(driver.Statement{SQL: rows.UpdateSQL, Arguments: arguments, OnCount: func(n int64) { updated = n }}); err != nil || found == updated {
+		return err
+	}
+	return s.driver.FailWith(driver.ErrRulesChanged)
+}
+
+func (s *settlement) handBackDetached(d *debt, c *check.Check) error {
+	for _, table := range d.detached {
+		facts, _, err := c.Reread(table)
+		if err != nil {
+			return err
+		}
+		if facts.Target == nil || len(facts.ForeignKeys) == 0 {
+			continue
+		}
+		rows, possible := d.keys.Plan().RowsIn(facts)
+		if !possible {
+			return s.driver.FailWith(driver.ErrRulesChanged)
+		}
+		if err := s.handBack(d, rows, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}

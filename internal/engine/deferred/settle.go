@@ -1,0 +1,181 @@
+package deferred
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/internal/engine/check"
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/wire"
+	"pgsluice/rewrite"
+)
+
+// settledSetting holds the number of the latest settlement that no rollback has undone.
+const settledSetting = "pgsluice.settled"
+
+// Only a trigger of the user's can change rows at the commit. Postgres's own checks commute with the proof.
+var situationSQL = catalog.Qualified(`@txid_current_if_assigned(), @current_setting('` + settledSetting + `', true), @current_setting('role'),
+	EXISTS (SELECT FROM @pg_trigger WHERE tgdeferrable AND NOT tgisinternal AND tgrelid = ANY(ARRAY(
+		SELECT relation FROM @pg_lock_status() WHERE pid = @pg_backend_pid() AND mode = 'RowExclusiveLock'))),
+	(SELECT @string_agg(id::@text, ' ') FROM @unnest('{%s}'::@int8[]) id WHERE @txid_status(id) = 'aborted'::@text)`)
+
+// settlement brings every debt to one of its ends.
+type settlement struct {
+	driver  *driver.Driver
+	steps   *driver.Steps
+	clients catalog.Environment
+	role    string
+	prove   bool
+}
+
+// Settle proves the keys if it is asked to and can, and otherwise hands their rows back. It never reports
+// a key itself: Postgres does, when it would have. The server must be idle and usable.
+func (l *Ledger) Settle(d *driver.Driver, server driver.Server, major int, prove bool) error {
+	if !l.rolledBack.Swap(false) && !slices.ContainsFunc(l.debts, func(d *debt) bool { return d.settled == 0 }) {
+		return nil
+	}
+	s := &settlement{driver: d}
+	inForce, err := l.catchUp(s, major, prove)
+	if err != nil {
+		return err
+	}
+	defer server.WatchClient(s.clients.ClientCheckInterval)()
+	l.settlements++
+	for _, owed := range l.debts {
+		if owed.settled == 0 || owed.settled > inForce {
+			owed.settled = l.settlements // if this fails, the setting does not come to match
+			if err := s.settle(owed); err != nil {
+				return err
+			}
+		}
+	}
+	if s.steps.Restore(); l.Undoable() {
+		s.set(settledSetting, strconv.Itoa(l.settlements))
+	}
+	if err := d.Drain(); err != nil {
+		return err
+	}
+	if d.Cancelled() {
+		return d.FailWith(wire.Cancelled)
+	}
+	if d.Disarm(driver.Deferred); !l.Undoable() {
+		l.Drop()
+	}
+	return nil
+}
+
+// catchUp drops the debts whose rows were rolled back, and returns the number of the latest settlement that stands.
+func (l *Ledger) catchUp(s *settlement, major int, prove bool) (inForce int, err error) {
+	var writers []string
+	for _, d := range l.debts {
+		for _, writer := range d.writers {
+			writers = append(writers, strconv.FormatUint(writer, 10))
+		}
+	}
+	rows, err := s.driver.Query("SELECT " + catalog.EnvironmentColumns(major, false) + ", " + fmt.Sprintf(situationSQL, strings.Join(writers, ",")))
+	if err != nil {
+		return 0, err
+	}
+	var now [][]byte
+	s.clients, now = catalog.ParseEnvironment(major, rows[0])
+	s.steps, s.role, s.prove = s.driver.Steps(&s.clients, 0), string(now[2]), prove && string(now[3]) == "f"
+	over, aborted := string(now[0]) != strconv.FormatUint(l.transaction, 10), strings.Fields(string(now[4]))
+	l.debts = slices.DeleteFunc(l.debts, func(d *debt) bool {
+		d.writers = slices.DeleteFunc(d.writers, func(writer uint64) bool { return over || slices.Contains(aborted, strconv.FormatUint(writer, 10)) })
+		if len(d.writers) == 0 {
+			d.close()
+		}
+		return len(d.writers) == 0
+	})
+	inForce, _ = strconv.Atoi(string(now[1])) // unset, it makes every debt owed again
+	return inForce, nil
+}
+
+func (s *settlement) set(name, value string) {
+	s.driver.Queue(driver.Statement{SQL: "SELECT " + rewrite.SetCall(name, value)})
+}
+
+// settle acts as the role that loaded, which only a function can have changed by now.
+func (s *settlement) settle(d *debt) error {
+	if d.origin.role != s.role {
+		s.set("role", d.origin.role)
+	}
+	if err := s.proveOrHandBack(d); err != nil {
+		return err
+	}
+	if d.origin.role != s.role {
+		s.set("role", s.role)
+	}
+	return nil
+}
+
+func (s *settlement) proveOrHandBack(d *debt) error {
+	c := &check.Check{Driver: s.driver, Steps: s.steps, Trace: untraced{}, Keys: d.keys, Facts: d.facts}
+	found, err := s.findTables(d, c)
+	if err == nil {
+		err = s.handBackDetached(d, c)
+	}
+	if err != nil || !found.hasKeys {
+		return err
+	}
+	if s.prove && found.provable && d.origin.encoding == s.clients.ClientEncoding {
+		if present, err := c.AllPresent(); present || err != nil {
+			return err
+		}
+	}
+	if !found.mayHandBack {
+		return s.driver.FailWith(driver.ErrRulesChanged)
+	}
+	return s.handBack(d, d.keys.Plan().Rows(), found.files == d.origin.files)
+}
+
+// tables is what has become of a debt's tables.
+type tables struct {
+	hasKeys, provable, mayHandBack bool
+	files                          string
+}
+
+// maxRereads is how often the facts are read again while they keep changing.
+const maxRereads = 4
+
+// findTables brings the plan and the role's rights up to date, before any table is named.
+func (s *settlement) findTables(d *debt, c *check.Check) (found tables, err error) {
+	for range maxRereads {
+		plan := c.Keys.Plan()
+		rows, err := s.steps.Query("SELECT " + c.Facts.Changeable.SQL + ", " + c.Facts.Guarded.SQL + ", " + plan.FilesSQL() + ", " + plan.AdmitColumns())
+		if err != nil {
+			return found, err
+		}
+		if string(rows[0][0]) == c.Facts.Changeable.Value && string(rows[0][1]) == c.Facts.Guarded.Value {
+			terms, declines := plan.Admit(rows[0][3:], true)
+			return tables{hasKeys: true, provable: len(declines) == 0 && !plan.LostKey(), mayHandBack: terms.HandBack, files: string(rows[0][2])}, nil
+		}
+		facts, written, err := c.Reread(plan.Target.OID)
+		if err != nil {
+			return found, err
+		}
+		if d.detached = append(d.detached, plan.Detached(facts, written)...); facts.Target == nil {
+			return found, nil
+		}
+		if plan = plan.ReviseStored(facts, written); plan == nil {
+			break
+		}
+		onRows := func(key catalog.ForeignKey) bool {
+			return written[key.Child] && slices.Contains(facts.Tree, key.Child) && !facts.Relation(key.Child).Partitioned()
+		}
+		if !slices.ContainsFunc(facts.ForeignKeys, onRows) {
+			return found, nil
+		}
+		c.Keys.UsePlan(plan)
+		c.Facts, d.facts = facts, facts
+	}
+	return found, s.driver.FailWith(driver.ErrRulesChanged)
+}
+
+type untraced struct{}
+
+func (untraced) Phase(string, string) {}
+func (untraced) Keys(int64)           {}

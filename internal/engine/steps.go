@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"errors"
+
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/engine/gate"
+	"pgsluice/internal/link"
+	"pgsluice/internal/script"
+	"pgsluice/internal/wire"
+)
+
+var (
+	errBracketOpen = errors.New("a message of the client's met an open bracket")
+	errBlindCommit = wire.NewReport("ERROR", "0A000", "pgsluice: deferred keys cannot be checked between this query's ROLLBACK TO and its commit").
+			With(wire.FieldHint, "Send ROLLBACK TO as a query of its own, or "+driver.OptOutHint)
+)
+
+// Before takes the steps that the gate demands ahead of a message of the client's.
+// After a *driver.Failure, the transaction has failed and the server skips to the next Sync.
+func (c *Conn) Before(m gate.Message, endsBatch bool) error {
+	if err := c.stepTriggers(m); err != nil || !c.KeepsKeys() {
+		return err
+	}
+	return c.stepKeys(m, endsBatch)
+}
+
+func (c *Conn) stepTriggers(m gate.Message) (err error) {
+	steps, after := gate.State{Triggers: c.triggers}.Before(m, false), c.triggers.After(m)
+	if steps&gate.HangUp != 0 {
+		return errBracketOpen
+	}
+	if steps&(gate.ConfirmParse|gate.SwitchBack) != 0 {
+		state := c.server.State()
+		if steps&gate.SwitchBack != 0 {
+			state, err = c.server.Wait()
+		}
+		switch {
+		case err != nil || state.Skipping: // nothing runs before a Sync has shown whether the transaction failed
+			return err
+		case state.Aborted && state.Busy:
+			return nil
+		case state.Aborted:
+			c.abandonRun()
+			return nil
+		}
+		if err := c.leaveOrConfirm(steps); err != nil {
+			c.forfeitRun()
+			return err
+		}
+	}
+	if c.triggers = after; steps&gate.EndRun != 0 {
+		c.run.forget(c.server)
+	}
+	return nil
+}
+
+func (c *Conn) leaveOrConfirm(steps gate.Steps) error {
+	d := driver.New(c.server)
+	if steps&gate.SwitchBack != 0 {
+		return d.Conclude(c.switchBack(d))
+	}
+	d.Prepared = c.run.statements
+	c.run.fingerprintParse(d)
+	return d.Conclude(d.Wait())
+}
+
+func (c *Conn) keySteps(m gate.Message, endsBatch bool) gate.Steps {
+	return gate.State{Keys: c.ledger.Keys(), InBlock: c.ledger.InBlock, Undoable: c.ledger.Undoable()}.Before(m, endsBatch)
+}
+
+func (c *Conn) stepKeys(m gate.Message, endsBatch bool) error {
+	if c.keySteps(m, endsBatch) == 0 {
+		return nil
+	}
+	state, err := c.server.Wait()
+	if err != nil || state.CopyIn {
+		return err
+	}
+	c.catchUp(state, m)
+	if m == gate.Sync && state.BlockInDoubt && !c.ledger.InBlock { // it may not commit, so a proof would come too early
+		m = gate.Other
+	}
+	d := driver.New(c.server)
+	switch steps := c.keySteps(m, endsBatch); {
+	case steps&gate.Refuse != 0 && !state.Skipping:
+		return d.Conclude(&driver.Failure{Report: errBlindCommit, At: driver.LastResult})
+	case steps&(gate.Prove|gate.HandBack) != 0 && state.Usable():
+		return d.Conclude(c.ledger.Settle(d, c.server, c.major, steps&gate.Prove != 0))
+	}
+	return nil
+}
+
+// catchUp learns from the server's replies so far whether the keys' transaction is a block, or is over.
+// No query may ask that: in the next transaction it would take the snapshot ahead of a SET TRANSACTION.
+func (c *Conn) catchUp(state link.State, m gate.Message) {
+	c.ledger.InBlock = c.ledger.InBlock || state.InBlock
+	implicitFailed := m == gate.Sync && state.Skipping && !c.ledger.InBlock && !state.BlockInDoubt
+	if state.Idle() || implicitFailed || c.ending != nil && c.ending() {
+		c.ledger.Drop()
+	}
+}
+
+// KeepsKeys reports whether the transaction may have deferrable keys in the ledger.
+func (c *Conn) KeepsKeys() bool { return c.ledger.Keys() != gate.NoKeys }
+
+// KeysCanBeOwedAgain reports that a rollback to a savepoint could keep rows, and undo their hand-back. The server must be idle.
+func (c *Conn) KeysCanBeOwedAgain() bool { return c.KeepsKeys() && c.ledger.Undoable() }
+
+// Involves reports whether any of the names is that of a table with kept keys, or of a parent.
+func (c *Conn) Involves(names []string) bool { return c.ledger.Involves(names) }
+
+// Note takes the kind of each statement that the client sends.
+func (c *Conn) Note(kind script.Kind) { c.ledger.Modes.Note(kind) }
+
+// EndsIf takes a question that, once answered with yes, shows the transaction to be over.
+func (c *Conn) EndsIf(succeeded func() bool) { c.ending = succeeded }
+
+// ForgetIfIdle drops what was kept for a transaction that is over.
+func (c *Conn) ForgetIfIdle() {
+	if (c.KeepsKeys() || c.ledger.Modes.Changed()) && c.server.State().Idle() {
+		c.ledger.Drop()
+		c.ledger.Modes.Reset()
+	}
+}
+
+// SkipToSync fails the transaction, if it has not failed, so that the server ignores all up to the next Sync.
+func (c *Conn) SkipToSync() error { return driver.New(c.server).FailTransaction() }

@@ -1,0 +1,85 @@
+package verdict
+
+import (
+	"bytes"
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/statement"
+)
+
+const (
+	maxKnownTables = 64 // per connection
+	// knownFor bounds how long a change that shows in no tag of this connection goes unnoticed.
+	knownFor = 5 * time.Second
+)
+
+// knownTables remembers what the catalogs said about the names in a connection's
+// statements, so that verdicts spell a table one way. Both goroutines use it.
+type knownTables struct {
+	mu     sync.Mutex
+	byName *simplelru.LRU[string, knownTable]
+}
+
+type knownTable struct {
+	catalog.Written
+	withKeys bool // Scanned was read
+	until    time.Time
+}
+
+func (k *knownTables) find(table statement.TableRef, withKeys bool) (catalog.Written, bool) {
+	if !withKeys && (table.Qualified || table.SQL == "") {
+		return catalog.Written{Name: table.Text}, true
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	known, _ := k.byName.Get(table.SQL)
+	if time.Now().After(known.until) || withKeys && !known.withKeys {
+		return catalog.Written{}, false
+	}
+	return known.Written, true
+}
+
+func (k *knownTables) learn(table statement.TableRef, written catalog.Written, withKeys bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.byName.Add(table.SQL, knownTable{Written: written, withKeys: withKeys, until: time.Now().Add(knownFor)})
+}
+
+// commandDone forgets everything after a command that could give a name another meaning, or a key an index.
+func (k *knownTables) commandDone(tag []byte) {
+	verb, _, _ := bytes.Cut(tag, []byte(" "))
+	switch string(verb) {
+	case "SET", "RESET", "DISCARD", "CREATE", "ALTER", "DROP":
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.byName.Purge()
+	}
+}
+
+// mayLookUp reports whether a name is sure to reach the server as it was meant.
+func (c *Conn) mayLookUp(table statement.TableRef) bool {
+	return statement.IsASCII(table.SQL) || c.session.Settings().ASCIISafe()
+}
+
+// Name returns a table's full name if that is known, and otherwise the name as written.
+func (c *Conn) Name(table statement.TableRef) string {
+	known, _ := c.known.find(table, false)
+	return cmp.Or(known.Name, table.Text)
+}
+
+// LearnName calls lookUp if a table's full name is not yet known, and can be asked for.
+func (c *Conn) LearnName(table statement.TableRef, lookUp func() (string, error)) error {
+	if _, known := c.known.find(table, false); known || !c.mayLookUp(table) {
+		return nil
+	}
+	name, err := lookUp()
+	if err == nil {
+		c.known.learn(table, catalog.Written{Name: name}, false)
+	}
+	return err
+}
