@@ -63,7 +63,7 @@ func (p *Proxy) cancel(upstream *login.Upstream, request login.Request) {
 	}
 	if s != nil {
 		upstream = upstream.At(s.Config.Server.RemoteAddr())
-		s.Cancel(forward)
+		s.Turns.Cancel(forward)
 	} else {
 		forward()
 	}

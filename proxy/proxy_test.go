@@ -194,7 +194,7 @@ func TestOnlyTheRightKeyLatchesACancel(t *testing.T) {
 		if _, err := io.ReadAll(socket); err != nil {
 			t.Fatal(err)
 		}
-		if s.TakeCancel() != c.latched {
+		if s.Turns.TakeCancel() != c.latched {
 			t.Errorf("pid %d, key %x: latched is not %v", c.pid, c.key, c.latched)
 		}
 	}

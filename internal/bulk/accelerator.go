@@ -61,7 +61,7 @@ type connection struct {
 
 // Attach returns the Interceptor for a session that has not started running.
 func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
-	e := a.shared.Attach(s, s.Config.Database, s.Settings().Major)
+	e := a.shared.Attach(s.Link, s.Config.Database, s.Settings().Major)
 	c := &connection{
 		config: &a.config, histories: a.histories, session: s, engine: e, twins: twins{session: s},
 		verdicts: verdict.Attach(s, verdict.Config{MinRows: a.config.MinRows, Slow: a.config.Slow}),
@@ -138,7 +138,7 @@ func (c *connection) mayBePooled() bool { return c.engine.Environment().PID != c
 // of an outstanding ReadyForQuery. A pooler would take the server away at that
 // reply, unless the batch's own Sync has reached it by then.
 func (c *connection) mustNotWait() bool {
-	return c.mayBePooled() && !c.engine.Standing() && c.session.State().Unsynced && c.session.AwaitsReady()
+	return c.mayBePooled() && !c.engine.Standing() && c.session.Server.State().Unsynced && c.session.Server.AwaitsReady()
 }
 
 func dialectOf(s *session.Settings) statement.Dialect {

@@ -61,15 +61,15 @@ func (c *connection) try(l *load, adapt func(*attempt) adapter) error {
 			return err
 		}
 	}
-	a := &attempt{conn: c, session: s, engine: c.engine, load: l, began: s.Began(), replies: newHeldReplies(s, c.config.Budget)}
+	a := &attempt{conn: c, session: s, engine: c.engine, load: l, began: s.Client.Began(), replies: newHeldReplies(s, c.config.Budget)}
 	defer a.replies.close()
-	a.arrival, a.ownTime = s.Arrived().Sub(a.began), time.Since(s.Arrived())
+	a.arrival, a.ownTime = s.Client.Arrived().Sub(a.began), time.Since(s.Client.Arrived())
 	through := adapt(a)
 	if c.mustNotWait() {
 		a.begin(through, link.State{})
 		return a.pass(through, reason.UnansweredSync.Because(""))
 	}
-	state, err := s.Wait()
+	state, err := s.Server.Wait()
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (a *attempt) begin(through adapter, state link.State) {
 	}
 	a.trace.Phase("guard", "")
 	s.Config.Trace.Busy(a.load.query, a.began)
-	s.TakeClientWait()
+	s.Client.TakeWait()
 	load := engine.Load{
 		Read: a.load.read, Decline: a.load.decline, Identity: a.load.history, Source: through, Trace: a.trace,
 		Batch: a.load.batch != nil, Rows: a.expectedRows(), Long: a.load.rows == statement.UnknownRows || a.load.rows >= longLoad,
@@ -180,15 +180,15 @@ func (a *attempt) conclude(through adapter, outcome error) error {
 		return err
 	}
 	a.conn.finishVerdicts()
-	return a.session.FlushClient()
+	return a.session.Output.Flush()
 }
 
 // readyAtOnce ends a batch while the bracket stands. A Sync inside a block cannot fail, so the client need not wait for it.
 func (a *attempt) readyAtOnce() error {
 	s := a.session
-	s.Send(wire.Sync, driver.Ignore)
-	s.Emit(wire.ReadyForQuery, []byte{'T'})
-	err := s.FlushClient()
+	s.Server.Send(wire.Sync, driver.Ignore)
+	s.Output.Emit(wire.ReadyForQuery, []byte{'T'})
+	err := s.Output.Flush()
 	a.finisher().Done(link.Outcome{})
 	return err
 }
@@ -200,7 +200,7 @@ func (a *attempt) report(f *driver.Failure) error {
 			return err
 		}
 		a.conn.sendNotice(a.verdict(0, f.Report.Code()))
-		a.session.Emit(wire.ErrorResponse, f.Report)
+		a.session.Output.Emit(wire.ErrorResponse, f.Report)
 	}
 	a.finisher().Done(link.Outcome{SQLState: f.Report.Code()})
 	return nil

@@ -57,7 +57,7 @@ func (c *connection) offerToRun(h wire.Header) (handled bool, err error) {
 		c.endRun()
 	}
 	b.continued = false
-	if c.engine.InRun() || b.rows >= b.standAfter && s.State().InBlock && !c.config.Observe {
+	if c.engine.InRun() || b.rows >= b.standAfter && s.Server.State().InBlock && !c.config.Observe {
 		b.trying = true
 		handled, err = c.accelerate(h)
 		b.trying = false

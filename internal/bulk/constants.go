@@ -19,7 +19,7 @@ func (q *queryAdapter) storeConstants() (stored bool, err error) {
 	if rows == nil || !utf8.Valid(q.text) { // the server would refuse a bad byte even in a comment
 		return false, nil
 	}
-	q.at.session.FlushServer() // it switches while the rows are encoded
+	q.at.session.Server.Flush() // it switches while the rows are encoded
 	data := append(make([]byte, 0, 2*q.at.load.header.Size), copyHeader...)
 	starts := make([]int, 0, q.at.load.rows)
 	readable := rows.Each(func(row []statement.Constant) (ok bool) {

@@ -65,7 +65,7 @@ func (all *controls) meaning(name []byte, exact bool) script.Statement {
 		return script.Statement{}
 	}
 	if exact && !c.change.Answered() && !all.session.SharesBatch(c.change) {
-		_, _ = all.session.Wait() // a lost connection comes up again with the message itself
+		_, _ = all.session.Server.Wait() // a lost connection comes up again with the message itself
 	}
 	redefined := len(name) > 0 && c.statement.Kind != script.Plain && c.prepares != all.prepares.Load()
 	if redefined || c.change.Answered() && !c.change.Succeeded() || c.statement.Kind == script.Execute {

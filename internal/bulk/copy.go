@@ -19,16 +19,16 @@ func (a *attempt) storeCopy(clientBinds bool, bind func(link.Route)) error {
 		case kind == wire.CommandComplete:
 			a.addTag(body)
 		case kind == wire.ErrorResponse:
-			s.Emit(kind, body)
+			s.Output.Emit(kind, body)
 			a.bracket.Driver.Fail(&driver.Failure{Report: bytes.Clone(body), At: delivered})
-			s.Interrupt()
+			s.Client.Interrupt()
 		case kind == wire.ParseComplete || kind == wire.CloseComplete || kind == wire.BindComplete && !clientBinds:
 		default:
-			s.Emit(kind, body)
+			s.Output.Emit(kind, body)
 		}
 	})}
 	bind(route)
-	s.SendExecute(route, "")
+	s.Server.SendExecute(route, "")
 	if err := a.bracket.Driver.Wait(); err != nil { // for the server to ask for data
 		return err
 	}
@@ -44,7 +44,7 @@ func (a *attempt) storeCopy(clientBinds bool, bind func(link.Route)) error {
 func (a *attempt) relayCopyData(tap func([]byte)) error {
 	s := a.session
 	for {
-		h, err := s.Next()
+		h, err := s.Client.Next()
 		if a.bracket.Driver.Failed() {
 			return a.bracket.Driver.Wait() // the server drops the rest of the data unasked
 		}
@@ -53,15 +53,15 @@ func (a *attempt) relayCopyData(tap func([]byte)) error {
 			continue
 		case err != nil:
 		case h.Type == wire.CopyData:
-			err = s.ForwardCopyData(h, tap)
+			err = s.Server.ForwardCopyData(h, tap)
 		case h.Type == wire.CopyDone || h.Type == wire.CopyFail:
-			err = s.Forward(h, link.Route{})
-			s.SendClose(link.Route{Handler: a.bracket.Driver.Quiet()}, 'S', loadName)
+			err = s.Server.Forward(h, link.Route{})
+			s.Server.SendClose(link.Route{Handler: a.bracket.Driver.Quiet()}, 'S', loadName)
 			return err
 		case h.Type == wire.Sync || h.Type == wire.Flush:
-			err = s.Skip(h) // the server would ignore it, and a Sync must not be at large in a bracket
+			err = s.Client.Skip(h) // the server would ignore it, and a Sync must not be at large in a bracket
 		default:
-			err = s.Forward(h, link.Route{}) // the server fails the COPY for it
+			err = s.Server.Forward(h, link.Route{}) // the server fails the COPY for it
 		}
 		if err != nil {
 			return err

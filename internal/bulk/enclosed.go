@@ -28,15 +28,15 @@ func (a *attempt) sendEnclosedTwin(route link.Route, name string, statement *sta
 			}
 			onlyErrors(route).Handler.Reply(kind, body)
 		})}
-		s.SendPrepare(probe.Handler, loadName, sql, types)
-		s.SendDescribe(probe, 'S', loadName)
-		s.SendClose(probe, 'S', loadName)
+		s.Server.SendPrepare(probe.Handler, loadName, sql, types)
+		s.Server.SendDescribe(probe, 'S', loadName)
+		s.Server.SendClose(probe, 'S', loadName)
 		if err := a.bracket.Driver.Wait(); err != nil {
 			return err
 		}
 	}
 	a.enclosed = &enclosedResult{description: description}
-	s.SendPrepare(onlyErrors(route).Handler, name, plan.Returning().EnclosedSQL(statement, returned, int(binary.BigEndian.Uint16(description))), types)
+	s.Server.SendPrepare(onlyErrors(route).Handler, name, plan.Returning().EnclosedSQL(statement, returned, int(binary.BigEndian.Uint16(description))), types)
 	return nil
 }
 
@@ -97,8 +97,8 @@ func (q *queryAdapter) storeEnclosed() error {
 			route.Handler.Reply(kind, body)
 		}
 	})}
-	s.SendPrepare(original.Handler, "", string(q.text), nil)
-	s.SendDescribe(original, 'S', "")
+	s.Server.SendPrepare(original.Handler, "", string(q.text), nil)
+	s.Server.SendDescribe(original, 'S', "")
 	if err := q.at.bracket.Driver.Wait(); err != nil {
 		return err
 	}
@@ -106,8 +106,8 @@ func (q *queryAdapter) storeEnclosed() error {
 	if err := q.at.sendEnclosedTwin(route, "", &q.at.load.statements[0], nil, description); err != nil {
 		return err
 	}
-	s.SendBind(route, "", "", link.NoArguments, q.at.resultFormats(nil, nil, int(binary.BigEndian.Uint16(description))))
-	s.SendExecute(route, "")
-	s.SendClose(route, 'S', "")
+	s.Server.SendBind(route, "", "", link.NoArguments, q.at.resultFormats(nil, nil, int(binary.BigEndian.Uint16(description))))
+	s.Server.SendExecute(route, "")
+	s.Server.SendClose(route, 'S', "")
 	return nil
 }

@@ -67,7 +67,7 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 	}
 	first, complete := c.executionAt(0, st)
 	if !complete && whole && s.Client.Buffered() == h.Size && (p.Rows >= c.config.MinRows || p.Rows == statement.UnknownRows && h.Size > 4*c.config.MinRows) {
-		s.Patiently(func() { first, complete = c.executionAt(0, st) }) // a large Bind's Execute is worth waiting for
+		s.Client.Patiently(func() { first, complete = c.executionAt(0, st) }) // a large Bind's Execute is worth waiting for
 	}
 
 	count, rows := 1, p.Rows
@@ -142,10 +142,10 @@ func (c *connection) measureRun(first execution, rowsEach int) (count, size int)
 // executionAt reads an execution of like's text at offset in the client's stream.
 func (c *connection) executionAt(offset int, like *session.Statement) (e execution, ok bool) {
 	s, start := c.session, offset
-	h, body, ok := s.Ahead(offset, s.Config.InspectLimit)
+	h, body, ok := s.Client.Ahead(offset, s.Config.InspectLimit)
 	next := func() {
 		offset += h.Size
-		h, body, ok = s.Ahead(offset, s.Config.InspectLimit)
+		h, body, ok = s.Client.Ahead(offset, s.Config.InspectLimit)
 	}
 	if ok && h.Type == wire.Parse {
 		parse, valid := wire.ViewParse(body)
@@ -214,7 +214,7 @@ func sameText(a, b *session.Statement) bool {
 // beforeParse keeps the Parse of a likely load from bringing mustNotWait about.
 func (c *connection) beforeParse(h wire.Header) error {
 	s := c.session
-	if !c.mayBePooled() || s.State().Unsynced || !s.AwaitsReady() {
+	if !c.mayBePooled() || s.Server.State().Unsynced || !s.Server.AwaitsReady() {
 		return nil
 	}
 	body, whole, err := s.Inspect(h)
@@ -225,7 +225,7 @@ func (c *connection) beforeParse(h wire.Header) error {
 	switch o := statement.NextOutline(parse.SQL, s.Settings().StandardStrings); {
 	case o.Verb == statement.NotALoad || !whole:
 	case max(o.Rows, 1) >= c.config.MinRows || o.Rows == statement.UnknownRows && !o.Pointed || c.gate.classifier.begunAt == s.Client.Position():
-		_, err = s.Wait()
+		_, err = s.Server.Wait()
 	}
 	return err
 }

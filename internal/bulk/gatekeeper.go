@@ -33,7 +33,7 @@ func (g *gatekeeper) admit(h wire.Header) (handled bool, err error) {
 		g.engine.EndsIf(g.session.Follow().Succeeded)
 	}
 	if class.screen != nil && g.engine.KeysCanBeOwedAgain() {
-		g.session.Screen(class.screen.Found)
+		g.session.Server.Screen(class.screen.Found)
 	}
 	return false, nil
 }
@@ -50,11 +50,11 @@ func (g *gatekeeper) before(h wire.Header, c class) (handled bool, err error) {
 		return false, nil
 	}
 	err = g.engine.Before(c.message, h.Type == wire.Sync || h.Type == wire.Query || h.Type == wire.FunctionCall)
-	s.CountAsServerTime()
+	s.Client.CountAsServerTime()
 	if inRun && !g.engine.InRun() {
 		g.runEnded(err != nil)
-		if state := s.State(); h.Type == wire.FunctionCall && err == nil && state.InBlock && state.Usable() {
-			s.Send(wire.Sync, driver.Ignore) // Odyssey hangs up on a call that follows requests of ours without one
+		if state := s.Server.State(); h.Type == wire.FunctionCall && err == nil && state.InBlock && state.Usable() {
+			s.Server.Send(wire.Sync, driver.Ignore) // Odyssey hangs up on a call that follows requests of ours without one
 		}
 	}
 	if failure, failed := errors.AsType[*driver.Failure](err); failed {
@@ -66,28 +66,28 @@ func (g *gatekeeper) before(h wire.Header, c class) (handled bool, err error) {
 // fail answers a message with the failure. A commit that fails also ends the transaction.
 func (g *gatekeeper) fail(h wire.Header, failure *driver.Failure, commits bool) error {
 	s := g.session
-	s.Emit(wire.ErrorResponse, failure.Report)
+	s.Output.Emit(wire.ErrorResponse, failure.Report)
 	if commits {
-		s.Send(wire.Sync, driver.Ignore)
+		s.Server.Send(wire.Sync, driver.Ignore)
 		s.SendQuery(driver.Ignore.Handler, "ROLLBACK")
 	}
 	switch h.Type {
 	case wire.Query, wire.FunctionCall:
-		s.Send(wire.Sync, driver.Ignore)
+		s.Server.Send(wire.Sync, driver.Ignore)
 		dropUnnamed(s)
-		s.Send(wire.Sync, link.Route{})
-		return s.Skip(h)
+		s.Server.Send(wire.Sync, link.Route{})
+		return s.Client.Skip(h)
 	case wire.Execute, wire.Bind, wire.Parse, wire.Describe:
 		if err := g.engine.SkipToSync(); err != nil {
 			return err
 		}
 	}
-	return errors.Join(s.Pass(h, nil), s.FlushClient())
+	return errors.Join(s.Pass(h, nil), s.Output.Flush())
 }
 
 // dropUnnamed does what a Query would have done to the unnamed statement and portal.
 func dropUnnamed(s *session.Session) {
 	s.ForgetUnnamed()
-	s.SendClose(driver.Ignore, 'S', "")
-	s.SendClose(driver.Ignore, 'P', "")
+	s.Server.SendClose(driver.Ignore, 'S', "")
+	s.Server.SendClose(driver.Ignore, 'P', "")
 }

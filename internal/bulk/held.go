@@ -65,7 +65,7 @@ func (h *heldReplies) add(kind byte, parts ...[]byte) {
 		h.err, h.sent = h.send(h.length()), h.length()
 	}
 	if h.sent > 0 && h.statements == 0 {
-		h.session.Emit(kind, slices.Concat(parts...))
+		h.session.Output.Emit(kind, slices.Concat(parts...))
 		return
 	}
 	size := 0
@@ -115,7 +115,7 @@ func (h *heldReplies) send(mark driver.Mark) error {
 	if h.err != nil || mark <= h.sent {
 		return nil
 	}
-	return h.session.EmitFrom(h.spool.Reader(int64(h.sent), int64(mark)))
+	return h.session.Output.EmitFrom(h.spool.Reader(int64(h.sent), int64(mark)))
 }
 
 // fixedPart is what follows each column's name in a RowDescription. It ends with the format code.

@@ -26,7 +26,7 @@ func (a *attempt) pass(through adapter, decline *reason.Decline) error {
 	}
 	w := &nativeLoad{attempt: a, pending: 1, verdict: verdict.Declined(a.verdict(0, ""), decline)}
 	defer w.Done(link.Outcome{})
-	state := a.session.State()
+	state := a.session.Server.State()
 	if state.Usable() && !state.Busy {
 		a.conn.sendNotice(w.verdict)
 	}

@@ -48,7 +48,7 @@ func (p *pipelineAdapter) Guarding() { p.describe(p.prepared) }
 // Restarted parses the unnamed statement again, since a pooler may have changed servers.
 func (p *pipelineAdapter) Restarted() {
 	if p.prepared.Name == "" && p.at.conn.mayBePooled() {
-		p.at.session.SendParse(link.Route{Handler: p.at.bracket.Driver.Quiet()}, "", p.prepared.Types, p.prepared.SQL)
+		p.at.session.Server.SendParse(link.Route{Handler: p.at.bracket.Driver.Quiet()}, "", p.prepared.Types, p.prepared.SQL)
 	}
 }
 
@@ -73,10 +73,10 @@ func (p *pipelineAdapter) Store() error {
 	}
 	return p.at.storeCopy(true, func(route link.Route) {
 		s, e := p.at.session, p.currentExecution()
-		s.SendPrepare(p.at.bracket.Driver.Quiet(), loadName, string(p.prepared.SQL), p.at.conn.twins.of[loadOf(p.prepared)].types)
-		s.SendBind(route, "", loadName, e.bind.Arguments, e.bind.ResultFormats)
+		s.Server.SendPrepare(p.at.bracket.Driver.Quiet(), loadName, string(p.prepared.SQL), p.at.conn.twins.of[loadOf(p.prepared)].types)
+		s.Server.SendBind(route, "", loadName, e.bind.Arguments, e.bind.ResultFormats)
 		if e.describes {
-			s.SendDescribe(route, 'P', "")
+			s.Server.SendDescribe(route, 'P', "")
 		}
 		s.Client.Discard(e.size)
 	})
@@ -121,11 +121,11 @@ func (p *pipelineAdapter) storeExecutions() error {
 		}
 		formats = p.at.resultFormats(formats[:0], e.bind.ResultFormats, t.columns)
 		// The portal is the unnamed one, as the client's was: errors quote its name.
-		s.SendBind(binds[[2]bool{e.parses, e.describes && t.result == nil}], "", t.name, e.bind.Arguments, formats)
+		s.Server.SendBind(binds[[2]bool{e.parses, e.describes && t.result == nil}], "", t.name, e.bind.Arguments, formats)
 		if e.describes && t.result != nil {
-			s.SendDescribe(plain, 'P', "")
+			s.Server.SendDescribe(plain, 'P', "")
 		}
-		s.SendExecute(plain, "")
+		s.Server.SendExecute(plain, "")
 		s.Client.Discard(e.size)
 		p.storedSingly = true
 	}
@@ -166,7 +166,7 @@ func (p *pipelineAdapter) succeed() error {
 		p.at.conn.twins.forget()
 	}
 	if !p.at.load.statements[0].Returning {
-		s.SendClose(driver.Ignore, 'P', "") // ours could be executed again
+		s.Server.SendClose(driver.Ignore, 'P', "") // ours could be executed again
 	}
 	if err := p.at.replies.send(p.at.replies.length()); err != nil {
 		return err
@@ -181,7 +181,7 @@ func (p *pipelineAdapter) succeed() error {
 		return s.Pass(h, p.at.finisher())
 	}
 	p.at.finisher().Done(link.Outcome{})
-	return s.FlushClient()
+	return s.Output.Flush()
 }
 
 // fail leaves the server to skip whatever is left of the load.

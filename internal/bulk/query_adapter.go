@@ -46,9 +46,9 @@ func (q *queryAdapter) Store() error {
 	s, shift := q.at.session, 0
 	if q.at.load.read.Verb == statement.Copy {
 		return q.at.storeCopy(false, func(route link.Route) {
-			s.SendPrepare(route.Handler, loadName, string(q.text), nil)
+			s.Server.SendPrepare(route.Handler, loadName, string(q.text), nil)
 			q.consume()
-			s.SendBind(route, "", loadName, link.NoArguments, nil)
+			s.Server.SendBind(route, "", loadName, link.NoArguments, nil)
 		})
 	}
 	if q.at.load.statements[0].InWith() {
@@ -65,22 +65,22 @@ func (q *queryAdapter) Store() error {
 		columns := 0
 		if statement.Returning {
 			// Bind must list a format for each of the client's columns before ours.
-			s.SendDescribe(route, 'S', "")
+			s.Server.SendDescribe(route, 'S', "")
 			if err := q.at.bracket.Driver.Wait(); err != nil {
 				return err
 			}
 			columns = int(binary.BigEndian.Uint16(q.at.replies.description))
 		}
-		s.SendBind(route, "", "", link.NoArguments, q.at.resultFormats(nil, nil, columns))
-		s.SendExecute(route, "")
-		s.SendClose(route, 'S', "")
+		s.Server.SendBind(route, "", "", link.NoArguments, q.at.resultFormats(nil, nil, columns))
+		s.Server.SendExecute(route, "")
+		s.Server.SendClose(route, 'S', "")
 	}
 	return nil
 }
 
 func (q *queryAdapter) forward(watch func() link.Watcher) error {
 	if q.at.bracket.Driver.SentAny() {
-		q.at.session.Send(wire.Sync, driver.Ignore) // ends our own implicit transaction, if any
+		q.at.session.Server.Send(wire.Sync, driver.Ignore) // ends our own implicit transaction, if any
 	}
 	return q.at.session.Pass(q.at.load.header, watch())
 }
@@ -92,33 +92,33 @@ func (q *queryAdapter) succeed() error {
 		return err
 	}
 	if q.consume(); q.at.engine.Standing() && !q.at.afterExecute {
-		s.Emit(wire.CommandComplete, q.at.replies.tag)
+		s.Output.Emit(wire.CommandComplete, q.at.replies.tag)
 		return q.at.readyAtOnce()
 	}
 	q.at.trace.Phase("commit", "")
 	tag := q.at.replies.tag
 	sendTag := func() {
 		if tag != nil {
-			s.Emit(wire.CommandComplete, tag)
+			s.Output.Emit(wire.CommandComplete, tag)
 			tag = nil
 		}
 	}
-	s.BeforeNotification(sendTag)
-	s.Send(wire.Sync, link.Route{Watcher: q.at.finisher(), Handler: link.HandlerFunc(func(kind byte, body []byte) {
+	s.Relay.BeforeNotification(sendTag)
+	s.Server.Send(wire.Sync, link.Route{Watcher: q.at.finisher(), Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		switch kind {
 		case wire.ErrorResponse:
 			tag = nil
 		case wire.ReadyForQuery:
 			sendTag()
 		}
-		s.Emit(kind, body)
+		s.Output.Emit(kind, body)
 	})})
 	return nil
 }
 
 func (q *queryAdapter) fail(f *driver.Failure) error {
 	s := q.at.session
-	s.Send(wire.Sync, driver.Ignore) // until then the server would skip the Close of our unnamed statement
+	s.Server.Send(wire.Sync, driver.Ignore) // until then the server would skip the Close of our unnamed statement
 	if err := q.preferSyntaxError(f); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (q *queryAdapter) fail(f *driver.Failure) error {
 		return err
 	}
 	q.consume()
-	s.Send(wire.Sync, link.Route{})
+	s.Server.Send(wire.Sync, link.Route{})
 	return nil
 }
 
@@ -147,10 +147,10 @@ func (q *queryAdapter) preferSyntaxError(f *driver.Failure) error {
 func (c *connection) syntaxError(text []byte) (wire.Report, error) {
 	s := c.session
 	var result session.Result
-	s.SendPrepare(&result, loadName, string(text), nil)
-	s.SendClose(link.Route{Handler: &result}, 'S', loadName)
-	s.Send(wire.Sync, driver.Ignore)
-	if _, err := s.Wait(); err != nil || !isSyntaxError(result.Failure) {
+	s.Server.SendPrepare(&result, loadName, string(text), nil)
+	s.Server.SendClose(link.Route{Handler: &result}, 'S', loadName)
+	s.Server.Send(wire.Sync, driver.Ignore)
+	if _, err := s.Server.Wait(); err != nil || !isSyntaxError(result.Failure) {
 		return nil, err
 	}
 	return result.Failure, nil

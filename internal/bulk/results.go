@@ -67,8 +67,8 @@ func (r *results) Reply(kind byte, body []byte) {
 
 // sendTwin prepares the client's statement with our RETURNING on it.
 func (a *attempt) sendTwin(route link.Route, name string, statement *statement.Statement, types []byte) {
-	a.session.SendClose(route, 'S', name)
-	a.session.SendParse(route, name, types, statement.SQL[:statement.End], []byte(a.bracket.Plan().Returning().Suffix(statement)))
+	a.session.Server.SendClose(route, 'S', name)
+	a.session.Server.SendParse(route, name, types, statement.SQL[:statement.End], []byte(a.bracket.Plan().Returning().Suffix(statement)))
 }
 
 // resultFormats appends the client's formats for its columns, then binary for ours.

@@ -37,22 +37,22 @@ func (a *attempt) sendCopy(rowCopy *rewrite.RowCopy, data []byte, marks []driver
 			a.bracket.Driver.Fail(&driver.Failure{Report: report, At: marks[min(max(line, 1), len(marks))-1]})
 		}
 	})}
-	s.SendPrepare(route.Handler, rowCopyName, rowCopy.SQL, nil)
-	s.SendBind(route, "", rowCopyName, link.NoArguments, nil)
-	s.SendExecute(route, "")
+	s.Server.SendPrepare(route.Handler, rowCopyName, rowCopy.SQL, nil)
+	s.Server.SendBind(route, "", rowCopyName, link.NoArguments, nil)
+	s.Server.SendExecute(route, "")
 	pooled := a.conn.mayBePooled()
 	if pooled { // PgBouncer loses count of its replies if the data ends before the server has asked for it
 		if err := a.bracket.Driver.Wait(); err != nil {
 			return err
 		}
 	}
-	s.Send(wire.CopyData, link.Route{}, data, []byte(copyTrailer))
-	s.Send(wire.CopyDone, link.Route{})
-	s.SendClose(route, 'S', rowCopyName)
+	s.Server.Send(wire.CopyData, link.Route{}, data, []byte(copyTrailer))
+	s.Server.Send(wire.CopyDone, link.Route{})
+	s.Server.SendClose(route, 'S', rowCopyName)
 	if pooled {
 		return a.bracket.Driver.Wait()
 	}
-	s.FlushServer() // it stores the rows while their keys are sorted
+	s.Server.Flush() // it stores the rows while their keys are sorted
 	return nil
 }
 

@@ -45,7 +45,7 @@ func (c *connection) interceptScript(h wire.Header) (handled bool, err error) {
 		unicode && !utf8.Valid(sql) || !unicode && !statement.IsASCII(sql) {
 		return false, nil
 	}
-	state, err := s.Wait()
+	state, err := s.Server.Wait()
 	if err != nil || state.Skipping || state.Blind || state.CopyIn || state.Executed || *s.Settings() != *settings {
 		return false, err
 	}
@@ -53,7 +53,7 @@ func (c *connection) interceptScript(h wire.Header) (handled bool, err error) {
 	if r.implicit = !state.InBlock && statements[0].Kind != script.Begin; r.implicit && slices.ContainsFunc(statements, controlsTransaction) {
 		return false, nil
 	}
-	return true, errors.Join(r.run(append(cuts, len(sql))), s.Skip(h), s.FlushClient())
+	return true, errors.Join(r.run(append(cuts, len(sql))), s.Client.Skip(h), s.Output.Flush())
 }
 
 func controlsTransaction(st script.Statement) bool {
@@ -142,49 +142,49 @@ func (r *scriptRun) run(ends []int) error {
 	parameters := s.Parameters()
 	r.replies, r.conn.inScript = keyset.NewSpool(r.conn.config.Budget), true
 	defer func() { r.conn.inScript = false }()
-	if err := s.Divert(r.replies); err != nil {
+	if err := s.Output.Divert(r.replies); err != nil {
 		return err
 	}
 	err := r.sendPieces(ends)
-	err = errors.Join(err, s.Divert(nil))
+	err = errors.Join(err, s.Output.Divert(nil))
 	defer r.replies.Close()
 	for i := 0; i < len(r.answers) && err == nil; i++ {
 		err = r.replay(r.answers[i])
 	}
 	if r.failure != nil {
-		s.Emit(wire.ErrorResponse, r.failure)
+		s.Output.Emit(wire.ErrorResponse, r.failure)
 	}
 	for _, body := range r.restored {
-		s.Emit(wire.ParameterStatus, body)
+		s.Output.Emit(wire.ParameterStatus, body)
 	}
 	if err == nil { // settings that our ROLLBACK has restored, and notifications
 		err = r.replay(answer{from: r.seen, to: r.replies.Len()})
 	}
 	for _, name := range r.reported {
 		if value := s.Parameters()[name]; value != parameters[name] {
-			s.Emit(wire.ParameterStatus, []byte(name+"\x00"+value+"\x00"))
+			s.Output.Emit(wire.ParameterStatus, []byte(name+"\x00"+value+"\x00"))
 		}
 	}
-	s.Emit(wire.ReadyForQuery, []byte{s.State().Status})
+	s.Output.Emit(wire.ReadyForQuery, []byte{s.Server.State().Status})
 	return err
 }
 
 func (r *scriptRun) sendPieces(ends []int) error {
 	s := r.session
 	if r.implicit {
-		s.Send(wire.Query, driver.Ignore, []byte("BEGIN\x00"))
+		s.Server.Send(wire.Query, driver.Ignore, []byte("BEGIN\x00"))
 	}
 	start, shift := 0, 0
 	for _, end := range ends {
 		if err := r.send(r.sql[start:end], shift); err != nil {
 			return err
 		}
-		if r.failure == nil && end < len(r.sql) && s.TakeCancel() { // the server drops one that comes between two pieces
+		if r.failure == nil && end < len(r.sql) && s.Turns.TakeCancel() { // the server drops one that comes between two pieces
 			r.failure = wire.Cancelled
 			if err := r.conn.engine.SkipToSync(); err != nil {
 				return err
 			}
-			s.Send(wire.Sync, driver.Ignore)
+			s.Server.Send(wire.Sync, driver.Ignore)
 			if _, err := r.conn.gate.admitAs(wire.Header{}, gate.Plain); err != nil { // a standing bracket would refuse our ROLLBACK
 				return err
 			}
@@ -219,10 +219,10 @@ func (r *scriptRun) send(piece []byte, shift int) error {
 	if err := s.Dispatch(slices.Concat(wire.AppendHeader(nil, wire.Query, len(piece)+1), piece, []byte{0})); err != nil {
 		return err
 	}
-	if _, err := s.Wait(); err != nil {
+	if _, err := s.Server.Wait(); err != nil {
 		return err
 	}
-	return s.Undisturbed(func() error {
+	return s.Output.Undisturbed(func() error {
 		r.seen = r.replies.Len()
 		a.to, a.lastTag = r.seen, r.seen
 		defer func() { r.answers = append(r.answers, a) }()
@@ -257,9 +257,9 @@ func (r *scriptRun) fail(firstCut int, partlyUnparsed bool) error {
 		}
 	}
 	if r.implicit {
-		s.Send(wire.Query, driver.Ignore, []byte("ROLLBACK\x00"))
+		s.Server.Send(wire.Query, driver.Ignore, []byte("ROLLBACK\x00"))
 	}
-	_, err := s.Wait()
+	_, err := s.Server.Wait()
 	return err
 }
 
@@ -293,12 +293,12 @@ func (r *scriptRun) replay(a answer) error {
 		case h.Type == wire.ParameterStatus && failed:
 			r.restored = append(r.restored, bytes.Clone(body))
 		case h.Type == wire.NoticeResponse:
-			r.session.Emit(h.Type, shifted(body, a.shift))
+			r.session.Output.Emit(h.Type, shifted(body, a.shift))
 		case h.Type == wire.ErrorResponse:
 			failed = true
 		case h.Type == wire.ReadyForQuery || h.Type == wire.CommandComplete && a.shift == ownStatement:
 		default:
-			r.session.Emit(h.Type, body)
+			r.session.Output.Emit(h.Type, body)
 		}
 		replies.Discard(h.Size)
 		return nil

@@ -31,7 +31,7 @@ type twin struct {
 // or its result has changed shape.
 func (p *pipelineAdapter) describe(st *session.Statement) *twin {
 	t := p.at.conn.twins.add(st)
-	p.at.session.SendDescribe(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
+	p.at.session.Server.SendDescribe(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		switch kind {
 		case wire.ParameterDescription:
 			t.types = bytes.Clone(body[2:])
@@ -68,7 +68,7 @@ func (all *twins) add(st *session.Statement) *twin {
 func (all *twins) close() {
 	for _, t := range all.of {
 		if t.parsed {
-			all.session.SendClose(driver.Ignore, 'S', t.name)
+			all.session.Server.SendClose(driver.Ignore, 'S', t.name)
 		}
 	}
 	all.forget()

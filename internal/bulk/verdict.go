@@ -14,7 +14,7 @@ var errorBeforeLoad = reason.Faulty.Because("")
 
 func (c *connection) sendNotice(v telemetry.Verdict) {
 	if c.config.Notices || c.engine.Environment().Notice {
-		c.session.Emit(wire.NoticeResponse, wire.NewReport("NOTICE", "00000", v.Notice()))
+		c.session.Output.Emit(wire.NoticeResponse, wire.NewReport("NOTICE", "00000", v.Notice()))
 	}
 }
 
@@ -37,7 +37,7 @@ type finisher struct {
 }
 
 func (a *attempt) finisher() *finisher {
-	f := &finisher{at: a, verdict: a.verdict(a.replies.rows, ""), shared: a.sharesVerdict(), executions: 1, clientWait: a.arrival + a.session.TakeClientWait()}
+	f := &finisher{at: a, verdict: a.verdict(a.replies.rows, ""), shared: a.sharesVerdict(), executions: 1, clientWait: a.arrival + a.session.Client.TakeWait()}
 	if a.load.header.Type != wire.Query {
 		f.executions = max(1, a.replies.statements)
 	}

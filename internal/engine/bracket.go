@@ -92,12 +92,12 @@ func (c *Conn) Begin(load Load) *Bracket {
 	if load.Read != nil {
 		load.Read.Lookup.Vouched = c.engine.config.Vouched
 	}
-	return &Bracket{Driver: driver.New(c.server), conn: c, load: load, phase: guarding}
+	return &Bracket{Driver: driver.New(c.link), conn: c, load: load, phase: guarding}
 }
 
 // Run stores an admitted load and discharges its obligations. If it returns nil, the transaction may go on, or commit.
 func (b *Bracket) Run() error {
-	defer b.conn.server.WatchClient(b.conn.environment.ClientCheckInterval)()
+	defer b.conn.link.WatchClient(b.conn.environment.ClientCheckInterval)()
 	b.open()
 	if err := b.store(); err != nil {
 		return err
@@ -187,7 +187,7 @@ func (b *Bracket) settleEarly() error {
 	if b.conn.ledger.Keys() == gate.NoKeys || !undecided && !b.load.CommitFollows {
 		return nil
 	}
-	return b.conn.ledger.Settle(b.Driver, b.conn.server, b.conn.major, !undecided)
+	return b.conn.ledger.Settle(b.Driver, b.conn.link, b.conn.major, !undecided)
 }
 
 // steps starts the time that an obligation may take. Several statements had a timeout each.
@@ -209,7 +209,7 @@ func (b *Bracket) Abort() error {
 // Free gives back the bracket's memory and files.
 func (b *Bracket) Free() {
 	if b.phase == storing || b.phase == checking {
-		b.conn.server.Abandon() // the connection is lost or there was a panic, and a handler may still be running
+		b.conn.link.Abandon() // the connection is lost or there was a panic, and a handler may still be running
 	}
 	for _, o := range b.obligations {
 		o.close()

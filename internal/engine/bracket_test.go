@@ -53,7 +53,7 @@ func TestRowsKnownAheadMustMatchTheServersCount(t *testing.T) {
 
 func TestACancelBetweenStepsIsNotLost(t *testing.T) {
 	r := admit(t, family, goodLoad)
-	r.session.Cancel(func() {})
+	r.session.Turns.Cancel(func() {})
 	r.wantFailure(r.Run(), "57014", driver.LastResult)
 }
 
@@ -75,7 +75,7 @@ func wantPanic(t *testing.T, what string, f func()) {
 
 func TestStepsOutOfOrderAreRefused(t *testing.T) {
 	r := begin(t, family+"CREATE RULE r AS ON DELETE TO c DO NOTHING", goodLoad)
-	if decline, err := r.Guard(r.session.State()); decline == nil || err != nil {
+	if decline, err := r.Guard(r.session.Server.State()); decline == nil || err != nil {
 		t.Fatalf("got %v, %v", decline, err)
 	}
 	r.wantPhase(guarding)
@@ -93,8 +93,8 @@ func TestTheLinkRefusesToCommitAnUncheckedLoad(t *testing.T) {
 	r := admit(t, family, badLoad)
 	r.open()
 	must(t, r.store())
-	r.session.Send(wire.Sync, link.Route{})
-	if _, err := r.session.Wait(); !errors.Is(err, link.ErrCheckOwed) || r.storedRows() != 0 {
+	r.session.Server.Send(wire.Sync, link.Route{})
+	if _, err := r.session.Server.Wait(); !errors.Is(err, link.ErrCheckOwed) || r.storedRows() != 0 {
 		t.Errorf("got %v and %d rows", err, r.storedRows())
 	}
 }

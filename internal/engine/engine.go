@@ -12,9 +12,9 @@ import (
 	"pgsluice/fkcache"
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine/deferred"
-	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/keyset"
+	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 )
@@ -45,7 +45,7 @@ func New(config Config) *Engine {
 // Conn is the Engine's state for one connection. It belongs to the client's goroutine.
 type Conn struct {
 	engine   *Engine
-	server   driver.Server
+	link     *link.Link
 	database string
 	major    int
 
@@ -62,10 +62,10 @@ type Conn struct {
 }
 
 // Attach returns the Conn for a connection that has just logged in.
-func (e *Engine) Attach(server driver.Server, database string, major int) *Conn {
-	c := &Conn{engine: e, server: server, database: database, major: major}
+func (e *Engine) Attach(to *link.Link, database string, major int) *Conn {
+	c := &Conn{engine: e, link: to, database: database, major: major}
 	c.reconfigured.Store(true)
-	server.SetVeto(func(kind byte) bool {
+	to.Server.SetVeto(func(kind byte) bool {
 		if kind == wire.Sync {
 			return c.triggers.Forbids(gate.Sync)
 		}

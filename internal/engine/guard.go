@@ -95,7 +95,7 @@ func (b *Bracket) ask(state link.State) (*reason.Decline, error) {
 	if decline := b.conn.refusal.standing(b.load.Identity); decline != nil && !b.conn.InRun() {
 		return decline, nil
 	}
-	defer b.conn.server.WatchClient(b.conn.environment.ClientCheckInterval)()
+	defer b.conn.link.WatchClient(b.conn.environment.ClientCheckInterval)()
 	g := b.newGuard(state)
 	decline, err := g.examine(reconfigured)
 	if err != nil {

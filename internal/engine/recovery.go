@@ -48,7 +48,7 @@ func (g *guard) recoverable(steps func()) error {
 
 	g.lastRefusal = "the server answered the proxy's query with SQLSTATE " + g.refusal.Code()
 	g.refusal, g.environmentRead = nil, false
-	g.conn.server.Send(wire.Sync, link.Route{Handler: g.driver.Quiet()})
+	g.conn.link.Server.Send(wire.Sync, link.Route{Handler: g.driver.Quiet()})
 	if g.recovery == bySavepoint {
 		g.driver.Queue(driver.Statement{SQL: "ROLLBACK TO " + savepointName})
 		g.driver.Queue(driver.Statement{SQL: "RELEASE " + savepointName})
@@ -119,10 +119,10 @@ func (g *guard) lockTarget() {
 		}
 		g.refused(report.With(wire.FieldPosition, position))
 	}}}
-	g.conn.server.SendPrepare(route.Handler, driver.Name, g.bracket.plan.LockSQL(first), nil)
-	g.conn.server.SendClose(route, 'P', driver.Name)
-	g.conn.server.SendBind(route, driver.Name, driver.Name, link.NoArguments, nil)
-	g.conn.server.SendClose(route, 'P', driver.Name)
+	g.conn.link.Server.SendPrepare(route.Handler, driver.Name, g.bracket.plan.LockSQL(first), nil)
+	g.conn.link.Server.SendClose(route, 'P', driver.Name)
+	g.conn.link.Server.SendBind(route, driver.Name, driver.Name, link.NoArguments, nil)
+	g.conn.link.Server.SendClose(route, 'P', driver.Name)
 }
 
 // Query implements catalog.Querier, recoverably.

@@ -59,7 +59,7 @@ func begin(t *testing.T, setup, sql string) *rig {
 	r.session = session.New(session.Config{
 		Client: client, Server: server.Conn, Parameters: server.ParameterStatuses, Budget: r.budget, Trace: recorder.Open(telemetry.ConnInfo{}),
 	})
-	go func() { _ = r.session.Relay() }()
+	go func() { _ = r.session.Relay.Run() }()
 	t.Cleanup(func() {
 		r.Free()
 		r.session.Close()
@@ -70,14 +70,14 @@ func begin(t *testing.T, setup, sql string) *rig {
 	r.sql = statement.Statement{SQL: []byte(sql), Outline: statement.NextOutline([]byte(sql), true)}
 	read, decline := statement.ReadLoad([]statement.Statement{r.sql}, nil,
 		statement.Dialect{Major: settings.Major, StandardStrings: true, ClientEncoding: "UTF8", ServerEncoding: "UTF8"})
-	r.Bracket = New(Config{Budget: r.budget}).Attach(r.session, r.db.Name, settings.Major).
+	r.Bracket = New(Config{Budget: r.budget}).Attach(r.session.Link, r.db.Name, settings.Major).
 		Begin(Load{Read: read, Decline: decline, First: &r.sql, Source: r, Trace: (*telemetry.Load)(nil)})
 	return r
 }
 
 func admit(t *testing.T, setup, sql string) *rig {
 	r := begin(t, setup, sql)
-	decline, err := r.Guard(r.session.State())
+	decline, err := r.Guard(r.session.Server.State())
 	if decline != nil || err != nil {
 		t.Fatalf("not admitted: %+v, %v", decline, err)
 	}
@@ -105,8 +105,8 @@ func (r *rig) Store() error {
 func (r *rig) commit() (code string, rows int) {
 	r.t.Helper()
 	var result session.Result
-	r.session.Send(wire.Sync, link.Route{Handler: &result})
-	_, err := r.session.Wait()
+	r.session.Server.Send(wire.Sync, link.Route{Handler: &result})
+	_, err := r.session.Server.Wait()
 	must(r.t, err)
 	return result.Failure.Code(), r.storedRows()
 }

@@ -10,6 +10,7 @@ import (
 	"pgsluice/internal/engine/deferred"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/engine/gate"
+	"pgsluice/internal/link"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/statement"
 )
@@ -127,12 +128,12 @@ func (c *Conn) switchBack(d *driver.Driver) error {
 }
 
 // forget drops the admissions and the proved keys, which another statement could make untrue.
-func (r *run) forget(server driver.Server) {
+func (r *run) forget(to *link.Link) {
 	for _, a := range r.admissions {
 		a.proved.Close()
 	}
 	for _, name := range r.statements {
-		server.SendClose(driver.Ignore, 'S', name)
+		to.Server.SendClose(driver.Ignore, 'S', name)
 	}
 	*r = run{}
 }
@@ -140,14 +141,14 @@ func (r *run) forget(server driver.Server) {
 // forfeitRun is for a transaction that has failed, which undoes the switch and the tripwire.
 func (c *Conn) forfeitRun() {
 	if c.triggers == gate.InBracket || c.Standing() {
-		c.server.ExpectFailedTransaction()
+		c.link.Relay.ExpectFailedTransaction()
 	}
 	c.abandonRun()
 }
 
 func (c *Conn) abandonRun() {
 	c.triggers, c.run.statements = gate.On, nil
-	c.run.forget(c.server)
+	c.run.forget(c.link)
 }
 
 // stillAdmitted returns the admission for a batch like an earlier one of the run, or nil.
@@ -175,7 +176,7 @@ func (r *run) stillAdmitted(d *driver.Driver, read *statement.Load) (*admission,
 func (b *Bracket) joinRun() {
 	r := &b.conn.run
 	if len(r.admissions) == maxAdmissions {
-		r.forget(b.conn.server)
+		r.forget(b.conn.link)
 	}
 	b.admission = &admission{read: b.load.Read, facts: b.facts, plan: b.plan, terms: b.terms, lookedUp: true}
 	r.admissions, b.conn.triggers = append(r.admissions, b.admission), gate.Resting

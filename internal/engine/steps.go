@@ -31,9 +31,9 @@ func (c *Conn) stepTriggers(m gate.Message) (err error) {
 		return errBracketOpen
 	}
 	if steps&(gate.ConfirmParse|gate.SwitchBack) != 0 {
-		state := c.server.State()
+		state := c.link.Server.State()
 		if steps&gate.SwitchBack != 0 {
-			state, err = c.server.Wait()
+			state, err = c.link.Server.Wait()
 		}
 		switch {
 		case err != nil || state.Skipping: // nothing runs before a Sync has shown whether the transaction failed
@@ -50,13 +50,13 @@ func (c *Conn) stepTriggers(m gate.Message) (err error) {
 		}
 	}
 	if c.triggers = after; steps&gate.EndRun != 0 {
-		c.run.forget(c.server)
+		c.run.forget(c.link)
 	}
 	return nil
 }
 
 func (c *Conn) leaveOrConfirm(steps gate.Steps) error {
-	d := driver.New(c.server)
+	d := driver.New(c.link)
 	if steps&gate.SwitchBack != 0 {
 		return d.Conclude(c.switchBack(d))
 	}
@@ -73,7 +73,7 @@ func (c *Conn) stepKeys(m gate.Message, endsBatch bool) error {
 	if c.keySteps(m, endsBatch) == 0 {
 		return nil
 	}
-	state, err := c.server.Wait()
+	state, err := c.link.Server.Wait()
 	if err != nil || state.CopyIn {
 		return err
 	}
@@ -81,12 +81,12 @@ func (c *Conn) stepKeys(m gate.Message, endsBatch bool) error {
 	if m == gate.Sync && state.BlockInDoubt && !c.ledger.InBlock { // it may not commit, so a proof would come too early
 		m = gate.Other
 	}
-	d := driver.New(c.server)
+	d := driver.New(c.link)
 	switch steps := c.keySteps(m, endsBatch); {
 	case steps&gate.Refuse != 0 && !state.Skipping:
 		return d.Conclude(&driver.Failure{Report: errBlindCommit, At: driver.LastResult})
 	case steps&(gate.Prove|gate.HandBack) != 0 && state.Usable():
-		return d.Conclude(c.ledger.Settle(d, c.server, c.major, steps&gate.Prove != 0))
+		return d.Conclude(c.ledger.Settle(d, c.link, c.major, steps&gate.Prove != 0))
 	}
 	return nil
 }
@@ -118,11 +118,11 @@ func (c *Conn) EndsIf(succeeded func() bool) { c.ending = succeeded }
 
 // ForgetIfIdle drops what was kept for a transaction that is over.
 func (c *Conn) ForgetIfIdle() {
-	if (c.KeepsKeys() || c.ledger.Modes.Changed()) && c.server.State().Idle() {
+	if (c.KeepsKeys() || c.ledger.Modes.Changed()) && c.link.Server.State().Idle() {
 		c.ledger.Drop()
 		c.ledger.Modes.Reset()
 	}
 }
 
 // SkipToSync fails the transaction, if it has not failed, so that the server ignores all up to the next Sync.
-func (c *Conn) SkipToSync() error { return driver.New(c.server).FailTransaction() }
+func (c *Conn) SkipToSync() error { return driver.New(c.link).FailTransaction() }

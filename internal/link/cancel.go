@@ -1,6 +1,7 @@
 package link
 
 import (
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,10 +21,10 @@ const (
 	maxRepeats  = 64
 )
 
-// turns gives each cancel request to the turn that it was meant for.
-type turns struct {
+// Turns gives each cancel request to the turn that it was meant for.
+type Turns struct {
 	queue  *queue
-	client func() (hasInput bool)
+	client net.Conn
 
 	// mu is held while a cancel is on its way. Only the client goroutine writes the next two fields.
 	mu      sync.Mutex
@@ -35,8 +36,8 @@ type turns struct {
 	unheeded  atomic.Bool // the server has reported no error since
 }
 
-// BeginTurn precedes the handling of a message of the client's, or with type 0 work that no message asked for.
-func (t *turns) BeginTurn(kind byte) {
+// Begin precedes the handling of a message of the client's, or with type 0 work that no message asked for.
+func (t *Turns) Begin(kind byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.working.Store(true)
@@ -51,16 +52,16 @@ func (t *turns) BeginTurn(kind byte) {
 	t.unheeded.Store(false)
 }
 
-// EndTurn says that the message has been handled. Its replies may still be owed.
-func (t *turns) EndTurn() { t.working.Store(false) }
+// End says that the message has been handled. Its replies may still be owed.
+func (t *Turns) End() { t.working.Store(false) }
 
 // Cancel passes on a cancel request. Any goroutine may call it. forward must return only
 // once the server has the request, and may be called again later.
-func (t *turns) Cancel(forward func()) {
+func (t *Turns) Cancel(forward func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r, running := t.queue.oldestStatement()
-	forEarlier, forNothing := running && r.turn != t.current, t.unasked && !t.client()
+	forEarlier, forNothing := running && r.turn != t.current, t.unasked && !askSocket(t.client, hasInput)
 	if !forEarlier && !forNothing {
 		t.requested.Store(true)
 		// A statement that was only forwarded gets one cancel, as it would directly. It may catch that.
@@ -71,7 +72,7 @@ func (t *turns) Cancel(forward func()) {
 	forward()
 }
 
-func (t *turns) repeat(turn uint64, forward func(), pause time.Duration, left int) {
+func (t *Turns) repeat(turn uint64, forward func(), pause time.Duration, left int) {
 	time.AfterFunc(pause, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -90,10 +91,12 @@ func (t *turns) repeat(turn uint64, forward func(), pause time.Duration, left in
 }
 
 // TakeCancel reports, once, that the client has cancelled this turn. The caller must fail it.
-func (t *turns) TakeCancel() bool { return t.requested.Swap(false) }
+func (t *Turns) TakeCancel() bool { return t.requested.Swap(false) }
+
+func (t *Turns) noteError() { t.unheeded.Store(false) }
 
 // awaitDelivery keeps a cancel that is on its way from striking what is sent next.
-func (t *turns) awaitDelivery() {
+func (t *Turns) awaitDelivery() {
 	t.mu.Lock()
 	t.mu.Unlock() //nolint:staticcheck // only the wait is wanted
 }

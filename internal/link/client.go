@@ -1,8 +1,12 @@
 package link
 
 import (
+	"bytes"
 	"errors"
+	"io"
+	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"pgsluice/internal/wire"
@@ -33,111 +37,154 @@ const (
 	lookingAhead                 // patience
 )
 
-type clientSide struct {
-	mode      readMode
-	arrived   time.Duration // when the last read from the client returned
-	began     time.Duration // when the current message started to arrive
-	sentData  bool          // CopyData was forwarded since the last Query or Execute
-	unflushed bool          // the server was not asked to send its latest replies
-	executed  bool          // an Execute was sent since the last Sync
-	bound     bool          // a Bind was
-	unsynced  bool          // any extended-protocol request was
-	bareParse bool          // nothing that the server must answer was sent since the last Parse
-	last      lastSent
+// Client reads the client's messages, and notes when they came.
+type Client struct {
+	*wire.Reader
 
-	drips       int  // short reads since the look ahead began
-	patient     bool // see Patiently
-	workedAhead bool // see CountAsServerTime
-	refused     bool // see SetVeto
+	conn        net.Conn
+	socket      io.Reader
+	budget      wire.Budget
+	queue       *queue
+	clock       *clock
+	tidying     *Tidying
+	beforeRead  func() error
+	interrupted atomic.Bool
 
-	veto   func(kind byte) bool
-	screen func([]byte) bool // see Screen
+	mode        readMode
+	arrived     time.Duration // when the last read returned
+	began       time.Duration // when the current message started to arrive
+	drips       int           // short reads since the look ahead began
+	patient     bool          // see Patiently
+	workedAhead bool          // see CountAsServerTime
 }
 
 // Next waits for the header of the client's next message, or for Interrupt.
-func (l *Link) Next() (wire.Header, error) {
-	l.mode = atBoundary
-	h, err := l.Client.Header(0)
-	l.mode, l.began, l.workedAhead = midMessage, l.arrived, false
+func (c *Client) Next() (wire.Header, error) {
+	c.mode = atBoundary
+	h, err := c.Header(0)
+	c.mode, c.began, c.workedAhead = midMessage, c.arrived, false
 	return h, err
 }
 
 // Interrupt makes the current or next blocking Next return ErrInterrupted. Any goroutine may call it.
-func (l *Link) Interrupt() {
-	l.interrupted.Store(true)
-	_ = l.config.Client.SetReadDeadline(l.epoch) // fails only once closed, which also wakes it
+func (c *Client) Interrupt() {
+	c.interrupted.Store(true)
+	_ = c.conn.SetReadDeadline(c.clock.epoch) // fails only once closed, which also wakes it
 }
 
 // Ahead returns the whole client message at offset without consuming it. It
 // reports false if the message is slow to come, ends beyond limit, or cannot be
 // read; a lasting error comes up again when the message's turn comes.
-func (l *Link) Ahead(offset, limit int) (h wire.Header, body []byte, ok bool) {
-	l.mode = lookingAhead
-	defer func() { l.mode = midMessage }()
-	h, err := l.Client.Header(offset)
+func (c *Client) Ahead(offset, limit int) (h wire.Header, body []byte, ok bool) {
+	c.mode = lookingAhead
+	defer func() { c.mode = midMessage }()
+	h, err := c.Header(offset)
 	if err != nil || offset+h.Size > limit {
 		return h, nil, false
 	}
-	body, err = l.Client.Body(offset, h)
+	body, err = c.Body(offset, h)
 	return h, body, err == nil
 }
 
-func (l *Link) readClient(p []byte) (int, error) {
-	if err := l.toServer.Flush(); err != nil {
+func (c *Client) read(p []byte) (int, error) {
+	if err := c.beforeRead(); err != nil {
 		return 0, err
 	}
 	blocked := time.Duration(0)
-	if l.mode != atBoundary || l.copyStart.Load() != 0 {
-		blocked = l.now()
+	if c.mode != atBoundary || c.clock.copyStart.Load() != 0 {
+		blocked = c.clock.now()
 	}
-	if l.mode == lookingAhead && l.drips >= maxDrips {
+	if c.mode == lookingAhead && c.drips >= maxDrips {
 		time.Sleep(gathering)
 	}
-	n, err := l.readUnlessInterrupted(p)
-	if l.mode != lookingAhead {
-		l.drips = 0
+	n, err := c.readUnlessInterrupted(p)
+	if c.mode != lookingAhead {
+		c.drips = 0
 	} else if n < dripSize {
-		l.drips++
+		c.drips++
 	}
-	l.arrived = l.now()
-	if since := max(blocked, time.Duration(l.copyStart.Load())); since != 0 && l.queue.busy() {
-		l.clientWait.Add(int64(l.arrived - since))
+	c.arrived = c.clock.now()
+	if since := max(blocked, time.Duration(c.clock.copyStart.Load())); since != 0 && c.queue.busy() {
+		c.clock.clientWait.Add(int64(c.arrived - since))
 	}
 	return n, err
 }
 
-func (l *Link) readUnlessInterrupted(p []byte) (int, error) {
-	client := l.config.Client
-	if l.mode == lookingAhead {
+func (c *Client) readUnlessInterrupted(p []byte) (int, error) {
+	if c.mode == lookingAhead {
 		wait := patience
-		if l.patient {
+		if c.patient {
 			wait = longPatience
 		}
-		_ = client.SetReadDeadline(time.Now().Add(wait))
-		defer func() { _ = client.SetReadDeadline(time.Time{}) }()
+		_ = c.conn.SetReadDeadline(time.Now().Add(wait))
+		defer func() { _ = c.conn.SetReadDeadline(time.Time{}) }()
 	}
 	for {
-		if l.mode == atBoundary && l.interrupted.Swap(false) {
+		if c.mode == atBoundary && c.interrupted.Swap(false) {
 			return 0, ErrInterrupted
 		}
-		n, err := l.clientIO.Read(p)
+		n, err := c.socket.Read(p)
 		if n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
-		if l.mode == lookingAhead {
+		if c.mode == lookingAhead {
 			return 0, ErrInterrupted
 		}
-		_ = client.SetReadDeadline(time.Time{})
+		_ = c.conn.SetReadDeadline(time.Time{})
 	}
 }
 
 // CountAsServerTime says that the time since the client's message came was spent
 // by the server, on statements that the proxy ran on that message's behalf.
-func (l *Link) CountAsServerTime() { l.workedAhead = true }
+func (c *Client) CountAsServerTime() { c.workedAhead = true }
 
 // Patiently runs f with a longer wait for the client in Ahead.
-func (l *Link) Patiently(f func()) {
-	l.patient = true
-	defer func() { l.patient = false }()
+func (c *Client) Patiently(f func()) {
+	c.patient = true
+	defer func() { c.patient = false }()
 	f()
+}
+
+// Skip consumes the client's next message without forwarding it.
+func (c *Client) Skip(h wire.Header) error { return c.Stream(h.Size, io.Discard) }
+
+// Interpose calls handle while the client's stream seems to hold only the given message.
+func (c *Client) Interpose(message []byte, handle func(wire.Header) error) error {
+	client := c.Reader
+	c.Reader = wire.NewReader(bytes.NewReader(message), c.budget)
+	defer func() {
+		c.Close()
+		c.Reader = client
+	}()
+	h, err := c.Header(0)
+	if err != nil {
+		return err
+	}
+	return handle(h)
+}
+
+// Began is when the client's current message started to arrive.
+func (c *Client) Began() time.Time { return c.clock.epoch.Add(c.began) }
+
+// Arrived is when the last read from the client returned.
+func (c *Client) Arrived() time.Time { return c.clock.epoch.Add(c.arrived) }
+
+// TakeWait returns the time spent waiting for the client since the last
+// traced reply, for a caller that times a statement itself.
+func (c *Client) TakeWait() time.Duration { return time.Duration(c.clock.clientWait.Swap(0)) }
+
+// readOrSleep is read, with the Tidier let in between messages.
+func (c *Client) readOrSleep(p []byte) (int, error) {
+	if c.mode == atBoundary && c.tidying.sleep() {
+		defer c.tidying.wake()
+	}
+	return c.read(p)
+}
+
+// stamp gives a request the times of the message that it is sent for.
+func (c *Client) stamp(r *request) {
+	r.began, r.arrived, r.queued = c.began, c.arrived, c.clock.now()
+	if c.workedAhead {
+		r.queued = r.arrived
+	}
 }

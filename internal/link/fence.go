@@ -30,23 +30,23 @@ func (last lastSent) exposes(kind byte, own bool) bool {
 }
 
 // sendFence queues a fence. An error goes where one for the request behind it would.
-func (l *Link) sendFence(behind Route) {
-	l.Send(wire.Close, Route{Handler: HandlerFunc(func(kind byte, body []byte) {
+func (s *Server) sendFence(behind Route) {
+	s.Send(wire.Close, Route{Handler: HandlerFunc(func(kind byte, body []byte) {
 		switch {
 		case kind != wire.ErrorResponse:
 		case behind.Handler != nil:
 			behind.Handler.Reply(kind, body)
 		default:
-			l.Emit(kind, body)
+			s.output.Emit(kind, body)
 		}
 	})}, []byte("P"+fencePortal+"\x00"))
 }
 
 // fenceFor queues a fence if the next message needs one.
-func (l *Link) fenceFor(kind byte, route Route) {
-	if l.last.exposes(kind, route.Handler != nil) {
-		if state := l.queue.state(); state.Busy && !state.Blind && !state.CopyIn {
-			l.sendFence(route)
+func (s *Server) fenceFor(kind byte, route Route) {
+	if s.sent.last.exposes(kind, route.Handler != nil) {
+		if state := s.queue.state(); state.Busy && !state.Blind && !state.CopyIn {
+			s.sendFence(route)
 		}
 	}
 }

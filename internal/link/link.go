@@ -1,10 +1,9 @@
 // Package link joins one client socket to one server socket, and keeps the
 // queue of replies that the server still owes. It knows no SQL.
 //
-// Two goroutines share a Link. The client goroutine reads the client, forwards
-// or injects requests, and waits. The server goroutine runs Relay: it matches
-// each reply to the oldest request, then forwards it or gives it to that
-// request's Handler. Methods belong to the client goroutine unless they say otherwise.
+// Two goroutines share a Link. The client goroutine reads the Client, and forwards
+// or injects requests through the Server. The server goroutine runs the Relay.
+// Methods belong to the client goroutine unless they say otherwise.
 //
 // Both write through buffers that are flushed just before their goroutine
 // would block, so a batch of messages costs one write.
@@ -13,10 +12,7 @@ package link
 import (
 	"bufio"
 	"errors"
-	"io"
 	"net"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"pgsluice/internal/observe"
@@ -36,6 +32,7 @@ type Config struct {
 	Client, Server net.Conn
 	Budget         wire.Budget
 	Trace          observe.Observer // required
+	Tidier         Tidier           // may be nil
 	// Blind relays bytes with no queue, as a replication connection needs.
 	Blind       bool
 	OnParameter func(name, value string)
@@ -43,86 +40,43 @@ type Config struct {
 	OnIdle      func()           // when nothing is outstanding, outside a transaction
 }
 
-// Link is one client connection and its server connection.
+// Link is one client connection and its server connection. It joins its parts, and ends them.
 type Link struct {
-	// Client is the stream of the client's messages.
-	Client *wire.Reader
+	Client  *Client
+	Server  *Server
+	Output  *Output
+	Relay   *Relay
+	Tally   *Tally
+	Turns   *Turns
+	Tidying *Tidying
 
-	config             Config
-	clientIO, serverIO io.ReadWriter
-	epoch              time.Time // every time.Duration used as a moment counts from here
-
-	// Owned by the client goroutine.
-	clientSide
-	turns
-	toServer *bufio.Writer
-	scratch  []byte
-	tidying  tidying
-
-	// Owned by the server goroutine.
-	server *wire.Reader
-	tally  tally
-
-	clientMu sync.Mutex // guards toClient, so that messages never interleave
-	toClient *bufio.Writer
-
-	queue              queue
-	relayed            chan struct{} // closed when Relay returns
-	interrupted        atomic.Bool
-	beforeNotification atomic.Pointer[func()]
-	mustHaveFailed     atomic.Bool  // see ExpectFailedTransaction
-	clientWait         atomic.Int64 // time spent on the client since the last reply
-	copyStart          atomic.Int64 // when the server asked for COPY data, or 0
+	config Config
 }
 
 // New returns a Link for two sockets that have just finished logging in.
 func New(config Config) *Link {
-	l := &Link{config: config, epoch: time.Now(), relayed: make(chan struct{})}
-	l.clientIO, l.serverIO = newSocket(config.Client), newSocket(config.Server)
-	l.Client = wire.NewReader(readFunc(l.readOrSleep), config.Budget)
-	l.server = wire.NewReader(readFunc(l.readServer), nil)
-	l.toServer = bufio.NewWriterSize(l.serverIO, wire.BufferSize)
-	l.toClient = bufio.NewWriterSize(writeFunc(l.writeClient), wire.BufferSize)
-	l.queue.init(config.Blind)
-	l.turns.queue, l.turns.client = &l.queue, func() bool { return askSocket(config.Client, hasInput) }
-	l.tidying.awake.Lock()
+	clientIO, serverIO := newSocket(config.Client), newSocket(config.Server)
+	q, c := &queue{}, &clock{epoch: time.Now()}
+	q.init(config.Blind)
+	toServer := bufio.NewWriterSize(serverIO, wire.BufferSize)
+	l := &Link{
+		config: config, Output: newOutput(clientIO, q, c), Tidying: newTidying(q, config.Tidier),
+		Tally: &Tally{clock: c, trace: config.Trace}, Turns: &Turns{queue: q, client: config.Client},
+	}
+	l.Client = &Client{conn: config.Client, socket: clientIO, budget: config.Budget, queue: q, clock: c, tidying: l.Tidying, beforeRead: toServer.Flush}
+	l.Client.Reader = wire.NewReader(readFunc(l.Client.readOrSleep), config.Budget)
+	l.Server = &Server{conn: config.Server, buffer: toServer, client: l.Client, output: l.Output, queue: q, turns: l.Turns, clock: c, trace: config.Trace}
+	l.Relay = &Relay{config: config, socket: serverIO, output: l.Output, queue: q, turns: l.Turns, clock: c, tally: l.Tally, ended: make(chan struct{})}
+	l.Relay.server = wire.NewReader(readFunc(l.Relay.read), nil)
 	return l
 }
-
-// Emit queues one message for the client. Either goroutine may call it. A
-// write error is not lost: the next flush reports it.
-func (l *Link) Emit(kind byte, body []byte) {
-	l.clientMu.Lock()
-	defer l.clientMu.Unlock()
-	_, _ = l.toClient.Write(wire.AppendHeader(l.toClient.AvailableBuffer(), kind, len(body)))
-	_, _ = l.toClient.Write(body)
-}
-
-// EmitFrom queues whole messages for the client.
-func (l *Link) EmitFrom(messages io.Reader) error {
-	l.clientMu.Lock()
-	defer l.clientMu.Unlock()
-	_, err := l.toClient.ReadFrom(messages)
-	return err
-}
-
-// FlushClient sends what was emitted. The client goroutine must call it after
-// emitting, unless it knows that a reply is about to be relayed.
-func (l *Link) FlushClient() error {
-	l.clientMu.Lock()
-	defer l.clientMu.Unlock()
-	return l.toClient.Flush()
-}
-
-// FlushServer lets the server start on what is queued. A write error comes up at the next Wait.
-func (l *Link) FlushServer() { _ = l.toServer.Flush() }
 
 // Hangup tells the server that no more requests will come, so that it rolls
 // back what is open and closes. Replies that it still sends are relayed.
 func (l *Link) Hangup() {
-	_ = l.toServer.Flush() // the server may already be gone
+	l.Server.Flush() // the server may already be gone
 	l.Client.Close()
-	l.tidying.end()
+	l.Tidying.end()
 	if half, ok := l.config.Server.(interface{ CloseWrite() error }); !ok || half.CloseWrite() != nil {
 		_ = l.config.Server.Close()
 	}
@@ -137,10 +91,8 @@ func (l *Link) Close() {
 // Abandon hangs up and waits for the server goroutine to end, after which no Handler runs.
 func (l *Link) Abandon() {
 	l.Hangup()
-	<-l.relayed
+	<-l.Relay.ended
 }
-
-func (l *Link) now() time.Duration { return time.Since(l.epoch) }
 
 type readFunc func([]byte) (int, error)
 

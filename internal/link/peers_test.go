@@ -65,7 +65,7 @@ func newPeers(t *testing.T) *peers {
 	running.Go(func() { _, _ = io.Copy(io.Discard, serverEnd) })
 	running.Go(func() { p.listen(clientEnd) })
 	running.Go(func() {
-		p.relayError <- p.Relay()
+		p.relayError <- p.Relay.Run()
 		p.Close()
 	})
 	t.Cleanup(func() {
@@ -89,7 +89,7 @@ func (p *peers) listen(conn net.Conn) {
 
 func (p *peers) request(kinds string, route Route) {
 	for _, kind := range []byte(kinds) {
-		p.Send(kind, route)
+		p.Server.Send(kind, route)
 	}
 }
 
@@ -116,8 +116,8 @@ func (p *peers) replyWith(kind byte, body []byte) {
 func (p *peers) wantClient(want string) {
 	p.t.Helper()
 	const marker = '.'
-	p.Emit(marker, nil)
-	_ = p.FlushClient() // if the Link has ended, so does toClient
+	p.Output.Emit(marker, nil)
+	_ = p.Output.Flush() // if the Link has ended, so does toClient
 	var got []byte
 	for kind := range p.toClient {
 		if kind == marker {
@@ -132,7 +132,7 @@ func (p *peers) wantClient(want string) {
 
 func (p *peers) wantState(want State) {
 	p.t.Helper()
-	if got := p.State(); got != want {
+	if got := p.Server.State(); got != want {
 		p.t.Fatalf("the state is %+v, want %+v", got, want)
 	}
 }

@@ -55,20 +55,20 @@ func TestAnswersHeldUntilTheStatementHasRun(t *testing.T) {
 func TestNothingCommitsWhileACheckIsOwed(t *testing.T) {
 	for _, kind := range []byte{wire.Sync, wire.Query, wire.FunctionCall} {
 		p := newPeers(t)
-		p.SetVeto(func(byte) bool { return true })
-		p.Send(kind, Route{})
-		if _, err := p.Wait(); !errors.Is(err, ErrCheckOwed) {
+		p.Server.SetVeto(func(byte) bool { return true })
+		p.Server.Send(kind, Route{})
+		if _, err := p.Server.Wait(); !errors.Is(err, ErrCheckOwed) {
 			t.Errorf("%c: got %v", kind, err)
 		}
 	}
 	p := newPeers(t)
-	p.SetVeto(func(byte) bool { return true })
-	if err := p.Forward(wire.Header{Type: wire.Execute}, Route{}); !errors.Is(err, ErrCheckOwed) {
+	p.Server.SetVeto(func(byte) bool { return true })
+	if err := p.Server.Forward(wire.Header{Type: wire.Execute}, Route{}); !errors.Is(err, ErrCheckOwed) {
 		t.Errorf("the client's Execute: got %v", err)
 	}
 
 	p = newPeers(t)
-	p.SetVeto(func(kind byte) bool { return kind != wire.Sync })
+	p.Server.SetVeto(func(kind byte) bool { return kind != wire.Sync })
 	p.request("S", Route{})
 	p.reply("Z")
 	p.wantClient("Z")
@@ -77,7 +77,7 @@ func TestNothingCommitsWhileACheckIsOwed(t *testing.T) {
 func TestAForfeitedTransactionMustHaveFailed(t *testing.T) {
 	for status, wantClient := range map[string]string{"I": "Z", "E": "Z", "T": ""} {
 		p := newPeers(t)
-		p.ExpectFailedTransaction()
+		p.Relay.ExpectFailedTransaction()
 		p.request("S", Route{})
 		p.replyWith(wire.ReadyForQuery, []byte(status))
 		p.wantClient(wantClient)

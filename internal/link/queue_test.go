@@ -30,12 +30,12 @@ func TestEachRequestEndsWithItsLastReply(t *testing.T) {
 		p := newPeers(t)
 		p.request(c.request, forwarded)
 		for i := range c.replies {
-			if !p.State().Busy {
+			if !p.Server.State().Busy {
 				t.Errorf("%+v: ended before reply %d", c, i)
 			}
 			p.reply(c.replies[i : i+1])
 		}
-		if state := p.State(); state.Busy || state.Blind {
+		if state := p.Server.State(); state.Busy || state.Blind {
 			t.Errorf("%+v: ended in %+v", c, state)
 		}
 		p.wantClient(c.replies)
@@ -68,7 +68,7 @@ func TestAFatalErrorGoesPastAHandler(t *testing.T) {
 	p.replyWith(wire.ErrorResponse, wire.NewReport("FATAL", "57P01", "terminating connection"))
 	p.wantClient("E")
 	_ = p.serverEnd.Close()
-	if err := p.queue.wait(); !errors.Is(err, ErrClosed) || private.replies != "" {
+	if err := p.Server.queue.wait(); !errors.Is(err, ErrClosed) || private.replies != "" {
 		t.Errorf("the wait gave %v, and the handler got %q", err, private.replies)
 	}
 }
@@ -149,11 +149,11 @@ func TestSyncsThatTheServerIgnoresDuringCopy(t *testing.T) {
 			p := newPeers(t)
 			p.request(c.start, forwarded)
 			p.reply("G")
-			if state, err := p.Wait(); err != nil || !state.CopyIn {
+			if state, err := p.Server.Wait(); err != nil || !state.CopyIn {
 				t.Fatalf("the wait gave %+v, %v", state, err)
 			}
 			p.request(c.data, forwarded)
-			if p.State().CopyIn {
+			if p.Server.State().CopyIn {
 				t.Error("data is still wanted")
 			}
 			if c.failure == nil {
@@ -164,7 +164,7 @@ func TestSyncsThatTheServerIgnoresDuringCopy(t *testing.T) {
 				p.reply("Z")
 				p.wantClient("GEZ")
 			}
-			if state := p.State(); !state.Idle() || state.Blind != c.blind || state.Usable() == c.blind {
+			if state := p.Server.State(); !state.Idle() || state.Blind != c.blind || state.Usable() == c.blind {
 				t.Errorf("ended in %+v", state)
 			}
 		})
@@ -198,8 +198,8 @@ func TestTheRingKeepsItsOrderAsItWrapsAndGrowsAndThenShrinks(t *testing.T) {
 	p.request("S", forwarded)
 	p.reply(strings.Repeat("2", sent-answered) + "Z")
 	p.wantState(idleState)
-	if answered != sent || len(p.queue.ring) != smallRing {
-		t.Errorf("%d of %d were answered, and the ring holds %d", answered, sent, len(p.queue.ring))
+	if answered != sent || len(p.Server.queue.ring) != smallRing {
+		t.Errorf("%d of %d were answered, and the ring holds %d", answered, sent, len(p.Server.queue.ring))
 	}
 }
 
@@ -241,7 +241,7 @@ func TestAFloodOfSyncsInsideCopyGoesBlindRatherThanWaitForever(t *testing.T) {
 	p.request(strings.Repeat("S", maxRequests+1)+"c", forwarded)
 	p.reply("CZ")
 	p.wantClient("GCZ")
-	if state := p.State(); !state.Blind || state.Busy {
+	if state := p.Server.State(); !state.Blind || state.Busy {
 		t.Errorf("ended in %+v", state)
 	}
 }
@@ -274,7 +274,7 @@ func TestLosingTrackWhileAHandlerWaitsEndsTheLink(t *testing.T) {
 			if err := <-p.relayError; !errors.Is(err, errUnexpectedReply) {
 				t.Errorf("the relay ended with %v", err)
 			}
-			if _, err := p.Wait(); err == nil || private.replies != "" {
+			if _, err := p.Server.Wait(); err == nil || private.replies != "" {
 				t.Errorf("the wait gave %v, and the handler got %q", err, private.replies)
 			}
 			p.wantClient("")

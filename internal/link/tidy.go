@@ -18,48 +18,55 @@ type Tidier interface {
 	Release()
 }
 
-type tidying struct {
-	awake     sync.Mutex // held by the client goroutine, except while Next waits
+// Tidying runs a Tidier while the connection is idle.
+type Tidying struct {
+	queue     *queue
 	tidier    Tidier
-	scheduled bool // guarded by awake
+	awake     sync.Mutex // held by the client goroutine, except while Next waits
+	scheduled bool       // guarded by awake
 	hungUp    atomic.Bool
 }
 
-// SetTidier names the Link's one Tidier.
-func (l *Link) SetTidier(t Tidier) { l.tidying.tidier = t }
+func newTidying(q *queue, tidier Tidier) *Tidying {
+	t := &Tidying{queue: q, tidier: tidier}
+	t.awake.Lock()
+	return t
+}
 
-// TidySoon has the Tidier run, unless it is due to already.
-func (l *Link) TidySoon() {
-	if !l.tidying.scheduled {
-		l.tidying.scheduled = true
-		time.AfterFunc(retryTidy, l.tidy)
+// Soon has the Tidier run, unless it is due to already.
+func (t *Tidying) Soon() {
+	if !t.scheduled {
+		t.scheduled = true
+		time.AfterFunc(retryTidy, t.run)
 	}
 }
 
-func (l *Link) tidy() {
-	t, again := &l.tidying, retryTidy
+func (t *Tidying) run() {
+	again := retryTidy
 	if t.awake.TryLock() {
 		defer t.awake.Unlock()
-		if !l.queue.busy() {
+		if !t.queue.busy() {
 			again = t.tidier.Tidy()
 			t.scheduled = again > 0
 		}
 	}
 	if again > 0 && !t.hungUp.Load() {
-		time.AfterFunc(again, l.tidy)
+		time.AfterFunc(again, t.run)
 	}
 }
 
-// readOrSleep is readClient, with the Tidier let in between messages.
-func (l *Link) readOrSleep(p []byte) (int, error) {
-	if t := &l.tidying; t.scheduled && l.mode == atBoundary {
-		t.awake.Unlock()
-		defer t.awake.Lock()
+// sleep lets the Tidier in, if it is due to run. The client goroutine must then call wake.
+func (t *Tidying) sleep() bool {
+	if !t.scheduled {
+		return false
 	}
-	return l.readClient(p)
+	t.awake.Unlock()
+	return true
 }
 
-func (t *tidying) end() {
+func (t *Tidying) wake() { t.awake.Lock() }
+
+func (t *Tidying) end() {
 	t.hungUp.Store(true)
 	if t.tidier != nil {
 		t.tidier.Release()

@@ -1,39 +1,46 @@
 package link
 
 import (
+	"sync/atomic"
 	"time"
 
 	"pgsluice/internal/observe"
 	"pgsluice/internal/wire"
 )
 
-const (
-	// slowWrite is the longest that a write takes when the client is keeping up.
-	slowWrite   = time.Millisecond
-	slowPrepare = 100 * time.Millisecond
-)
+const slowPrepare = 100 * time.Millisecond
 
-// tally splits each statement's time between client, server and proxy. It
+// clock is the timekeeping that both goroutines share.
+type clock struct {
+	epoch      time.Time    // every time.Duration used as a moment counts from here
+	clientWait atomic.Int64 // time spent on the client since the last reply
+	copyStart  atomic.Int64 // when the server asked for COPY data, or 0
+}
+
+func (c *clock) now() time.Duration { return time.Since(c.epoch) }
+
+// Tally splits each statement's time between client, server and proxy. It
 // belongs to the server goroutine.
-type tally struct {
-	arrived   time.Duration // when the last read from the server returned
-	answered  time.Duration // when the last traced request was answered
-	queued    time.Duration // when that request had been queued
-	metered   time.Duration // the server's time up to here is not the next Meter's
-	streaming bool          // this goroutine already holds clientMu
-	held      bool          // the next Sync does not end the current execution
-	current   observe.Execution
-	finished  []observe.Execution // answered since the last read, so bounded by the buffer
+type Tally struct {
+	clock *clock
+	trace observe.Observer
+
+	arrived  time.Duration // when the last read from the server returned
+	answered time.Duration // when the last traced request was answered
+	queued   time.Duration // when that request had been queued
+	metered  time.Duration // the server's time up to here is not the next Meter's
+	held     bool          // the next Sync does not end the current execution
+	current  observe.Execution
+	finished []observe.Execution // answered since the last read, so bounded by the buffer
 }
 
 // count adds an answered request to its statement's time. Time spent queued
 // behind an earlier statement is that statement's.
-func (l *Link) count(x *exchange) {
-	t := &l.tally
+func (t *Tally) count(x *exchange) {
 	if !x.open {
-		l.config.Trace.Blind()
+		t.trace.Blind()
 	} else if x.outcome.SQLState != "" {
-		l.config.Trace.Failed()
+		t.trace.Failed()
 	}
 	if !x.Traced {
 		if x.kind == wire.Sync {
@@ -45,12 +52,12 @@ func (l *Link) count(x *exchange) {
 	from := t.answered
 	if e.Start.IsZero() {
 		from = max(from, x.began)
-		e.Start = l.epoch.Add(from)
+		e.Start = t.clock.epoch.Add(from)
 	}
 	e.Client += max(0, x.arrived-from)
 	e.Proxy += max(0, x.queued-max(x.arrived, from, t.queued))
 	span := max(0, t.arrived-max(x.queued, from))
-	waited := min(span, time.Duration(l.clientWait.Swap(0)))
+	waited := min(span, time.Duration(t.clock.clientWait.Swap(0)))
 	e.Client += waited
 	e.Server += span - waited
 	t.answered, t.queued = t.arrived, x.queued
@@ -62,7 +69,7 @@ func (l *Link) count(x *exchange) {
 	}
 }
 
-func (t *tally) meter(x *exchange, reply byte) {
+func (t *Tally) meter(x *exchange, reply byte) {
 	meter, ok := x.Watcher.(Meter)
 	if ok {
 		meter.Took(max(0, t.arrived-max(x.queued, t.metered)))
@@ -73,7 +80,7 @@ func (t *tally) meter(x *exchange, reply byte) {
 }
 
 // failCommit blames a failed implicit commit on the statement before it.
-func (t *tally) failCommit(sqlState string) {
+func (t *Tally) failCommit(sqlState string) {
 	if last := len(t.finished) - 1; last >= 0 {
 		t.finished[last].SQLState = sqlState
 	}
@@ -81,7 +88,7 @@ func (t *tally) failCommit(sqlState string) {
 
 // sync drops the time of a statement that was only prepared, unless that was
 // slow: it is where a table's lock is waited for.
-func (t *tally) sync() {
+func (t *Tally) sync() {
 	if t.held {
 		t.held = false
 		return
@@ -92,38 +99,23 @@ func (t *tally) sync() {
 	t.current = observe.Execution{}
 }
 
-// readServer first sends the client its replies, then records their timings, then blocks.
-func (l *Link) readServer(p []byte) (int, error) {
-	t := &l.tally
-	var relaying time.Duration
-	if len(t.finished) > 0 {
-		relaying = l.now() - t.arrived
+// sinceArrival is how long the finished statements' replies have been with the proxy.
+func (t *Tally) sinceArrival() time.Duration {
+	if len(t.finished) == 0 {
+		return 0
 	}
-	flush := l.FlushClient
-	if t.streaming {
-		flush = l.toClient.Flush
-	}
-	if err := flush(); err != nil {
-		return 0, err
-	}
-	if len(t.finished) > 0 { // not after a Parse or a Bind alone, whose answers a pooler may hold until the statement has run
-		t.metered = max(t.metered, t.answered)
-	}
-	l.record(relaying)
-	n, err := l.serverIO.Read(p)
-	t.arrived = l.now()
-	return n, err
+	return t.clock.now() - t.arrived
 }
 
 // record reports the finished statements. The server buffers a pipeline's
 // replies, so those that arrive together share its time evenly.
-func (l *Link) record(relaying time.Duration) {
-	t := &l.tally
+func (t *Tally) record(relaying time.Duration) {
 	n := time.Duration(len(t.finished))
-	if n == 0 {
+	if n == 0 { // as after a Parse or a Bind alone, whose answers a pooler may hold until the statement has run
 		return
 	}
-	waited := min(relaying, time.Duration(l.clientWait.Load()))
+	t.metered = max(t.metered, t.answered)
+	waited := min(relaying, time.Duration(t.clock.clientWait.Load()))
 	var server time.Duration
 	for i := range t.finished {
 		server += t.finished[i].Server
@@ -137,39 +129,19 @@ func (l *Link) record(relaying time.Duration) {
 		e.Server = server / n
 		e.Client += waited / n
 		e.Proxy += (relaying - waited) / n
-		l.config.Trace.Record(*e)
+		t.trace.Record(*e)
 	}
-	l.clientWait.Add(int64(-waited))
+	t.clock.clientWait.Add(int64(-waited))
 	t.finished = t.finished[:0]
 }
 
-func (l *Link) writeClient(p []byte) (int, error) {
-	start := l.now()
-	n, err := l.clientIO.Write(p)
-	if took := l.now() - start; took > slowWrite && l.queue.busy() {
-		l.clientWait.Add(int64(took))
-	}
-	return n, err
-}
-
-// Began is when the client's current message started to arrive.
-func (l *Link) Began() time.Time { return l.epoch.Add(l.began) }
-
-// Arrived is when the last read from the client returned.
-func (l *Link) Arrived() time.Time { return l.epoch.Add(l.arrived) }
-
-// TakeClientWait returns the time spent waiting for the client since the last
-// traced reply, for a caller that times a statement itself.
-func (l *Link) TakeClientWait() time.Duration { return time.Duration(l.clientWait.Swap(0)) }
-
 // HoldExecution keeps the execution being traced open across the next Sync, for
 // a statement that will be sent again. Only a Handler may call it.
-func (l *Link) HoldExecution() { l.tally.held = true }
+func (t *Tally) HoldExecution() { t.held = true }
 
 // FailExecution ends the execution being traced with the error of an untraced
 // request. Only a Handler may call it.
-func (l *Link) FailExecution(sqlState string) {
-	t := &l.tally
+func (t *Tally) FailExecution(sqlState string) {
 	t.current.SQLState = sqlState
 	t.finished, t.current = append(t.finished, t.current), observe.Execution{}
 }

@@ -14,41 +14,37 @@ var (
 )
 
 // SetVeto names who is asked before a message that could run a client's statement, or commit. If it objects, the Link ends.
-func (l *Link) SetVeto(objects func(kind byte) bool) { l.veto = objects }
-
-// ExpectFailedTransaction ends the Link if the next ReadyForQuery shows the
-// transaction alive. A pooler can report an error that the server never saw.
-func (l *Link) ExpectFailedTransaction() { l.mustHaveFailed.Store(true) }
+func (s *Server) SetVeto(objects func(kind byte) bool) { s.veto = objects }
 
 // Screen shows the body of the next message that is forwarded to unsafe, part by part.
 // If that objects the Link ends, and the server never has the whole message.
-func (l *Link) Screen(unsafe func(part []byte) bool) { l.screen = unsafe }
+func (s *Server) Screen(unsafe func(part []byte) bool) { s.screen = unsafe }
 
-func (l *Link) streamScreened(h wire.Header) error {
-	unsafe := l.screen
-	l.screen = nil
-	if err := l.Client.Stream(wire.HeaderSize, l.toServer); err != nil {
+func (s *Server) streamScreened(h wire.Header) error {
+	unsafe := s.screen
+	s.screen = nil
+	if err := s.client.Stream(wire.HeaderSize, s.buffer); err != nil {
 		return err
 	}
-	return l.Client.Stream(h.Size-wire.HeaderSize, writeFunc(func(part []byte) (int, error) {
+	return s.client.Stream(h.Size-wire.HeaderSize, writeFunc(func(part []byte) (int, error) {
 		if !unsafe(part) {
-			return l.toServer.Write(part)
+			return s.buffer.Write(part)
 		}
-		l.refused = true
-		_ = l.config.Server.Close()
+		s.refused = true
+		_ = s.conn.Close()
 		return 0, ErrCheckOwed
 	}))
 }
 
 // refuses reports whether a message must not be sent. If so, nothing more is.
-func (l *Link) refuses(kind byte, clients bool) bool {
-	if !endsBatch(kind) && (kind != wire.Execute || !clients) || l.veto == nil || !l.veto(kind) {
+func (s *Server) refuses(kind byte, clients bool) bool {
+	if !endsBatch(kind) && (kind != wire.Execute || !clients) || s.veto == nil || !s.veto(kind) {
 		return false
 	}
-	if state := l.queue.state(); state.CopyIn || state.Skipping { // the server runs no statement
+	if state := s.queue.state(); state.CopyIn || state.Skipping { // the server runs no statement
 		return false
 	}
-	l.refused = true
-	_ = l.config.Server.Close()
+	s.refused = true
+	_ = s.conn.Close()
 	return true
 }

@@ -44,7 +44,7 @@ func (s *Session) Legible(sql []byte) []byte {
 	}
 	if i := bytes.Index(sql, []byte(`\'`)); i >= 0 {
 		// Where that literal ends depends on a setting that an unanswered statement may have changed.
-		if state := s.State(); state.Busy || state.Executed {
+		if state := s.Server.State(); state.Busy || state.Executed {
 			sql = sql[:i]
 		}
 	}
@@ -61,7 +61,7 @@ func (s *Session) Pass(h wire.Header, watcher link.Watcher) error {
 	if watcher != nil {
 		route.Watcher = watcher
 	}
-	return s.Forward(h, route)
+	return s.Server.Forward(h, route)
 }
 
 // Track records what the client's next message does to its statements and

@@ -7,8 +7,7 @@ import (
 	"pgsluice/internal/wire"
 )
 
-// privateName names the statement and the portal of a one-off query. Unnamed
-// ones would replace the client's.
+// privateName names the statement of a one-off query. The unnamed one would replace the client's.
 const privateName = "pgsluice_query"
 
 // Result collects the replies to statements of the proxy's own, and drops
@@ -32,33 +31,16 @@ func (r *Result) Reply(kind byte, body []byte) {
 	}
 }
 
-// SendPrepare queues the creation of a private statement. It closes the name
-// first, since an error may have made the server skip the last Close.
-func (s *Session) SendPrepare(handler link.Handler, name, sql string, types []byte) {
-	route := link.Route{Handler: handler}
-	s.SendClose(route, 'S', name)
-	s.SendParse(route, name, types, []byte(sql))
-}
-
-// SendRun queues one execution of a private statement, in a private portal.
-func (s *Session) SendRun(handler link.Handler, name string, arguments, resultFormats []byte) {
-	route := link.Route{Handler: handler}
-	s.SendClose(route, 'P', privateName)
-	s.SendBind(route, privateName, name, arguments, resultFormats)
-	s.SendExecute(route, privateName)
-	s.SendClose(route, 'P', privateName)
-}
-
 // SendQuery queues sql, with no Sync, leaving nothing behind on the server.
 func (s *Session) SendQuery(handler link.Handler, sql string) {
-	s.SendPrepare(handler, privateName, sql, nil)
-	s.SendRun(handler, privateName, link.NoArguments, nil)
+	s.Server.SendPrepare(handler, privateName, sql, nil)
+	s.Server.SendRun(handler, privateName, link.NoArguments, nil)
 	s.CloseQuery(handler)
 }
 
 // CloseQuery queues the last step of SendQuery, which the server skips after an error.
 func (s *Session) CloseQuery(handler link.Handler) {
-	s.SendClose(link.Route{Handler: handler}, 'S', privateName)
+	s.Server.SendClose(link.Route{Handler: handler}, 'S', privateName)
 }
 
 // Query runs sql in the client's transaction, with no Sync, and implements
@@ -67,7 +49,7 @@ func (s *Session) CloseQuery(handler link.Handler) {
 func (s *Session) Query(sql string) ([][][]byte, error) {
 	var result Result
 	s.SendQuery(&result, sql)
-	if _, err := s.Wait(); err != nil {
+	if _, err := s.Server.Wait(); err != nil {
 		return nil, err
 	}
 	if result.Failure != nil {

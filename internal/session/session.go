@@ -48,7 +48,7 @@ type Releaser interface {
 }
 
 // Session is one connection. Its methods belong to the goroutine that calls
-// Run, except Cancel, Drain and Close.
+// Run, except Turns.Cancel, Drain and Close.
 type Session struct {
 	*link.Link
 	Config Config
@@ -78,14 +78,13 @@ func New(config Config) *Session {
 	}
 	s.Link = link.New(link.Config{
 		Client: config.Client, Server: config.Server, Budget: config.Budget, Trace: config.Trace,
-		Blind: config.Replication, OnParameter: s.setParameter, OnCommand: s.commandDone,
+		Tidier: &s.statements, Blind: config.Replication, OnParameter: s.setParameter, OnCommand: s.commandDone,
 		OnIdle: func() {
 			if s.wakeIdle.Load() && s.wakeIdle.Swap(false) || s.draining.Load() {
-				s.Interrupt()
+				s.Client.Interrupt()
 			}
 		},
 	})
-	s.SetTidier(&s.statements)
 	return s
 }
 
@@ -101,13 +100,13 @@ func (s *Session) Run(interceptors ...Interceptor) error {
 	s.interceptors = interceptors
 	relayed := make(chan error, 1)
 	go func() {
-		err := contain(s.Relay)
+		err := contain(s.Relay.Run)
 		s.Close()
 		relayed <- err
 	}()
 	err := contain(s.serve)
 	if errors.Is(err, wire.ErrLength) {
-		s.fatal("08P01", "pgsluice: "+err.Error())
+		s.Output.Fatal("08P01", "pgsluice: "+err.Error())
 	}
 	s.Hangup()
 	err = errors.Join(unlessDisconnection(err), unlessDisconnection(<-relayed))
@@ -121,16 +120,16 @@ func (s *Session) Run(interceptors ...Interceptor) error {
 
 func (s *Session) serve() error {
 	for {
-		h, err := s.Next()
+		h, err := s.Client.Next()
 		if errors.Is(err, link.ErrInterrupted) {
 			h, err = wire.Header{}, s.takeTurn(wire.Header{})
 		}
 		if err != nil {
 			return err
 		}
-		if s.draining.Load() && s.State().Idle() {
-			s.fatal("57P01", "terminating connection because pgsluice is shutting down")
-			s.Send(wire.Terminate, link.Route{})
+		if s.draining.Load() && s.Server.State().Idle() {
+			s.Output.Fatal("57P01", "terminating connection because pgsluice is shutting down")
+			s.Server.Send(wire.Terminate, link.Route{})
 			return nil
 		}
 		if h.Size > 0 {
@@ -146,8 +145,8 @@ func (s *Session) takeTurn(h wire.Header) error {
 	if err := s.finish(); err != nil {
 		return err
 	}
-	s.BeginTurn(h.Type)
-	defer s.EndTurn()
+	s.Turns.Begin(h.Type)
+	defer s.Turns.End()
 	if h.Size == 0 {
 		return wake(s.interceptors)
 	}
@@ -163,7 +162,7 @@ func (s *Session) Watch(watcher func(wire.Header) (handled bool, err error)) {
 }
 
 // Dispatch handles a message as if it were the client's next.
-func (s *Session) Dispatch(message []byte) error { return s.Interpose(message, s.dispatch) }
+func (s *Session) Dispatch(message []byte) error { return s.Client.Interpose(message, s.dispatch) }
 
 func (s *Session) dispatch(h wire.Header) error {
 	for _, watcher := range s.watchers {
@@ -190,15 +189,10 @@ func wake(interceptors []Interceptor) error {
 	return nil
 }
 
-func (s *Session) fatal(code, message string) {
-	s.Emit(wire.ErrorResponse, wire.NewReport("FATAL", code, message))
-	_ = s.FlushClient() // the connection ends either way
-}
-
 // Drain ends the connection once it is idle outside a transaction.
 func (s *Session) Drain() {
 	s.draining.Store(true)
-	s.Interrupt()
+	s.Client.Interrupt()
 }
 
 // WakeWhenIdle runs the Wakers when the connection next comes to be idle outside a transaction. Either goroutine may call it.

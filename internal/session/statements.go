@@ -148,7 +148,7 @@ func (s *Session) remember(parse wire.ParseView, whole bool) (*Statement, link.W
 	}
 	all.define(st, parse, query, settings)
 	if all.texts.Heavy() {
-		s.TidySoon()
+		s.Tidying.Soon()
 	}
 	return st, watcher
 }

@@ -27,15 +27,15 @@ func (c *conn) decideBefore(h wire.Header) (handled bool, err error) {
 	}
 	st := c.toDecide[0]
 	c.toDecide = append(c.toDecide[:0], c.toDecide[1:]...)
-	if err := c.decide(st); err != nil || !c.TakeCancel() {
+	if err := c.decide(st); err != nil || !c.Turns.TakeCancel() {
 		return false, err
 	}
 	c.failOnServer(wire.Cancelled)
 	if h.Type != wire.Query {
 		return false, nil // the server skips it
 	}
-	c.Send(wire.Sync, link.Route{})
-	return true, c.Skip(h)
+	c.Server.Send(wire.Sync, link.Route{})
+	return true, c.Client.Skip(h)
 }
 
 // decide looks at a hot statement in a transaction of the proxy's own. The
@@ -51,7 +51,7 @@ func (c *conn) decide(st *statement) error {
 
 	var hidden session.Result
 	for _, name := range c.toClose {
-		c.SendClose(link.Route{Handler: &hidden}, 'S', name)
+		c.Server.SendClose(link.Route{Handler: &hidden}, 'S', name)
 	}
 	c.toClose = c.toClose[:0]
 	c.SendQuery(&hidden, "BEGIN ISOLATION LEVEL READ COMMITTED")
@@ -196,7 +196,7 @@ func (c *conn) describeParameters(st *statement) error {
 		return nil
 	}
 	var result session.Result
-	c.SendDescribe(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
+	c.Server.SendDescribe(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		if kind == wire.ParameterDescription {
 			st.types = append([]byte{}, body[2:]...)
 		}
@@ -207,7 +207,7 @@ func (c *conn) describeParameters(st *statement) error {
 
 // await returns the server's error, if any, among the replies that went to result.
 func (c *conn) await(result *session.Result) error {
-	if _, err := c.Wait(); err != nil {
+	if _, err := c.Server.Wait(); err != nil {
 		return err
 	}
 	if result.Failure != nil {
@@ -221,10 +221,10 @@ func (c *conn) await(result *session.Result) error {
 func (c *conn) endTransaction() error {
 	var hidden session.Result
 	for range 5 {
-		c.Send(wire.Sync, link.Route{Handler: &hidden})
+		c.Server.Send(wire.Sync, link.Route{Handler: &hidden})
 		c.SendQuery(&hidden, "COMMIT")
-		c.Send(wire.Sync, link.Route{Handler: &hidden})
-		if state, err := c.Wait(); err != nil || state.Status == 'I' {
+		c.Server.Send(wire.Sync, link.Route{Handler: &hidden})
+		if state, err := c.Server.Wait(); err != nil || state.Status == 'I' {
 			return err
 		}
 	}
@@ -248,6 +248,6 @@ func (c *conn) report(st *statement, target catalog.UpsertTarget, decline *reaso
 	st.verdict = code
 	c.Config.Trace.StartLoad(st.client.Query, "upsert", verdict.Table).Finish(verdict)
 	if c.router.config.Notices || target.Notice {
-		c.Emit(wire.NoticeResponse, wire.NewReport("NOTICE", "00000", verdict.Notice()))
+		c.Output.Emit(wire.NoticeResponse, wire.NewReport("NOTICE", "00000", verdict.Notice()))
 	}
 }

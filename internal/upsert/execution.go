@@ -22,7 +22,7 @@ type execution struct {
 // Only then can a failed guard be undone without touching other statements, and
 // without stalling a pipeline. It never waits for the client.
 func (c *conn) peekExecution(bind wire.Header) (x execution, alone bool) {
-	state := c.State()
+	state := c.Server.State()
 	if state.Busy || state.Unsynced || !state.Usable() || bind.Size > maxBindSize {
 		return x, false
 	}

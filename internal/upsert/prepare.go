@@ -46,23 +46,23 @@ func (c *conn) prepare(st *statement, key partcache.Key, t0 time.Time) error {
 		return nil
 	}
 	var result session.Result
-	c.SendPrepare(&result, c.names.lock, upsert.LockSQL(st.tree.Root.Path(), t0), nil)
-	c.SendClose(link.Route{Handler: &result}, 'S', c.names.lock)
+	c.Server.SendPrepare(&result, c.names.lock, upsert.LockSQL(st.tree.Root.Path(), t0), nil)
+	c.Server.SendClose(link.Route{Handler: &result}, 'S', c.names.lock)
 	if same, err := c.matchesCatalogs(st, key, added, &result); !same {
 		return err
 	}
 
 	// These go whenever the client's statements go, as by DEALLOCATE ALL.
-	c.SendPrepare(&result, c.names.savepoint, "SAVEPOINT pgsluice_guard", nil)
-	c.SendPrepare(&result, c.names.release, "RELEASE pgsluice_guard", nil)
-	c.SendPrepare(&result, c.names.rollback, "ROLLBACK TO pgsluice_guard", nil)
+	c.Server.SendPrepare(&result, c.names.savepoint, "SAVEPOINT pgsluice_guard", nil)
+	c.Server.SendPrepare(&result, c.names.release, "RELEASE pgsluice_guard", nil)
+	c.Server.SendPrepare(&result, c.names.rollback, "ROLLBACK TO pgsluice_guard", nil)
 	for _, r := range added {
 		sql, types := upsert.LockSQL(r.node.Path(), t0), []byte(nil)
 		if !r.node.Partitioned() {
 			constraint, _ := st.tree.Constraint(r.node, st.upsert.Constraint)
 			sql, types = st.upsert.LeafSQL(r.node.Path(), constraint, t0), st.types
 		}
-		c.SendParse(link.Route{Handler: &result}, r.name, types, []byte(sql))
+		c.Server.SendParse(link.Route{Handler: &result}, r.name, types, []byte(sql))
 	}
 	if same, err := c.matchesCatalogs(st, key, added, &result); !same {
 		for _, r := range added {

@@ -67,35 +67,35 @@ func (c *conn) sendRouted(st *statement, r *route, x *execution) error {
 	}
 	c.sendLocks(r.parent)
 	// The view points into the client's buffer, which stays put while we only consume.
-	c.SendBind(e.guard, "", r.name, x.view.Arguments, x.view.ResultFormats)
+	c.Server.SendBind(e.guard, "", r.name, x.view.Arguments, x.view.ResultFormats)
 	if x.inBlock {
-		c.SendBind(e.control, c.names.release, c.names.release, link.NoArguments, nil)
-		c.SendExecute(e.control, c.names.release)
-		c.SendClose(e.control, 'P', c.names.release)
+		c.Server.SendBind(e.control, c.names.release, c.names.release, link.NoArguments, nil)
+		c.Server.SendExecute(e.control, c.names.release)
+		c.Server.SendClose(e.control, 'P', c.names.release)
 	}
 	result := link.Route{Handler: e.result.Handler, RelayRows: true, Traced: true, Query: st.client.Query}
-	if err := c.Forward(x.execute, result); err != nil {
+	if err := c.Server.Forward(x.execute, result); err != nil {
 		return err
 	}
-	return c.Forward(x.sync, e.ready)
+	return c.Server.Forward(x.sync, e.ready)
 }
 
 func (c *conn) sendLocks(level *route) {
 	if level != nil {
 		c.sendLocks(level.parent)
-		c.SendBind(c.routed.guard, "", level.name, link.NoArguments, nil)
+		c.Server.SendBind(c.routed.guard, "", level.name, link.NoArguments, nil)
 	}
 }
 
 func (c *conn) sendControl(name string) {
-	c.SendBind(c.routed.control, "", name, link.NoArguments, nil)
-	c.SendExecute(c.routed.control, "")
+	c.Server.SendBind(c.routed.control, "", name, link.NoArguments, nil)
+	c.Server.SendExecute(c.routed.control, "")
 }
 
 // controlReply lets only an error through, which fails the client's statement.
 func (e *routedExecution) controlReply(kind byte, body []byte) {
 	if kind == wire.ErrorResponse {
-		e.session.Emit(kind, body)
+		e.session.Output.Emit(kind, body)
 	}
 }
 
@@ -106,9 +106,9 @@ func (e *routedExecution) guardReply(kind byte, body []byte) {
 	case wire.ErrorResponse:
 		e.failure = bytes.Clone(body)
 		if code := e.failure.Code(); isInterruption(code) {
-			e.session.FailExecution(code)
+			e.session.Tally.FailExecution(code)
 		} else {
-			e.session.HoldExecution()
+			e.session.Tally.HoldExecution()
 		}
 	}
 }
@@ -120,7 +120,7 @@ func (e *routedExecution) resultReply(kind byte, body []byte) {
 		report.Field(wire.FieldRoutine) == "aclcheck_error" && report.Field(wire.FieldWhere) == "" {
 		body = report.With(wire.FieldMessage, renameTable(report.Field(wire.FieldMessage), e.route.node.Name, e.rootName))
 	}
-	e.session.Emit(kind, body)
+	e.session.Output.Emit(kind, body)
 }
 
 // renameTable replaces the last whole-word mention of a table, in a message in any language.
@@ -138,10 +138,10 @@ func renameTable(message, from, to string) string {
 // readyReply keeps the client waiting after a failed guard, and has the client goroutine finish.
 func (e *routedExecution) readyReply(kind byte, body []byte) {
 	if e.failure != nil && kind == wire.ReadyForQuery {
-		e.session.Interrupt()
+		e.session.Client.Interrupt()
 		return
 	}
-	e.session.Emit(kind, body)
+	e.session.Output.Emit(kind, body)
 }
 
 // finishRouted settles the routed execution, if any, before another message may
@@ -152,7 +152,7 @@ func (c *conn) finishRouted() error {
 	if st == nil {
 		return nil
 	}
-	if _, err := c.Wait(); err != nil {
+	if _, err := c.Server.Wait(); err != nil {
 		return err
 	}
 	e.statement = nil
@@ -169,15 +169,15 @@ func (c *conn) finishRouted() error {
 	switch {
 	case isInterruption(e.failure.Code()):
 		c.failRouted(e.failure)
-	case c.TakeCancel():
+	case c.Turns.TakeCancel():
 		c.dropSpoiltRoutes(st)
 		c.failRouted(wire.Cancelled)
 	default:
 		c.dropSpoiltRoutes(st)
-		c.Send(wire.Bind, link.Route{Handler: e.control.Handler, Traced: true, Query: st.client.Query}, e.bind)
-		c.Send(wire.Execute, link.Route{Traced: true, Query: st.client.Query}, e.execute)
+		c.Server.Send(wire.Bind, link.Route{Handler: e.control.Handler, Traced: true, Query: st.client.Query}, e.bind)
+		c.Server.Send(wire.Execute, link.Route{Traced: true, Query: st.client.Query}, e.execute)
 	}
-	c.Send(wire.Sync, link.Route{})
+	c.Server.Send(wire.Sync, link.Route{})
 	return nil
 }
 
@@ -203,7 +203,7 @@ func (c *conn) failRouted(report wire.Report) {
 	if c.routed.inBlock {
 		c.failOnServer(report) // at the client's own level, to release the locks that Postgres would
 	} else {
-		c.Emit(wire.ErrorResponse, report)
+		c.Output.Emit(wire.ErrorResponse, report)
 	}
 }
 
@@ -211,7 +211,7 @@ func (c *conn) failRouted(report wire.Report) {
 func (c *conn) failOnServer(report wire.Report) {
 	substitute := link.HandlerFunc(func(kind byte, _ []byte) {
 		if kind == wire.ErrorResponse {
-			c.Emit(kind, report)
+			c.Output.Emit(kind, report)
 		}
 	})
 	// A syntax error waits for no lock. Nor does a Bind of a missing statement, but PgBouncer hangs up on one.

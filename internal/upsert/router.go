@@ -82,7 +82,7 @@ func (c *conn) Intercept(h wire.Header) (handled bool, err error) {
 		c.reconsiderMode()
 	}
 	if len(c.toDecide) > 0 || c.repartitioned.Load() != nil {
-		if state := c.State(); state.Idle() && state.Usable() {
+		if state := c.Server.State(); state.Idle() && state.Usable() {
 			c.repartitioned.Store(nil)
 			if handled, err := c.decideBefore(h); handled || err != nil {
 				return handled, err

@@ -63,7 +63,7 @@ func (c *Conn) explainLater(f Finished) {
 		f.release(written)
 		return
 	}
-	c.session.Interrupt()
+	c.session.Client.Interrupt()
 }
 
 func (u *unexplained) add(f Finished) bool {
@@ -127,7 +127,7 @@ func (c *Conn) Explain() error {
 		return nil
 	}
 	s.WakeWhenIdle() // first, or the moment could be missed
-	if state := s.State(); !state.Idle() || !state.Usable() {
+	if state := s.Server.State(); !state.Idle() || !state.Usable() {
 		return nil
 	}
 	q := &aside{session: s}
@@ -143,7 +143,7 @@ func (c *Conn) Explain() error {
 		}
 		f.release(written)
 	}
-	if q.lost == nil && s.TakeCancel() {
+	if q.lost == nil && s.Turns.TakeCancel() {
 		return c.cancelNext()
 	}
 	return q.lost
@@ -152,21 +152,21 @@ func (c *Conn) Explain() error {
 // cancelNext fails the statement, if there is one, that the client sent and cancelled while ours ran.
 func (c *Conn) cancelNext() error {
 	s := c.session
-	h, _, _ := s.Ahead(0, 0)
+	h, _, _ := s.Client.Ahead(0, 0)
 	if h.Type != wire.Query && h.Type != wire.Parse && h.Type != wire.Bind {
 		return nil
 	}
 	// A syntax error waits for no lock. Nor does a Bind of a missing statement, but PgBouncer hangs up on one.
 	s.SendQuery(link.HandlerFunc(func(kind byte, _ []byte) {
 		if kind == wire.ErrorResponse {
-			s.Emit(kind, wire.Cancelled)
+			s.Output.Emit(kind, wire.Cancelled)
 		}
 	}), "pgsluice passes a cancel on")
 	if h.Type != wire.Query {
 		return nil // the server skips it
 	}
-	s.Send(wire.Sync, link.Route{})
-	return s.Skip(h)
+	s.Server.Send(wire.Sync, link.Route{})
+	return s.Client.Skip(h)
 }
 
 // aside is a catalog.Querier for an idle connection. Each query is a short transaction of its own.
@@ -181,12 +181,12 @@ func (q *aside) Query(sql string) ([][][]byte, error) {
 	var settings, result session.Result
 	q.session.SendQuery(&settings, asideSettingsSQL)
 	q.session.SendQuery(&result, sql)
-	q.session.Send(wire.Sync, link.Route{Handler: &result})
-	if _, q.lost = q.session.Wait(); q.lost == nil && (settings.Failure != nil || result.Failure != nil) {
+	q.session.Server.Send(wire.Sync, link.Route{Handler: &result})
+	if _, q.lost = q.session.Server.Wait(); q.lost == nil && (settings.Failure != nil || result.Failure != nil) {
 		var ignored session.Result
 		q.session.CloseQuery(&ignored)
-		q.session.Send(wire.Sync, link.Route{Handler: &ignored})
-		_, q.lost = q.session.Wait()
+		q.session.Server.Send(wire.Sync, link.Route{Handler: &ignored})
+		_, q.lost = q.session.Server.Wait()
 	}
 	switch {
 	case q.lost != nil:

@@ -71,7 +71,7 @@ func (c *Conn) PassBind(h wire.Header, onBind, onExecute link.Watcher) error {
 func (c *Conn) ExpectExecute(h wire.Header) {
 	switch {
 	case c.bound.watcher == nil, h.Type == wire.Execute, h.Type == wire.Describe, h.Type == wire.Flush:
-	case h.Type == wire.Sync && c.session.State().InBlock:
+	case h.Type == wire.Sync && c.session.Server.State().InBlock:
 	default:
 		c.bound.watcher.Done(link.Outcome{Skipped: true})
 		c.bound.watcher = nil
@@ -100,7 +100,7 @@ func (c *Conn) watchText(h wire.Header) error {
 			st.Watcher = c.meterFor(route.Query, parse.SQL, whole)
 		}
 	}
-	return s.Forward(h, route)
+	return s.Server.Forward(h, route)
 }
 
 // meterFor returns the watcher for a text, or nil if it writes nothing.

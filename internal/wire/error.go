@@ -2,20 +2,19 @@ package wire
 
 // Codes of the fields in an ErrorResponse or a NoticeResponse.
 const (
-	FieldSeverity      = 'S'
-	FieldLevel         = 'V' // the severity, never translated
-	FieldCode          = 'C'
-	FieldMessage       = 'M'
-	FieldDetail        = 'D'
-	FieldHint          = 'H'
-	FieldPosition      = 'P'
-	FieldInternalQuery = 'q'
-	FieldWhere         = 'W'
-	FieldSchema        = 's'
-	FieldTable         = 't'
-	FieldConstraint    = 'n'
-	FieldFile          = 'F'
-	FieldRoutine       = 'R'
+	fieldSeverity   = 'S'
+	FieldLevel      = 'V' // the severity, never translated
+	fieldCode       = 'C'
+	FieldMessage    = 'M'
+	FieldDetail     = 'D'
+	FieldHint       = 'H'
+	FieldPosition   = 'P'
+	FieldWhere      = 'W'
+	FieldSchema     = 's'
+	FieldTable      = 't'
+	FieldConstraint = 'n'
+	FieldFile       = 'F'
+	FieldRoutine    = 'R'
 )
 
 // Report is the body of an ErrorResponse or a NoticeResponse. It stays in wire
@@ -24,8 +23,8 @@ type Report []byte
 
 // NewReport composes a report with the fields that every one must have.
 func NewReport(severity, code, message string) Report {
-	return Report{0}.With(FieldSeverity, severity).With(FieldLevel, severity).
-		With(FieldCode, code).With(FieldMessage, message)
+	return Report{0}.With(fieldSeverity, severity).With(FieldLevel, severity).
+		With(fieldCode, code).With(FieldMessage, message)
 }
 
 // Field returns one field's value, or "".
@@ -57,7 +56,7 @@ func (r Report) With(code byte, value string) Report {
 }
 
 // Code returns the SQLSTATE.
-func (r Report) Code() string { return r.Field(FieldCode) }
+func (r Report) Code() string { return r.Field(fieldCode) }
 
 // Error names the SQLSTATE alone, because the other fields may quote row values.
 func (r Report) Error() string { return "server error " + r.Code() }

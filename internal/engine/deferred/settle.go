@@ -9,6 +9,7 @@ import (
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine/check"
 	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 )
@@ -33,7 +34,7 @@ type settlement struct {
 
 // Settle proves the keys if it is asked to and can, and otherwise hands their rows back. It never reports
 // a key itself: Postgres does, when it would have. The server must be idle and usable.
-func (l *Ledger) Settle(d *driver.Driver, server driver.Server, major int, prove bool) error {
+func (l *Ledger) Settle(d *driver.Driver, to *link.Link, major int, prove bool) error {
 	if !l.rolledBack.Swap(false) && !slices.ContainsFunc(l.debts, func(d *debt) bool { return d.settled == 0 }) {
 		return nil
 	}
@@ -42,7 +43,7 @@ func (l *Ledger) Settle(d *driver.Driver, server driver.Server, major int, prove
 	if err != nil {
 		return err
 	}
-	defer server.WatchClient(s.clients.ClientCheckInterval)()
+	defer to.WatchClient(s.clients.ClientCheckInterval)()
 	l.settlements++
 	for _, owed := range l.debts {
 		if owed.settled == 0 || owed.settled > inForce {

@@ -6,27 +6,10 @@ import (
 	"bytes"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"pgsluice/internal/link"
 	"pgsluice/internal/wire"
 )
-
-// Server is the server's side of a client's connection. Its Send methods only queue.
-type Server interface {
-	Send(kind byte, route link.Route, parts ...[]byte)
-	SendPrepare(handler link.Handler, name, sql string, types []byte)
-	SendBind(route link.Route, portal, statement string, arguments, resultFormats []byte)
-	SendRun(handler link.Handler, name string, arguments, resultFormats []byte)
-	SendClose(route link.Route, what byte, name string)
-	Wait() (link.State, error)
-	State() link.State
-	TakeCancel() bool
-	WatchClient(interval time.Duration) (stop func())
-	Abandon()
-	SetVeto(func(kind byte) bool)
-	ExpectFailedTransaction()
-}
 
 // Name is private to the engine. The unnamed statement is the client's.
 const Name = "pgsluice_step"
@@ -36,7 +19,7 @@ type Driver struct {
 	// Prepared is nil outside a run.
 	Prepared Prepared
 
-	server   Server
+	link     *link.Link
 	followUp []func() error
 
 	failure   *Failure    // the first, set on either goroutine; read it after waiting
@@ -49,7 +32,7 @@ type Driver struct {
 }
 
 // New returns a Driver that has sent nothing.
-func New(server Server) *Driver { return &Driver{server: server} }
+func New(to *link.Link) *Driver { return &Driver{link: to} }
 
 // Statement is SQL of the engine's own. Its callbacks may be nil, and run on the server's goroutine.
 type Statement struct {
@@ -95,25 +78,25 @@ func (d *Driver) Queue(s Statement) {
 	}
 	if name, fresh := d.Prepared.name(s.SQL); name != "" {
 		if fresh {
-			d.server.SendPrepare(&s, name, s.SQL, nil)
+			d.link.Server.SendPrepare(&s, name, s.SQL, nil)
 		}
-		d.server.SendRun(&s, name, arguments, formats)
+		d.link.Server.SendRun(&s, name, arguments, formats)
 		return
 	}
-	d.server.SendPrepare(&s, Name, s.SQL, nil)
-	d.server.SendRun(&s, Name, arguments, formats)
-	d.server.SendClose(link.Route{Handler: &s}, 'S', Name)
+	d.link.Server.SendPrepare(&s, Name, s.SQL, nil)
+	d.link.Server.SendRun(&s, Name, arguments, formats)
+	d.link.Server.SendClose(link.Route{Handler: &s}, 'S', Name)
 }
 
 // WhenReached calls f, on the server's goroutine, once the server has done all that is queued so far.
 func (d *Driver) WhenReached(f func()) {
-	d.server.SendClose(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
+	d.link.Server.SendClose(link.Route{Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		if kind == wire.ErrorResponse {
 			d.FailStep(body)
 		}
 		f()
 	})}, 'P', Name)
-	d.server.Send(wire.Flush, link.Route{})
+	d.link.Server.Send(wire.Flush, link.Route{})
 }
 
 // Then runs f, which may queue more, once all that is queued so far has succeeded.
@@ -124,7 +107,7 @@ func (d *Driver) Then(f func() error) { d.followUp = append(d.followUp, f) }
 func (d *Driver) Wait() error {
 	for {
 		d.roundTrips++
-		state, err := d.server.Wait()
+		state, err := d.link.Server.Wait()
 		if err != nil {
 			return err
 		}
@@ -180,7 +163,7 @@ func CloneValues(values [][]byte) [][]byte {
 
 // Cancelled reports a cancel request. The server drops one that arrives between two steps.
 func (d *Driver) Cancelled() bool {
-	d.cancelled = d.cancelled || d.server.TakeCancel()
+	d.cancelled = d.cancelled || d.link.Turns.TakeCancel()
 	return d.cancelled
 }
 

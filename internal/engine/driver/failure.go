@@ -93,11 +93,11 @@ var errNotAborted = errors.New("the server did not fail the transaction of a fai
 
 // FailTransaction leaves the server skipping all up to the next Sync.
 func (d *Driver) FailTransaction() error {
-	state, err := d.server.Wait()
+	state, err := d.link.Server.Wait()
 	if err == nil && !state.Skipping {
 		d.Prepared = nil
 		d.Queue(Statement{SQL: abortSQL, OnError: func(wire.Report) {}})
-		state, err = d.server.Wait()
+		state, err = d.link.Server.Wait()
 	}
 	if err == nil && !state.Skipping {
 		return errNotAborted
@@ -113,7 +113,7 @@ func (d *Driver) Conclude(err error) error {
 		}
 	}
 	if d.sentAny {
-		d.server.Send(wire.Flush, link.Route{})
+		d.link.Server.Send(wire.Flush, link.Route{})
 	}
 	return err
 }

@@ -3,7 +3,9 @@ package link
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
+	"sync/atomic"
 
 	"pgsluice/internal/wire"
 )
@@ -18,24 +20,39 @@ type exchange struct {
 	outcome Outcome
 }
 
-// Relay is the server goroutine. It returns when either socket fails or the server closes.
-func (l *Link) Relay() error {
-	defer close(l.relayed)
-	defer l.queue.close()
+// Relay matches each reply to the oldest request, then forwards it or gives it to that request's Handler.
+type Relay struct {
+	config Config
+	socket io.Reader
+	server *wire.Reader
+	output *Output
+	queue  *queue
+	turns  *Turns
+	clock  *clock
+	tally  *Tally
+	ended  chan struct{} // closed when Run returns
+
+	// The client goroutine sets these.
+	beforeNotification atomic.Pointer[func()]
+	mustHaveFailed     atomic.Bool
+}
+
+// Run is the server goroutine. It returns when either socket fails or the server closes.
+func (r *Relay) Run() error {
+	defer close(r.ended)
+	defer r.queue.close()
 	var x exchange
 	for {
-		h, err := l.server.Header(0)
+		h, err := r.server.Header(0)
 		if err == nil {
 			err = h.CheckReply()
 		}
 		if err == nil {
-			err = l.relayReply(&x, h)
+			err = r.relayReply(&x, h)
 		}
 		if errors.Is(err, wire.ErrLength) {
 			err = fmt.Errorf("from the server: %w", err)
-			_ = l.Divert(nil) // the connection ends either way
-			l.Emit(wire.ErrorResponse, wire.NewReport("FATAL", "08P01", "pgsluice: "+err.Error()))
-			_ = l.FlushClient()
+			r.output.Fatal("08P01", "pgsluice: "+err.Error())
 		}
 		if err != nil {
 			return err
@@ -43,48 +60,56 @@ func (l *Link) Relay() error {
 	}
 }
 
-func (l *Link) relayReply(x *exchange, h wire.Header) error {
+// read first sends the client its replies, then records their timings, then blocks.
+func (r *Relay) read(p []byte) (int, error) {
+	relaying := r.tally.sinceArrival()
+	if err := r.output.flushBeforeRead(); err != nil {
+		return 0, err
+	}
+	r.tally.record(relaying)
+	n, err := r.socket.Read(p)
+	r.tally.arrived = r.clock.now()
+	return n, err
+}
+
+func (r *Relay) relayReply(x *exchange, h wire.Header) error {
 	if !x.open && h.Type != wire.ParameterStatus && h.Type != wire.NotificationResponse {
-		l.queue.promote(h.Type)
-		x.open, x.outcome = l.queue.take(&x.request), Outcome{}
+		r.queue.promote(h.Type)
+		x.open, x.outcome = r.queue.take(&x.request), Outcome{}
 	}
 	handled := x.open && x.Handler != nil
 	if (!handled || x.RelayRows) && isBulky(h.Type) {
-		l.clientMu.Lock()
-		defer l.clientMu.Unlock()
-		l.tally.streaming = true
-		defer func() { l.tally.streaming = false }()
-		return l.server.Stream(h.Size, l.toClient)
+		return r.output.stream(r.server, h.Size)
 	}
 
-	body, err := l.server.Body(0, h)
+	body, err := r.server.Body(0, h)
 	if err != nil {
 		return err
 	}
-	defer l.server.Discard(h.Size)
-	if l.isUnsolicited(x, h.Type, body) {
-		l.Emit(h.Type, body)
+	defer r.server.Discard(h.Size)
+	if r.isUnsolicited(x, h.Type, body) {
+		r.output.Emit(h.Type, body)
 		return nil
 	}
 	fits, last := answers(x.kind, h.Type)
-	if (!x.open || !fits) && isAcknowledgement(h.Type) && !l.queue.state().Blind {
+	if (!x.open || !fits) && isAcknowledgement(h.Type) && !r.queue.state().Blind {
 		return nil // a pooler has answered a request that the server would have skipped
 	}
 	if !x.open || !fits {
-		return l.relayBlind(x, h.Type, body)
+		return r.relayBlind(x, h.Type, body)
 	}
 
-	if h.Type == wire.ReadyForQuery && l.mustHaveFailed.Load() && l.mustHaveFailed.Swap(false) && string(body) == "T" {
+	if h.Type == wire.ReadyForQuery && r.mustHaveFailed.Load() && r.mustHaveFailed.Swap(false) && string(body) == "T" {
 		return errStillOpen
 	}
-	l.observe(x, h.Type, body)
+	r.observe(x, h.Type, body)
 	if handled {
 		x.Handler.Reply(h.Type, body)
 	} else {
-		l.Emit(h.Type, body)
+		r.output.Emit(h.Type, body)
 	}
 	if last {
-		l.finish(x, h.Type, body)
+		r.finish(x, h.Type, body)
 	}
 	return nil
 }
@@ -99,22 +124,22 @@ func isBulky(reply byte) bool {
 }
 
 // isUnsolicited reports whether a message is for the client whatever was asked.
-func (l *Link) isUnsolicited(x *exchange, reply byte, body []byte) bool {
+func (r *Relay) isUnsolicited(x *exchange, reply byte, body []byte) bool {
 	switch reply {
 	case wire.ParameterStatus:
 		name, rest, _ := wire.CutString(body)
 		value, _, _ := wire.CutString(rest)
-		l.config.OnParameter(string(name), string(value))
+		r.config.OnParameter(string(name), string(value))
 		return true
 	case wire.ErrorResponse:
 		level := wire.Report(body).Field(wire.FieldLevel)
 		if level == "FATAL" || level == "PANIC" {
-			_ = l.Divert(nil) // the connection ends either way
+			_ = r.output.Divert(nil) // the connection ends either way
 			return true
 		}
 		return !x.open
 	case wire.NotificationResponse:
-		if f := l.beforeNotification.Swap(nil); f != nil {
+		if f := r.beforeNotification.Swap(nil); f != nil {
 			(*f)()
 		}
 		return true
@@ -123,7 +148,11 @@ func (l *Link) isUnsolicited(x *exchange, reply byte, body []byte) bool {
 }
 
 // BeforeNotification has the server goroutine call f ahead of the next notification, which can come only after a transaction's end.
-func (l *Link) BeforeNotification(f func()) { l.beforeNotification.Store(&f) }
+func (r *Relay) BeforeNotification(f func()) { r.beforeNotification.Store(&f) }
+
+// ExpectFailedTransaction ends the Link if the next ReadyForQuery shows the
+// transaction alive. A pooler can report an error that the server never saw.
+func (r *Relay) ExpectFailedTransaction() { r.mustHaveFailed.Store(true) }
 
 // answers reports whether a reply can belong to a request, and whether it is the last.
 func answers(request, reply byte) (fits, last bool) {
@@ -154,77 +183,77 @@ func answers(request, reply byte) (fits, last bool) {
 }
 
 // relayBlind forwards a reply that matches no request, and stops matching.
-func (l *Link) relayBlind(x *exchange, reply byte, body []byte) error {
-	l.queue.goBlind()
-	if x.open && x.Handler != nil || l.queue.isClosed() {
+func (r *Relay) relayBlind(x *exchange, reply byte, body []byte) error {
+	r.queue.goBlind()
+	if x.open && x.Handler != nil || r.queue.isClosed() {
 		return errUnexpectedReply
 	}
 	*x = exchange{}
-	l.Emit(reply, body)
+	r.output.Emit(reply, body)
 	if reply == wire.ReadyForQuery {
-		l.finish(x, reply, body)
+		r.finish(x, reply, body)
 	}
 	return nil
 }
 
-func (l *Link) observe(x *exchange, reply byte, body []byte) {
+func (r *Relay) observe(x *exchange, reply byte, body []byte) {
 	switch reply {
 	case wire.CopyInResponse:
 		x.copying = true
-		l.copyStart.Store(int64(l.tally.arrived))
-		l.queue.startCopy()
+		r.clock.copyStart.Store(int64(r.tally.arrived))
+		r.queue.startCopy()
 	case wire.CommandComplete:
 		x.outcome.Rows += wire.TagRows(body)
-		l.endCopy(x, true, true)
+		r.endCopy(x, true, true)
 		if x.Handler == nil {
 			tag, _, _ := wire.CutString(body)
-			l.queue.followBlock(tag)
+			r.queue.followBlock(tag)
 			if meter, ok := x.Watcher.(Meter); ok {
 				meter.Completed(tag)
 			}
-			l.config.OnCommand(tag)
+			r.config.OnCommand(tag)
 		}
 	case wire.ErrorResponse:
-		l.unheeded.Store(false)
+		r.turns.noteError()
 		report := wire.Report(body)
 		if x.outcome.SQLState = report.Code(); x.kind == wire.Sync {
-			l.tally.failCommit(x.outcome.SQLState)
+			r.tally.failCommit(x.outcome.SQLState)
 		}
 		// Key checks run after the last row. Any error about a row has COPY in its context.
 		readAll := x.outcome.SQLState == "23503"
-		l.endCopy(x, readAll || strings.Contains(report.Field(wire.FieldWhere), "COPY "), readAll)
+		r.endCopy(x, readAll || strings.Contains(report.Field(wire.FieldWhere), "COPY "), readAll)
 	}
 }
 
-func (l *Link) endCopy(x *exchange, readSome, readAll bool) {
+func (r *Relay) endCopy(x *exchange, readSome, readAll bool) {
 	if x.copying {
 		x.copying = false
-		l.copyStart.Store(0)
-		l.queue.endCopy(readSome, readAll)
+		r.clock.copyStart.Store(0)
+		r.queue.endCopy(readSome, readAll)
 	}
 }
 
-func (l *Link) finish(x *exchange, reply byte, body []byte) {
-	l.tally.meter(x, reply)
+func (r *Relay) finish(x *exchange, reply byte, body []byte) {
+	r.tally.meter(x, reply)
 	if x.Watcher != nil {
 		x.Watcher.Done(x.outcome)
 	}
-	l.count(x)
+	r.tally.count(x)
 	var status byte
 	if reply == wire.ReadyForQuery && len(body) == 1 {
 		status = body[0]
-		l.config.Trace.Ready(status, l.epoch.Add(l.tally.arrived))
+		r.config.Trace.Ready(status, r.clock.epoch.Add(r.tally.arrived))
 	}
 	kind := x.kind
 	*x = exchange{}
-	drained := l.queue.finish(kind, reply, status)
+	drained := r.queue.finish(kind, reply, status)
 	if drained && status == 'I' {
-		l.config.OnIdle()
+		r.config.OnIdle()
 	}
 	// Ready has just undone the Busy of any statement queued behind this one.
 	if !drained && status != 0 {
-		if query, ok := l.queue.nextTraced(); ok {
-			l.config.Trace.Busy(query, l.epoch.Add(l.tally.arrived))
+		if query, ok := r.queue.nextTraced(); ok {
+			r.config.Trace.Busy(query, r.clock.epoch.Add(r.tally.arrived))
 		}
 	}
 }
