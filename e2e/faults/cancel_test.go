@@ -44,7 +44,11 @@ func TestCancelBetweenAnyTwoSteps(t *testing.T) {
 				step++
 				client.MustQuery(c.before)
 				trap := r.relay.holdAt(step)
-				client.Send(append(slices.Clone(c.messages), harness.Q(laterStatement))...)
+				// A COMMIT is forwarded, and with another statement behind it gets one cancel, as it would directly.
+				pipelined := c.name != "commit"
+				if client.Send(c.messages...); pipelined {
+					client.Send(harness.Q(laterStatement))
+				}
 				harness.Eventually(t, "the load to stop", func() bool {
 					blocked = r.value("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") != "0"
 					return blocked || trap.hasSprung()
@@ -53,6 +57,9 @@ func TestCancelBetweenAnyTwoSteps(t *testing.T) {
 				r.relay.release()
 				if got := client.Await(harness.Ready); !slices.Equal(got.Errors(), []string{queryCanceled}) {
 					t.Fatalf("at step %d: %s", step, got)
+				}
+				if !pipelined {
+					client.Send(harness.Q(laterStatement))
 				}
 				if got := client.Await(harness.Ready); got.Errors() != nil {
 					t.Fatalf("at step %d, the next statement: %s", step, got)

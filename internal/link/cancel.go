@@ -19,6 +19,8 @@ const (
 	firstRepeat = 10 * time.Millisecond
 	lastRepeat  = time.Second // the pause doubles up to this
 	maxRepeats  = 64
+	// inTransit is how long a statement forwarded after the proxy's own may take to start on the server.
+	inTransit = 2 * time.Second
 )
 
 // Turns gives each cancel request to the turn that it was meant for.
@@ -31,9 +33,12 @@ type Turns struct {
 	current uint64
 	unasked bool // no message of the client's began the turn
 
-	working   atomic.Bool // the client goroutine may send more in this turn
-	requested atomic.Bool // for TakeCancel
-	unheeded  atomic.Bool // the server has reported no error since
+	ranOwn bool // the turn has had a statement of the proxy's; the client goroutine's alone
+
+	ownEnded  atomic.Pointer[time.Time] // when such a turn ended
+	working   atomic.Bool               // the client goroutine may send more in this turn
+	requested atomic.Bool               // for TakeCancel
+	unheeded  atomic.Bool               // the server has reported no error since
 }
 
 // Begin precedes the handling of a message of the client's, or with type 0 work that no message asked for.
@@ -48,12 +53,36 @@ func (t *Turns) Begin(kind byte) {
 		}
 	}
 	t.current, t.unasked = t.current+1, kind == 0
+	if t.ranOwn {
+		t.ranOwn = false
+		t.ownEnded.Store(nil)
+	}
 	t.requested.Store(false)
 	t.unheeded.Store(false)
 }
 
 // End says that the message has been handled. Its replies may still be owed.
-func (t *Turns) End() { t.working.Store(false) }
+func (t *Turns) End() {
+	if t.ranOwn {
+		t.ownEnded.Store(new(time.Now()))
+	}
+	t.working.Store(false)
+}
+
+// originOf notes a request of the current turn.
+func (t *Turns) originOf(kind byte, own bool) origin {
+	t.ranOwn = t.ranOwn || own && kind == wire.Execute
+	return origin{kind, own, t.current}
+}
+
+// mayDrop reports that the server could be between two of the turn's statements.
+func (t *Turns) mayDrop() bool {
+	if t.working.Load() {
+		return true
+	}
+	ended := t.ownEnded.Load()
+	return ended != nil && time.Since(*ended) < inTransit
+}
 
 // Cancel passes on a cancel request. Any goroutine may call it. forward must return only
 // once the server has the request, and may be called again later.
@@ -65,7 +94,7 @@ func (t *Turns) Cancel(forward func()) {
 	if !forEarlier && !forNothing {
 		t.requested.Store(true)
 		// A statement that was only forwarded gets one cancel, as it would directly. It may catch that.
-		if (t.working.Load() || running && r.own) && !t.unheeded.Swap(true) {
+		if (t.mayDrop() || running && r.own) && !t.unheeded.Swap(true) {
 			t.repeat(t.current, forward, firstRepeat, maxRepeats)
 		}
 	}

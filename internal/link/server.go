@@ -165,7 +165,7 @@ func (s *Server) expect(kind byte, route Route) {
 	if kind == wire.CopyFail {
 		kind = wire.CopyDone
 	}
-	r := request{origin: origin{kind, route.Handler != nil, s.turns.current}, Route: route, afterData: s.sent.data}
+	r := request{origin: s.turns.originOf(kind, route.Handler != nil), Route: route, afterData: s.sent.data}
 	if kind == wire.Query || kind == wire.Execute {
 		s.sent.data = false
 	}
