@@ -74,7 +74,7 @@ func (r Returning) probedFlag(key *Key, target string) string {
 	from, own := " FROM "+r.Rows.Target.Scope()+" "+old+" WHERE "+strings.Join(identical, " AND "), r.writtenBefore(key, old, target)
 	mayChange := func(c Column) bool { return r.Load.Assigned[c.Name] || r.Facts.Generated(c.Name) }
 	if !slices.ContainsFunc(key.own, mayChange) { // then it does not matter which version was replaced
-		return "(SELECT NOT " + own + from + ") IS NOT FALSE"
+		return "(SELECT (" + own + ") IS FALSE" + from + ") IS NOT FALSE"
 	}
 	return fmt.Sprintf("(SELECT %s AND NOT %s AND %s.xmax OPERATOR(pg_catalog.=) %s.xmin%s)", r.sameKey(key, old, target), own, old, target, from)
 }
@@ -94,23 +94,22 @@ func (r Returning) sameKey(key *Key, old, target string) string {
 
 // writtenBefore holds if this transaction wrote the old row. Postgres then checks the key again, since the update voids any pending check.
 //
-// Asking for the status of an id that is yet to be assigned is an error, and once ids have wrapped around, a frozen
-// row's can look like one. If the snapshot does not rule that out, only a check that may be pending is made to be safe.
+// Asking for the status of an id that is yet to be assigned is an error, and once ids have wrapped around, a frozen row's can
+// look like one. There the snapshot must vouch for the id. In doubt a deferrable key is checked, and another if the id is our current one.
 func (r Returning) writtenBefore(key *Key, old, target string) string {
-	id := catalog.Qualified(fmt.Sprintf(fullIDSQL, old))
-	unsure := "true"
-	switch {
-	case key.Deferrable:
-	case r.Rows.Target.Partitioned() && r.HasOldRow(): // a row that is routed has no xmin yet
-		unsure = old + ".xmin::pg_catalog.text::pg_catalog.int8 OPERATOR(pg_catalog.=) (pg_catalog.txid_current() OPERATOR(pg_catalog.&) 4294967295)"
-	default:
-		unsure = old + ".xmin OPERATOR(pg_catalog.=) " + target + ".xmin"
+	if key.Deferrable {
+		return fmt.Sprintf(writtenBeforeSQL, old, "true")
 	}
-	return fmt.Sprintf(writtenBeforeSQL, old, id, unsure)
+	current := old + ".xmin OPERATOR(pg_catalog.=) " + target + ".xmin"
+	if r.Rows.Target.Partitioned() && r.HasOldRow() { // a row that is routed has no xmin yet
+		current = old + ".xmin OPERATOR(pg_catalog.=) pg_catalog.pg_current_xact_id()::pg_catalog.xid"
+	}
+	return fmt.Sprintf(writtenBeforeSQL, old, current) + " IS TRUE"
 }
 
-// fullIDSQL is the 64-bit id nearest to ours that has a row's xmin as its low half.
-const fullIDSQL = `(@txid_current() OPERATOR(@+) (((%s.xmin::@text::@int8 OPERATOR(@-) @txid_current() OPERATOR(@+) 2147483648) & 4294967295) OPERATOR(@-) 2147483648))`
+// idSQL is a row's xmin in this transaction's epoch. The status of a very old id is NULL.
+const idSQL = `(%[1]s.xmin::@text::@int8 OPERATOR(@+) (@txid_current() & '-4294967296'::@int8))`
 
-var writtenBeforeSQL = catalog.Qualified(`CASE WHEN (%[1]s.xmin IS NULL) OR (@age(%[1]s.xmin) > 0) THEN false
-	WHEN %[2]s < GREATEST(@txid_snapshot_xmax(@txid_current_snapshot()), 4294967296) THEN @txid_status(%[2]s) = 'in progress' ELSE %[3]s END`)
+var writtenBeforeSQL = catalog.Qualified(`CASE WHEN (@age(%[1]s.xmin) <= 0) IS NOT TRUE THEN false
+	WHEN ` + idSQL + ` < GREATEST(@txid_snapshot_xmax(@txid_current_snapshot()), 4294967296) THEN @txid_status(` + idSQL + `) = 'in progress'
+	ELSE %[2]s END`)
