@@ -44,15 +44,17 @@ func duringCopy(first, ddl, second string) Step {
 func TestEnumLabelsThatChange(t *testing.T) {
 	t.Parallel()
 	const setup = `CREATE TYPE mood AS ENUM ('kept', 'lost');
-		CREATE TABLE p (k mood PRIMARY KEY); INSERT INTO p VALUES ('kept'); CREATE TABLE c (k mood REFERENCES p, n int);`
+		CREATE TABLE p (k mood PRIMARY KEY); INSERT INTO p VALUES ('kept'); CREATE TABLE c (k mood REFERENCES p,
+		n int DEFAULT (pg_advisory_xact_lock_shared(1) IS NULL)::int);`
 	swap := func(a, b string) string {
 		const rename = "ALTER TYPE mood RENAME VALUE "
 		return rename + a + " TO 'x';" + rename + b + " TO " + a + ";" + rename + "'x' TO " + b
 	}
 	batch := func(label string) Step { return Query("INSERT INTO c (k) VALUES ('" + label + "'), ('" + label + "')") }
-	// The load has read its label, and waits, while the DDL runs.
+	// The server has read the label, and waits in the default, while the DDL runs.
 	during := func(label string, ddl ...string) Step {
-		steps := []Step{Aside("SELECT pg_advisory_lock(1)"), Send(Q("INSERT INTO c VALUES ('" + label + "', 1), (NULL, (SELECT 1 FROM pg_advisory_xact_lock(1)))")), AwaitBlocked()}
+		steps := []Step{Aside("SELECT pg_advisory_lock(1)"), Send(Q("COPY c (k) FROM STDIN")), Await(CopyIn),
+			Send(CopyData(label + "\n")[0], &pgproto3.CopyDone{}), AwaitBlocked()}
 		for _, sql := range ddl {
 			steps = append(steps, Aside(sql))
 		}
@@ -61,6 +63,8 @@ func TestEnumLabelsThatChange(t *testing.T) {
 	const add = "ALTER TYPE mood ADD VALUE "
 	CompareAll(t, []Case{
 		{Name: "labels are added", Setup: setup, Want: Accelerated, Script: duringCopy("kept\t1\n", add+"'one';"+add+"'two'", "kept\t2\n")},
+		{Name: "one is added during a load, and used", Setup: setup, Want: Accelerated, Script: Steps(Send(Q("COPY c FROM STDIN")), Await(CopyIn),
+			Aside(add+"'new'"), Aside("INSERT INTO p VALUES ('new')"), Send(CopyData("new\t1\n")[0], &pgproto3.CopyDone{}), Await(Ready))},
 		{Name: "so many that the others are renumbered", Setup: setup, Want: Accelerated, Script: during("kept", lines(30, add+"'v%d' AFTER 'kept'", ";"))},
 		{Name: "one is added between batches, and used", Setup: setup, Want: Accelerated,
 			Script: Steps(Query("BEGIN"), batch("kept"), Aside(add+"'new'"), Aside("INSERT INTO p VALUES ('new')"), batch("new"), Query("COMMIT"))},
@@ -75,7 +79,13 @@ func TestEnumLabelsThatChange(t *testing.T) {
 		"swapped between batches": {Errors: orphan, Script: between(swap("'kept'", "'lost'"), "kept")},
 		"renamed between batches": {Script: between(rename, "other")},
 		"swapped during a load":   {Errors: orphan, Script: during("lost", swap("'kept'", "'lost'"))},
-		"renamed during a load":   {Script: during("kept", rename)},
+		// The first row's nextval makes the server notice the new labels, and the second row waits.
+		"added, used and swapped during a load": {Errors: orphan, Script: Steps(
+			Aside("CREATE SEQUENCE s START 0 MINVALUE 0; ALTER TABLE c ALTER n SET DEFAULT (pg_advisory_xact_lock_shared(nextval('s')) IS NULL)::int"),
+			Aside("SELECT pg_advisory_lock(1)"), Send(Q("COPY c (k) FROM STDIN")), Await(CopyIn), Aside(add+"'a';"+add+"'b'"),
+			Send(CopyData("\\N\na\n")[0], &pgproto3.CopyDone{}), AwaitBlocked(), Aside("UPDATE p SET k = 'b';"+swap("'a'", "'b'")),
+			Aside("SELECT pg_advisory_unlock(1)"), Await(Ready))},
+		"renamed during a load": {Script: during("kept", rename)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
