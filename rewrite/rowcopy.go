@@ -27,34 +27,16 @@ type RowField struct {
 	MaxLength int // of a varchar, or 0
 }
 
-const (
-	maxMergedRows = 4096
-	// copyBuffer is how many rows COPY stores at once. For any more it extends the table ahead of need.
-	copyBuffer = 1000
-)
-
-// MergeLimit returns how many rows may go as one COPY, or 0.
-func (p *Plan) MergeLimit(e catalog.Environment, terms Terms) int {
-	unbuffers := func(oid uint32) bool {
-		f := p.facts.Function(oid)
-		return f == nil || f.Volatile && f.Name != "nextval"
-	}
-	volatile := func(e catalog.Expression) bool { return e.Kind == "default" && slices.ContainsFunc(e.Calls, unbuffers) }
-	switch {
-	case e.LogsStatements, e.LogicalSlot: // a COPY logs no values, and its rows share an LSN for each page
-		return 0
-	case !terms.NewStorage:
-		return maxMergedRows
-	case slices.ContainsFunc(p.facts.Expressions, volatile):
-		return 0
-	}
-	return copyBuffer // in new storage it does not record its spare pages, so nothing would use them
+// MayMerge reports whether sending rows as a COPY would leave no trace outside the table's rows. A COPY logs no values, and its rows
+// share an LSN for each page. In new storage it does not record the pages that it adds ahead of need, so nothing would use them.
+func MayMerge(e catalog.Environment, terms Terms) bool {
+	return !e.LogsStatements && !e.LogicalSlot && !terms.NewStorage
 }
 
 var newStorageTemplate = catalog.Qualified(`(SELECT @age(xmin) <= 0 FROM @pg_class WHERE oid = %d::@oid)`)
 
 func newStorageSQL(p *Plan) string {
-	if p.load.Verb != statement.Insert || p.Target.Partitioned() {
+	if p.load.Verb != statement.Insert || p.Target.Partitioned() || p.load.Dialect.Major < 16 { // until then COPY adds one page at a time
 		return "false"
 	}
 	return fmt.Sprintf(newStorageTemplate, p.Target.OID)

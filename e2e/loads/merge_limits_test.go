@@ -71,7 +71,7 @@ func TestRowsAreNotMergedWhereThatShows(t *testing.T) {
 func TestMergedRowsCostNoPagesAndNoTime(t *testing.T) {
 	t.Parallel()
 	truncated := func(name, alter string, rows int) Case {
-		return Case{Name: name, Setup: family + alter, Want: Accelerated, Script: Steps(
+		return Case{Name: name, Setup: family + "ALTER TABLE c ADD wide text DEFAULT repeat('x', 200);" + alter, Want: Accelerated, Script: Steps(
 			Query("BEGIN", "TRUNCATE c"), rowsBothWays(rows), rowsBothWays(rows), Query("COMMIT", "SELECT pg_relation_size('c')"))}
 	}
 	CompareAll(t, []Case{

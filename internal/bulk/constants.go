@@ -12,7 +12,8 @@ import (
 // need not parse or plan. For any other statement it reports false, and has done nothing.
 // Behind a pooler the COPY would cost a round trip more, and not one less.
 func (q *queryAdapter) storeConstants() (stored bool, err error) {
-	if q.at.load.several || q.at.load.rows < minCopiedRows || q.at.load.header.Size > maxCopiedBytes || q.at.conn.mayBePooled() || int(q.at.load.rows) > q.at.bracket.MergeLimit() {
+	if q.at.load.several || q.at.load.rows < minCopiedRows || q.at.load.rows > maxCopiedRows ||
+		q.at.load.header.Size > maxCopiedBytes || q.at.conn.mayBePooled() || !q.at.bracket.MayMerge() {
 		return false, nil
 	}
 	rowCopy, rows := q.at.bracket.Plan().ConstantsAsCopy(&q.at.load.statements[0])

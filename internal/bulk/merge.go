@@ -13,7 +13,6 @@ import (
 type merger struct {
 	pipeline *pipelineAdapter
 	copy     *rewrite.RowCopy
-	limit    int
 	// rest is how many executions go singly before the next try, since too few in a row could be merged.
 	rest int
 
@@ -28,9 +27,9 @@ type mergedRow struct {
 
 // newMerger returns nil if the statement cannot be merged. In a COPY the rows would share one statement_timeout.
 func (p *pipelineAdapter) newMerger() *merger {
-	if limit := p.at.bracket.MergeLimit(); p.at.load.several && limit > 0 && p.at.engine.Environment().StatementTimeout == 0 {
+	if p.at.load.several && p.at.bracket.MayMerge() && p.at.engine.Environment().StatementTimeout == 0 {
 		if rowCopy := p.at.bracket.Plan().AsCopy(&p.at.load.statements[0]); rowCopy != nil {
-			return &merger{pipeline: p, copy: rowCopy, limit: limit}
+			return &merger{pipeline: p, copy: rowCopy}
 		}
 	}
 	return nil
@@ -64,7 +63,7 @@ func (m *merger) storeNext() (merged bool, err error) {
 // collect fills rows and data, and returns the size of their messages.
 func (m *merger) collect() (size int, err error) {
 	m.rows, m.data = m.rows[:0], append(m.data[:0], copyHeader...)
-	for len(m.rows) < m.limit && size < maxCopiedBytes {
+	for len(m.rows) < maxCopiedRows && size < maxCopiedBytes {
 		e, ok := m.pipeline.at.conn.executionAt(size, m.pipeline.prepared)
 		if !ok || e.size > maxCopiedBytes { // the data is outside the memory budget
 			break

@@ -18,6 +18,7 @@ const (
 	rowCopyName = "pgsluice_merge"
 
 	minCopiedRows  = 16
+	maxCopiedRows  = 4096
 	maxCopiedBytes = 192 << 10 // of the client's messages, since the data is outside the memory budget
 
 	copyHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"

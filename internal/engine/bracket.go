@@ -219,12 +219,9 @@ func (b *Bracket) Free() {
 // Plan returns the plan that the guard has admitted.
 func (b *Bracket) Plan() *rewrite.Plan { return b.plan }
 
-// MergeLimit returns how many of the load's rows may go as one COPY, or 0. COPY does not say where it has put rows that may have to be handed back.
-func (b *Bracket) MergeLimit() int {
-	if b.KeepsKeys() {
-		return 0
-	}
-	return b.plan.MergeLimit(b.conn.environment, b.terms)
+// MayMerge reports whether the load's rows may go as a COPY, which does not say where it has put rows that may have to be handed back.
+func (b *Bracket) MayMerge() bool {
+	return !b.KeepsKeys() && rewrite.MayMerge(b.conn.environment, b.terms)
 }
 
 // Table returns the target's full name, or "" if the catalogs have not given it.
