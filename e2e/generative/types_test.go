@@ -38,7 +38,8 @@ var keyTypes = []keyType{
 	{`text COLLATE "C"`, "text", pgtype.TextOID, []string{"k%d"}, "K%d", ""},
 	{`varchar COLLATE "POSIX"`, `text COLLATE "C"`, pgtype.TextOID, []string{"é%d"}, "É%d", ""},
 	{"text COLLATE caseless", "text COLLATE caseless", pgtype.TextOID, []string{"k%d"}, "K%d", caseless("caseless", "true")},
-	{"text", "text COLLATE lopsided", pgtype.TextOID, []string{"k%d"}, "K%d", lopsided},
+	// ICU ignores control characters, so the child takes keys for equal that the parent tells apart.
+	{"text", "text COLLATE lopsided", pgtype.TextOID, []string{"k%c"}, "K%c", lopsided},
 	{"text COLLATE lopsided", "text", pgtype.TextOID, []string{"k%d"}, "K%d", lopsided},
 	{"char(4)", "char(3)", pgtype.TextOID, []string{"k%d", "k%d "}, " k%d", ""},
 	{"text", "char(4)", pgtype.TextOID, []string{"k%d", "k%d "}, "K%d", ""},
