@@ -81,7 +81,7 @@ func TestAnUnknownVerbSilencesNoTrigger(t *testing.T) {
 		CREATE FUNCTION gone() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END';
 		CREATE TRIGGER gone BEFORE DELETE ON c FOR EACH ROW EXECUTE FUNCTION gone()`))("INSERT INTO c VALUES (1, 1)")
 	unknown := *plan.load
-	unknown.Verb = statement.Merge + 1
+	unknown.Verb = statement.Delete + 1
 	if _, decline := NewPlan(&unknown, facts); decline == nil || decline.Reason != reason.StatementShape {
 		t.Errorf("got %+v", decline)
 	}

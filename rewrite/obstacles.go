@@ -28,7 +28,7 @@ func Obstacles(l *statement.Load, facts *catalog.Facts) (_ *Plan, all []*reason.
 		return nil, []*reason.Decline{reason.UnknownTable.Because("")}
 	}
 	p := draft(l, facts)
-	for _, r := range rules {
+	for _, r := range p.rules() {
 		if r.tables == nil {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"pgsluice/rewrite/checksql"
 	"pgsluice/rewrite/reach"
 	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/referrers"
 	"pgsluice/rewrite/statement"
 )
 
@@ -18,6 +19,8 @@ type Plan struct {
 	Columns []checksql.Column
 	Keys    []*checksql.Key
 	Copy    *statement.CopyPlan // nil unless the load is a COPY
+	// Referrers is nil unless the load is a DELETE.
+	Referrers *referrers.Graph
 	// Uneven reports that some partitions lack some keys.
 	Uneven bool
 
@@ -34,6 +37,9 @@ type Plan struct {
 
 // draft works out what a load would involve. It judges nothing: the rules read the result.
 func draft(l *statement.Load, facts *catalog.Facts) *Plan {
+	if l.Verb == statement.Delete {
+		return draftDelete(l, facts)
+	}
 	p := &Plan{Target: facts.Target, load: l, facts: facts}
 	constraints := map[uint32]*catalog.ForeignKey{}
 	for i := range facts.ForeignKeys {

@@ -100,6 +100,9 @@ func (p *Plan) AdmitColumns() string {
 	for _, r := range neededRights(p) {
 		columns = append(columns, r.test)
 	}
+	if p.Referrers != nil {
+		columns = append(columns, p.Referrers.RightsSQL())
+	}
 	return strings.Join(columns, ", ")
 }
 
@@ -111,6 +114,8 @@ type Terms struct {
 	Size int64
 	// NewStorage says that this transaction may have created or truncated the target of such an INSERT.
 	NewStorage bool
+	// ReferrerRights is for the Permit of a DELETE's graph.
+	ReferrerRights string
 }
 
 // Admit applies the rules that depend on the role's rights, and returns every
@@ -120,6 +125,9 @@ func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, decli
 	terms.HandBack = string(values[0]) == "t"
 	terms.Size, _ = strconv.ParseInt(string(values[1]), 10, 64)
 	terms.NewStorage = string(values[2]) == "t"
+	if p.Referrers != nil {
+		terms.ReferrerRights = string(values[len(values)-1])
+	}
 	for i, r := range neededRights(p) {
 		if string(values[3+i]) != "t" {
 			declines = append(declines, &r.lacking)

@@ -106,7 +106,7 @@ func NewKeylessPlan(l *statement.Load, facts *catalog.Facts) (*Plan, *reason.Dec
 
 // firstObstacle applies the rules on tables, less those for the excused reasons.
 func firstObstacle(p *Plan, excused ...*reason.Reason) *reason.Decline {
-	for _, r := range rules {
+	for _, r := range p.rules() {
 		if r.tables == nil || slices.Contains(excused, r.why) {
 			continue
 		}
@@ -119,7 +119,7 @@ func firstObstacle(p *Plan, excused ...*reason.Reason) *reason.Decline {
 
 // neededRights lists the rules on rights as they apply to this Plan.
 func neededRights(p *Plan) (all []right) {
-	for _, r := range rules {
+	for _, r := range p.rules() {
 		if r.rights == nil {
 			continue
 		}

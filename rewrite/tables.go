@@ -91,12 +91,16 @@ func lossyEncoding(p *Plan) *reason.Decline {
 	for _, key := range p.Keys {
 		names += key.MissingSQL(checksql.Binary, false) + key.Name
 	}
+	return lossyText(d, names, p.load.Verb != statement.Copy && slices.ContainsFunc(p.Columns, func(c checksql.Column) bool { return c.Textual }))
+}
+
+func lossyText(d statement.Dialect, names string, textKeys bool) *reason.Decline {
 	if !statement.IsASCII(names) {
 		return found("a name is not ASCII")
 	}
 	lossless := d.ClientEncoding == d.ServerEncoding || d.ClientEncoding == "SQL_ASCII" ||
 		d.ClientEncoding == "UTF8" && strings.HasPrefix(d.ServerEncoding, "LATIN")
-	if !lossless && p.load.Verb != statement.Copy && slices.ContainsFunc(p.Columns, func(c checksql.Column) bool { return c.Textual }) {
+	if !lossless && textKeys {
 		return found("text keys would be converted from " + d.ServerEncoding + " to " + d.ClientEncoding)
 	}
 	return nil

@@ -31,7 +31,7 @@ func TakeChecks(t testing.TB, db *testdb.DB) (c Checks) {
 	t.Helper()
 	asAdmin(t, db.Server, func(ctx context.Context, conn *pgx.Conn) error {
 		const count = `
-			SELECT coalesce(sum(calls) FILTER (WHERE NOT ours AND query ~ '^SELECT (1|\$\d+) FROM .* FOR KEY SHARE OF x'), 0),
+			SELECT coalesce(sum(calls) FILTER (WHERE NOT ours AND query ~ '^SELECT (1|\$\d+) FROM .* FOR KEY SHARE OF x|^(DELETE FROM|UPDATE) .* WHERE \$1 OPERATOR'), 0),
 			       coalesce(sum(calls) FILTER (WHERE ours), 0), coalesce(sum(calls) FILTER (WHERE query LIKE '%/* pgsluice hand-back */%'), 0)
 			FROM pg_stat_statements JOIN pg_database d ON d.oid = dbid, LATERAL (SELECT query LIKE '%/* pgsluice check */%') _(ours)
 			WHERE datname = $1`

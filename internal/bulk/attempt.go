@@ -63,6 +63,7 @@ func (c *connection) try(l *load, adapt func(*attempt) adapter) error {
 	}
 	a := &attempt{conn: c, session: s, engine: c.engine, load: l, began: s.Client.Began(), replies: newHeldReplies(s, c.config.Budget)}
 	defer a.replies.close()
+	a.replies.holdsAll = l.deletes()
 	a.arrival, a.ownTime = s.Client.Arrived().Sub(a.began), time.Since(s.Client.Arrived())
 	through := adapt(a)
 	if c.mustNotWait() {
@@ -85,6 +86,9 @@ func (c *connection) try(l *load, adapt func(*attempt) adapter) error {
 	}
 	if err == nil {
 		err = a.bracket.Run()
+	}
+	if undone, ok := errors.AsType[*engine.Undone](err); ok {
+		return a.pass(through, undone.Why)
 	}
 	return a.conclude(through, err)
 }

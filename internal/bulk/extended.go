@@ -54,7 +54,7 @@ func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
 		return false, nil
 	}
 	p := loadOf(st)
-	if p.Verb == statement.NotALoad {
+	if c.passesOver(&p.Outline) {
 		return false, nil
 	}
 	threshold := c.threshold(st.SQL, &p.Outline)
@@ -223,7 +223,7 @@ func (c *connection) beforeParse(h wire.Header) error {
 	}
 	parse, _ := wire.ViewParse(body)
 	switch o := statement.NextOutline(parse.SQL, s.Settings().StandardStrings); {
-	case o.Verb == statement.NotALoad || !whole:
+	case c.passesOver(&o) || !whole:
 	case max(o.Rows, 1) >= c.config.MinRows || o.Rows == statement.UnknownRows && !o.Pointed || c.gate.classifier.begunAt == s.Client.Position():
 		_, err = s.Server.Wait()
 	}

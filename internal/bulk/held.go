@@ -27,6 +27,8 @@ type heldReplies struct {
 	sent    driver.Mark // how much went out early; if any, rows and notices bypass the spool
 	scratch []byte
 	err     error
+	// holdsAll lifts maxHeld, for a statement that may be undone and run again.
+	holdsAll bool
 
 	inResult    bool
 	lastMark    driver.Mark // of the latest statement with a result
@@ -61,7 +63,7 @@ func (h *heldReplies) offset(mark driver.Mark) driver.Mark {
 }
 
 func (h *heldReplies) add(kind byte, parts ...[]byte) {
-	if h.length() > maxHeld && !h.full.Swap(true) && h.statements == 0 && h.err == nil {
+	if h.length() > maxHeld && !h.holdsAll && !h.full.Swap(true) && h.statements == 0 && h.err == nil {
 		h.err, h.sent = h.send(h.length()), h.length()
 	}
 	if h.sent > 0 && h.statements == 0 {

@@ -22,6 +22,8 @@ type pipelineAdapter struct {
 	justParsed bool
 	// storedSingly says that an execution was sent by itself, and may be unanswered.
 	storedSingly bool
+	// unconsumed is the size of an execution that was sent, and may yet have to be forwarded.
+	unconsumed int
 }
 
 func (p *pipelineAdapter) obstacle(link.State) *reason.Decline {
@@ -126,16 +128,23 @@ func (p *pipelineAdapter) storeExecutions() error {
 			s.Server.SendDescribe(plain, 'P', "")
 		}
 		s.Server.SendExecute(plain, "")
-		s.Client.Discard(e.size)
+		if p.unconsumed = e.size; !p.at.load.deletes() {
+			p.consume()
+		}
 		p.storedSingly = true
 	}
-	if !p.storedSingly && !p.at.conn.mayBePooled() {
+	if !p.storedSingly && !p.at.load.deletes() && !p.at.conn.mayBePooled() {
 		p.at.bracket.KeysComplete()
 	}
 	if p.at.load.batch == nil {
 		p.at.conn.twins.close()
 	}
 	return nil
+}
+
+func (p *pipelineAdapter) consume() {
+	p.at.session.Client.Discard(p.unconsumed)
+	p.unconsumed = 0
 }
 
 // onlyErrors drops the notices that the client had from its own Parse.
@@ -162,7 +171,7 @@ func (p *pipelineAdapter) forward(watch func() link.Watcher) error {
 
 func (p *pipelineAdapter) succeed() error {
 	s := p.at.session
-	if p.at.load.batch == nil {
+	if p.consume(); p.at.load.batch == nil {
 		p.at.conn.twins.forget()
 	}
 	if !p.at.load.statements[0].Returning {
@@ -186,7 +195,7 @@ func (p *pipelineAdapter) succeed() error {
 
 // fail leaves the server to skip whatever is left of the load.
 func (p *pipelineAdapter) fail(f *driver.Failure) error {
-	if f.At == driver.AtCommit { // which is at the Sync
+	if p.consume(); f.At == driver.AtCommit { // which is at the Sync
 		f.At = p.at.replies.length()
 	}
 	return p.at.report(f)

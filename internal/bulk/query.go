@@ -35,7 +35,7 @@ type load struct {
 }
 
 func kindOf(verb statement.Verb) string {
-	return [...]string{statement.Insert: "insert", statement.Update: "update", statement.Copy: "copy", statement.Merge: "merge"}[verb]
+	return [...]string{statement.Insert: "insert", statement.Update: "update", statement.Copy: "copy", statement.Merge: "merge", statement.Delete: "delete"}[verb]
 }
 
 func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
@@ -47,7 +47,7 @@ func (c *connection) interceptQuery(h wire.Header) (handled bool, err error) {
 	sql, rest, terminated := wire.CutString(body)
 	settings := s.Settings()
 	first := statement.NextOutline(sql, settings.StandardStrings)
-	if first.Verb == statement.NotALoad || whole && (!terminated || len(rest) > 0) {
+	if c.passesOver(&first) || whole && (!terminated || len(rest) > 0) {
 		return false, nil
 	}
 

@@ -97,7 +97,7 @@ func (c *connection) loadAt(sql []byte, statements []script.Statement) (count in
 	text := func(i int) []byte { return sql[statements[i].Start:statements[i].End] }
 	first := statement.NextOutline(text(0), standardStrings)
 	switch {
-	case first.Verb == statement.NotALoad || c.config.Observe:
+	case c.passesOver(&first) || c.config.Observe:
 		return 1, false
 	case first.Rows == statement.UnknownRows:
 		history := c.watcher(c.session.Identify(text(0)), text(0), &first).history

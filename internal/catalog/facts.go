@@ -52,6 +52,7 @@ type Facts struct {
 	Hidden      []string // a name of the statement that means more than one thing along the search_path
 	Registries  []string // the tables in which extensions list what they manage
 	Managed     []Managed
+	Referrers
 
 	HasClasses       bool // the database has a user-defined operator class
 	Publishes        bool // some publication sends updates
@@ -90,7 +91,7 @@ func (f *Facts) Generated(column string) bool {
 
 // Rows is the number of catalog rows held, a measure of size.
 func (f *Facts) Rows() int {
-	return 1 + len(f.Relations) + len(f.Columns) + len(f.Indexes) + len(f.Inheritance) + len(f.Triggers) +
+	return 1 + f.rows() + len(f.Relations) + len(f.Columns) + len(f.Indexes) + len(f.Inheritance) + len(f.Triggers) +
 		len(f.ForeignKeys) + len(f.Expressions) + len(f.Types) + len(f.Labels) + len(f.Functions) + len(f.Hooks) + f.wordsInBodies()
 }
 

@@ -25,7 +25,7 @@ type scope struct {
 	// readsAll keeps the readings that the scope does not need, so that one plan serves many tables.
 	readsAll bool
 
-	Tree, Ancestors, Parents, Sources                     []uint32
+	Tree, Ancestors, Parents, Sources, Reached            []uint32
 	WithColumns, Scanned, Indexed                         []uint32
 	Types, Enums, Functions, Operators                    []uint32
 	BodyNames, BodyTables, BodyCalls, BodyOperators       []string
@@ -100,7 +100,7 @@ func (s *scope) lists() []string {
 		"{tree}", OIDArray(s.Tree),
 		"{lineage}", OIDArray(slices.Concat(s.Tree, s.Ancestors)),
 		"{code}", OIDArray(slices.Concat(s.Tree, s.Sources)),
-		"{relations}", OIDArray(slices.Concat(s.Tree, s.Ancestors, s.Parents, s.Sources, []uint32{lookup.Target})),
+		"{relations}", OIDArray(slices.Concat(s.Tree, s.Ancestors, s.Parents, s.Sources, s.Reached, []uint32{lookup.Target})),
 		"{parents}", OIDArray(s.Parents),
 		"{indexed}", OIDArray(s.Indexed),
 		"{withColumns}", OIDArray(s.WithColumns),
@@ -114,6 +114,7 @@ func (s *scope) lists() []string {
 		"{partial}", since(15, "(prqual IS NOT NULL OR prattrs IS NOT NULL)", "false"),
 		"{temporal}", since(18, "conperiod", "false"),
 	}
+	lists = append(lists, s.referrerLists(schemas)...)
 	return append(lists, "{managed}", strings.NewReplacer(lists...).Replace(Qualified(managedSQL(s.Registries))))
 }
 
@@ -138,6 +139,7 @@ func (s *scope) readFacts(q Querier) (*Facts, error) {
 }
 
 func (f *Facts) index(lookup Lookup) {
+	f.Referrers.index()
 	f.relations, f.types, f.functions = map[uint32]*Relation{}, map[uint32]*Type{}, map[uint32]*Function{}
 	for i := range f.Relations {
 		r := &f.Relations[i]
@@ -193,7 +195,11 @@ func (f *Facts) follow(lookup Lookup) *scope {
 			s.Types = append(s.Types, c.Type)
 		}
 	}
-	f.followKeys(s)
+	if s.deletes() {
+		f.followReferrers(s)
+	} else {
+		f.followKeys(s)
+	}
 	if s.Scanned = slices.Clone(s.Sources); lookup.Queries {
 		s.Scanned = append(s.Scanned, s.Tree...)
 	}

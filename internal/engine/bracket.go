@@ -80,7 +80,8 @@ type Bracket struct {
 	switchedOff bool
 	obligations []obligation
 	discharged  int
-	parents     *parentCheck
+	parents     *parentCheck // nil for a DELETE
+	children    *childCheck  // nil for any other load
 
 	// Counted by the Source, on the server's goroutine.
 	statements, rows int64
@@ -96,14 +97,15 @@ func (c *Conn) Begin(load Load) *Bracket {
 }
 
 // Run stores an admitted load and discharges its obligations. If it returns nil, the transaction may go on, or commit.
+// After an *Undone it is as if the guard had declined.
 func (b *Bracket) Run() error {
 	defer b.conn.link.WatchClient(b.conn.environment.ClientCheckInterval)()
 	b.open()
 	if err := b.store(); err != nil {
-		return err
+		return b.retreat(err)
 	}
 	if err := b.discharge(); err != nil {
-		return err
+		return b.retreat(err)
 	}
 	b.release()
 	return b.settleEarly()
@@ -112,8 +114,13 @@ func (b *Bracket) Run() error {
 func (b *Bracket) open() {
 	b.phase.enter(storing)
 	b.load.Trace.Phase("insert", "")
-	b.parents = newParentCheck(b)
-	b.obligations = []obligation{b.parents}
+	if b.children != nil {
+		b.children.begin()
+		b.obligations = []obligation{b.children}
+	} else {
+		b.parents = newParentCheck(b)
+		b.obligations = []obligation{b.parents}
+	}
 	if !b.conn.triggers.Off() {
 		if !b.plan.Freezes() {
 			b.Driver.Arm(driver.Unchecked)
@@ -183,7 +190,7 @@ func (b *Bracket) release() {
 
 // settleEarly ends the wait of keys that no message of the client's will bring to the gate in time.
 func (b *Bracket) settleEarly() error {
-	undecided := b.parents.check.Undecided
+	undecided := b.parents != nil && b.parents.check.Undecided
 	if b.conn.ledger.Keys() == gate.NoKeys || !undecided && !b.load.CommitFollows {
 		return nil
 	}

@@ -59,6 +59,8 @@ type Conn struct {
 	run      run
 	ledger   deferred.Ledger
 	ending   func() bool // see EndsIf
+	// savepoints counts those that the transaction's deletes have made.
+	savepoints int
 }
 
 // Attach returns the Conn for a connection that has just logged in.

@@ -175,7 +175,7 @@ func (g *guard) adopt(e catalog.Environment) {
 
 func (g *guard) admitEnvironment() *reason.Decline {
 	e, dialect := g.conn.environment, g.load.Read.Dialect
-	if decline := rewrite.AdmitEnvironment(e); decline != nil {
+	if decline := cmp.Or(rewrite.AdmitEnvironment(e), rewrite.AdmitDelete(g.load.Read, e)); decline != nil {
 		return decline
 	}
 	if e.ClientEncoding != dialect.ClientEncoding || e.StandardStrings != dialect.StandardStrings {
@@ -258,6 +258,11 @@ func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
 	}
 	if decline := rewrite.AdmitSize(g.load.Read, g.conn.environment); decline != nil {
 		return decline, nil
+	}
+	if g.bracket.plan.Referrers != nil {
+		if decline := g.admitDelete(); decline != nil {
+			return decline, nil
+		}
 	}
 	if g.conn.environment.NeedsSet() {
 		if decline, err := g.trySet(); decline != nil || err != nil {

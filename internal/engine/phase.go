@@ -14,14 +14,15 @@ const (
 	storing  phase = "storing"  // the tripwire is armed, and triggers are off
 	checking phase = "checking" // rows are stored, and their obligations are open
 	released phase = "released" // the gate has the transaction again
+	undone   phase = "undone"   // a DELETE has been rolled back, to be run by Postgres
 	failed   phase = "failed"   // the transaction has failed
 )
 
 var successors = map[phase][]phase{
 	guarding: {admitted, failed},
 	admitted: {storing, failed},
-	storing:  {checking, failed},
-	checking: {released, failed},
+	storing:  {checking, undone, failed},
+	checking: {released, undone, failed},
 	released: {failed}, // the keys could not be settled, or the replies kept
 }
 

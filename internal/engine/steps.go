@@ -118,9 +118,10 @@ func (c *Conn) EndsIf(succeeded func() bool) { c.ending = succeeded }
 
 // ForgetIfIdle drops what was kept for a transaction that is over.
 func (c *Conn) ForgetIfIdle() {
-	if (c.KeepsKeys() || c.ledger.Modes.Changed()) && c.link.Server.State().Idle() {
+	if (c.KeepsKeys() || c.ledger.Modes.Changed() || c.savepoints > 0) && c.link.Server.State().Idle() {
 		c.ledger.Drop()
 		c.ledger.Modes.Reset()
+		c.savepoints = 0
 	}
 }
 

@@ -176,5 +176,5 @@ func (all *statements) close(name string) {
 func MayWrite(sql []byte) bool {
 	scanner := sqlscan.New(sql, true)
 	first := scanner.Next()
-	return first.Is(sql, "insert") || first.Is(sql, "update") || first.Is(sql, "copy") || first.Is(sql, "merge") || first.Is(sql, "with")
+	return first.Is(sql, "insert") || first.Is(sql, "update") || first.Is(sql, "copy") || first.Is(sql, "merge") || first.Is(sql, "delete") || first.Is(sql, "with")
 }

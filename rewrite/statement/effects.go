@@ -25,6 +25,8 @@ func (l *Load) Effects() (e Effects) {
 		e.InsertsInto = target
 	case Update:
 		e.Updates = target
+	case Delete:
+		e.DeletesFrom = target
 	default:
 		return Effects{target, target, target}
 	}

@@ -50,7 +50,7 @@ type Statement struct {
 // ReadLoad reads statements that share a verb and a target. parameterTypes has four bytes per OID.
 func ReadLoad(statements []Statement, parameterTypes []byte, dialect Dialect) (*Load, *reason.Decline) {
 	first := &statements[0]
-	if !slices.Contains([]Verb{Insert, Update, Copy, Merge}, first.Verb) {
+	if !slices.Contains([]Verb{Insert, Update, Copy, Merge, Delete}, first.Verb) {
 		return nil, reason.StatementShape.Because("")
 	}
 	l := &Load{Verb: first.Verb, Dialect: dialect, Unbounded: first.Rows == UnknownRows, operators: map[string]bool{}}
@@ -77,7 +77,7 @@ func ReadLoad(statements []Statement, parameterTypes []byte, dialect Dialect) (*
 	}
 	l.Lookup = catalog.Lookup{
 		Major: dialect.Major, Names: sorted(w.names), Qualifiers: sorted(w.qualifiers), Calls: sorted(w.calls),
-		Types: UserTypes(parameterTypes), Operators: sorted(l.operators), Queries: l.Verb == Update || l.Merges || w.queries,
+		Types: UserTypes(parameterTypes), Operators: sorted(l.operators), Queries: l.Verb == Update || l.Verb == Delete || l.Merges || w.queries,
 		Tables: sorted(w.tables), Casts: l.Verb != Copy,
 	}
 	l.Lookup.Table, _ = first.name[first.nameParts-1].Name(first.SQL)
@@ -113,7 +113,7 @@ func UserTypes(parameterTypes []byte) []uint32 {
 // Shareable reports whether executions may share one check, as far as the text shows.
 func (l *Load) Shareable() *reason.Decline {
 	switch {
-	case l.Verb == Update || l.Merges:
+	case l.Verb == Update || l.Verb == Delete || l.Merges:
 		return reason.PipelineOrder.Because("the statement updates rows")
 	case l.inWith:
 		return reason.PipelineOrder.Because("the INSERT is inside a WITH")

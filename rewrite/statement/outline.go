@@ -17,6 +17,7 @@ const (
 	Update
 	Copy
 	Merge
+	Delete
 )
 
 // UnknownRows is the size of a statement whose text does not tell it.
@@ -30,7 +31,7 @@ const maxNesting = 200
 type Outline struct {
 	Verb Verb
 	Rows int // or UnknownRows
-	// Pointed marks an UPDATE that picks its rows by equality alone, so is likely small.
+	// Pointed marks an UPDATE or a DELETE that picks its rows by equality alone, so is likely small.
 	Pointed bool
 	// End is just after the last token; Next is just after the semicolon, or the text's length.
 	End, Next int
@@ -90,6 +91,12 @@ func (c *Cursor) outline() Outline {
 		if o.readTarget(c) {
 			o.Verb = Update
 			o.readUpdate(c)
+		}
+	case c.Accept("delete"):
+		from := c.Accept("from")
+		if c.Accept("only"); from && o.readTarget(c) {
+			o.Verb = Delete
+			o.readDelete(c)
 		}
 	case c.Accept("merge"):
 		into := c.Accept("into")
@@ -179,13 +186,7 @@ func (o *Outline) readUpdate(c *Cursor) {
 	for ; !c.Done() && !c.clause("where") && !c.clause("returning"); c.Advance() {
 		joins = joins || c.clause("from")
 	}
-	o.Pointed = c.Accept("where") && !joins
-	o.malformed = o.malformed || c.Is("current") // the cursor's query would run inside the bracket
-	for ; !c.Done() && !c.clause("returning"); c.Advance() {
-		if c.Token.Kind == sqlscan.Operator && !c.Is("=") || c.isAny("in", "any", "or", "is", "not", "select", "between", "like", "ilike", "true") {
-			o.Pointed = false
-		}
-	}
+	o.readWhere(c, joins)
 }
 
 func (o *Outline) readTail(c *Cursor) {

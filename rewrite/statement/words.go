@@ -84,7 +84,7 @@ func (w *words) readName(c *Cursor, inHead bool) *reason.Decline {
 		return reason.UnsafeEncoding.Because("a name is not ASCII")
 	case len(w.names) > maxNames:
 		return reason.TooIntricate.Because("too many distinct names")
-	case name == "ctid" || name == "cmin" || name == "cmax":
+	case name == "ctid" && l.Verb != Delete || name == "cmin" || name == "cmax":
 		return reason.SystemColumn.Because(name)
 	case w.hasWith && c.Depth > 0 && c.isAny("insert", "update", "delete", "merge") && !c.endsLockingClause():
 		return reason.ModifyingCTE.Because("")

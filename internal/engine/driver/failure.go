@@ -59,6 +59,12 @@ func (d *Driver) Fail(f *Failure) {
 	}
 }
 
+// Forgive forgets the failure of work that is about to be rolled back. The server must have answered everything.
+func (d *Driver) Forgive() {
+	d.failure, d.followUp = nil, nil
+	d.hasFailed.Store(false)
+}
+
 // Failed reports, without waiting, whether the load is known to have failed.
 func (d *Driver) Failed() bool { return d.hasFailed.Load() }
 

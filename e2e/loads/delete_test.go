@@ -1,0 +1,217 @@
+package loads
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	. "pgsluice/e2e/harness"
+)
+
+// purgeable has parents 1 to 6, two children for each of the first five, and two grandchildren for each child.
+func purgeable(childAction, grandchildAction string) string {
+	return `CREATE TABLE p (id int PRIMARY KEY, note text); INSERT INTO p SELECT generate_series(1, 6);
+		CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES p ` + childAction + `); INSERT INTO c SELECT n, (n + 1) / 2 FROM generate_series(1, 10) n;
+		CREATE TABLE g (id int, cid bigint REFERENCES c ` + grandchildAction + `); INSERT INTO g SELECT n, (n + 1) / 2 FROM generate_series(1, 20) n;
+		CREATE INDEX ON c (pid);`
+}
+
+const (
+	cascades = "ON DELETE CASCADE"
+	setsNull = "ON DELETE SET NULL"
+	firstTwo = "DELETE FROM p WHERE id < 3"
+)
+
+var cascading = purgeable(cascades, cascades)
+
+func purge(name, setup string, steps ...Step) Case {
+	return Case{Name: name, Setup: setup, Script: Steps(steps...), Want: Accelerated}
+}
+
+// yields demands that the proxy tried, and then left the statement to Postgres.
+func yields(reason, name, setup, errors string, steps ...Step) Case {
+	return Case{Name: name, Setup: setup, Script: Steps(steps...), Errors: errors, Want: All(Batched, Reason(reason))}
+}
+
+func leftAlone(reason, name, setup string, steps ...Step) Case {
+	return Case{Name: name, Setup: setup, Script: Steps(steps...), Want: Declined(reason)}
+}
+
+func TestDeleteForms(t *testing.T) {
+	t.Parallel()
+	CompareAll(t, []Case{
+		purge("as a Query", cascading, Query(firstTwo, "DELETE FROM ONLY public.p AS x WHERE x.id = 3 RETURNING x.*, 1",
+			"WITH v AS (SELECT 4 AS id) DELETE FROM p x USING v WHERE v.id = x.id RETURNING v.id", "DELETE FROM p WHERE ctid IN (SELECT ctid FROM p LIMIT 1)", "DELETE FROM p")),
+		purge("prepared", cascading, Extended("DELETE FROM p WHERE id = ANY($1::int[]) RETURNING id", "{1,2}"), Extended("DELETE FROM p WHERE id > $1", 4),
+			Synced(slices.Concat(Statement("DELETE FROM p WHERE id = $1", 3), Statement("DELETE FROM p WHERE id = $1", 4))...)),
+		purge("in a transaction and a script", cascading, Query("BEGIN", firstTwo, "SAVEPOINT s", "DELETE FROM p", "ROLLBACK TO s", "COMMIT",
+			"SELECT 1; DELETE FROM p WHERE id < 4; SELECT count(*) FROM g")),
+		{Name: "no row, and errors of its own", Setup: cascading, Errors: "22012 42703 42601 22012 25P02", Script: Query("DELETE FROM p WHERE false",
+			"DELETE FROM p WHERE 1 / (id - 3) < 0", "DELETE FROM p WHERE nothing", "DELETE FROM p WHERE id <", "BEGIN", "DELETE FROM p RETURNING 1 / (id - 3)", firstTwo, "ROLLBACK")},
+		{Name: "the planner's settings come back", Setup: cascading, Want: Accelerated, Script: Query("BEGIN", "SET LOCAL enable_bitmapscan = off", firstTwo,
+			"SELECT current_setting('enable_seqscan'), current_setting('enable_bitmapscan'), current_setting('row_security'), current_setting('session_replication_role')", "COMMIT")},
+	})
+}
+
+func TestDeleteFollowsEveryKindOfKey(t *testing.T) {
+	t.Parallel()
+	const composite = `CREATE TABLE p (a text, id int, PRIMARY KEY (a, id)); INSERT INTO p VALUES ('x', 1), ('x', 2), ('y', 1), ('y', 3);
+		CREATE TABLE c (id bigint, a varchar(5), FOREIGN KEY (a, id) REFERENCES p {action}); INSERT INTO c VALUES (1, 'x'), (1, 'y'), (3, 'y'), (2, NULL);`
+	const partitioned = `CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id);
+		CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (2); CREATE TABLE p2 PARTITION OF p DEFAULT; INSERT INTO p SELECT generate_series(1, 5);
+		CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES p ON DELETE CASCADE) PARTITION BY HASH (id);
+		CREATE TABLE c1 PARTITION OF c FOR VALUES WITH (MODULUS 2, REMAINDER 0); CREATE TABLE c2 (pid int, id int NOT NULL);
+		ALTER TABLE c ATTACH PARTITION c2 FOR VALUES WITH (MODULUS 2, REMAINDER 1); INSERT INTO c SELECT n, n % 5 + 1 FROM generate_series(1, 20) n;
+		CREATE TABLE g (cid int REFERENCES c ON DELETE SET NULL); INSERT INTO g SELECT id FROM c;
+		CREATE TABLE of_c2 (cid int REFERENCES c2 ON DELETE CASCADE); INSERT INTO of_c2 SELECT id FROM c2`
+	var types, deletes []string
+	for i, pair := range [][4]string{
+		{"uuid", "uuid", "'00000000-0000-0000-0000-000000000001'", "'00000000-0000-0000-0000-000000000002'"}, {"numeric", "int", "1.0", "2"},
+		{"int8", "int2", "-7", "7"}, {"int8", "int8", "-9223372036854775808", "9223372036854775807"}, {"char(3)", "varchar", "'a '", "'b'"},
+		{"timestamp", "date", "'2020-01-01'", "'2020-01-02'"}, {"mood", "mood", "'sad'", "'glad'"}, {"positive", "positive", "1", "2"}, {"citext", "citext", "'A'", "'b'"},
+	} {
+		fill := strings.NewReplacer("{n}", string(rune('a'+i)), "{parent}", pair[0], "{child}", pair[1], "{one}", pair[2], "{two}", pair[3]).Replace
+		types = append(types, fill(`CREATE TABLE p{n} (id {parent} PRIMARY KEY, n int); INSERT INTO p{n} VALUES ({one}, 1), ({two}, 2);
+			CREATE TABLE bare{n} (pid {child} REFERENCES p{n} ON DELETE CASCADE); CREATE TABLE indexed{n} (pid {child} UNIQUE REFERENCES p{n} ON DELETE SET NULL);
+			INSERT INTO bare{n} VALUES ({one}), ({two}); INSERT INTO indexed{n} TABLE bare{n};`))
+		deletes = append(deletes, fill("DELETE FROM p{n} WHERE n < "+[]string{"2", "2", "2", "3"}[i%4]))
+	}
+	CompareAll(t, slices.Concat([]Case{
+		purge("SET NULL", purgeable(cascades, setsNull), Query(firstTwo)),
+		purge("nobody refers", purgeable("", "")+`CREATE TABLE r (pid int REFERENCES p ON DELETE RESTRICT, d int REFERENCES p DEFERRABLE INITIALLY DEFERRED,
+			e int DEFAULT 1 REFERENCES p ON DELETE SET DEFAULT); INSERT INTO r VALUES (1, 1, 1)`, Query("BEGIN", "DELETE FROM p WHERE id > 5", "COMMIT")),
+		purge("a composite key", strings.Replace(composite, "{action}", cascades, 1), Query("DELETE FROM p WHERE id < 3 AND a = 'x'")),
+		purge("a tree and a cycle", `CREATE TABLE p (id int PRIMARY KEY, up int REFERENCES p ON DELETE CASCADE, cid int);
+			CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES p ON DELETE CASCADE); INSERT INTO p SELECT n, nullif(n / 2, 0) FROM generate_series(1, 40) n;
+			INSERT INTO c VALUES (1, 32), (2, 7); UPDATE p SET cid = 1 WHERE id = 6; ALTER TABLE p ADD FOREIGN KEY (cid) REFERENCES c ON DELETE CASCADE`, Query("DELETE FROM p WHERE id = 2")),
+		purge("partitions on both sides", partitioned, Query(firstTwo, "DELETE FROM p2 WHERE id < 4", "DELETE FROM c WHERE id < 9")),
+		purge("a key to one partition, on values that another repeats", `CREATE TABLE p (id int, code int) PARTITION BY LIST (id);
+			CREATE TABLE p1 PARTITION OF p (UNIQUE (code)) FOR VALUES IN (1, 3); CREATE TABLE p2 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1, 1), (2, 2), (3, 2);
+			CREATE TABLE c (code int REFERENCES p1 (code) ON DELETE CASCADE); INSERT INTO c VALUES (1), (2)`, Query(firstTwo)),
+		purge("an inheritance child of the child is left alone", cascading+"CREATE TABLE heir () INHERITS (g); INSERT INTO heir VALUES (1, 1)", Query(firstTwo)),
+		purge("types", `CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS int CHECK (VALUE > 0);`+strings.Join(types, ""), Query(deletes...)),
+		{Name: "more keys than one statement takes", Want: Accelerated, Flags: []string{"--min-rows", "1", "--memory-budget", "1MB"}, Script: Query("DELETE FROM p WHERE n > 0"),
+			Setup: `CREATE TABLE p (id text PRIMARY KEY, n int); INSERT INTO p SELECT repeat('x', 1000) || n, n FROM generate_series(0, 900) n;
+				CREATE TABLE c (pid text UNIQUE REFERENCES p ON DELETE CASCADE); CREATE TABLE d (pid text REFERENCES p ON DELETE CASCADE);
+				INSERT INTO c SELECT id FROM p; INSERT INTO d SELECT id FROM p WHERE n % 50 = 0`},
+	}, since(t, 15,
+		purge("SET NULL of some columns", strings.Replace(composite, "{action}", setsNull+" (id)", 1), Query("DELETE FROM p WHERE id < 3")),
+	)))
+}
+
+func TestDeleteYieldsToPostgres(t *testing.T) {
+	t.Parallel()
+	refused := purgeable(cascades, "")
+	const deferred = "DEFERRABLE INITIALLY DEFERRED"
+	CompareAll(t, []Case{
+		yields("rows_refer", "a key refuses", refused, times(4, orphan), Query(firstTwo+" RETURNING id"), Extended("DELETE FROM p WHERE id < $1 RETURNING *", 3),
+			Query("BEGIN", "UPDATE p SET note = 'kept'", "SAVEPOINT s", firstTwo, "ROLLBACK TO s"), Extended(firstTwo), Query("ROLLBACK TO s", "COMMIT")),
+		yields("rows_refer", "a deferred key is mended before the commit", purgeable(cascades, deferred), orphan,
+			Query("BEGIN", firstTwo+" RETURNING id", "DELETE FROM g WHERE cid < 5", "COMMIT", "DELETE FROM p")),
+		yields("rows_refer", "Postgres cascades first", cascading+"ALTER TABLE c ADD author int REFERENCES p; UPDATE c SET author = pid", "",
+			Query(firstTwo+" RETURNING id"), Extended("DELETE FROM p WHERE id < $1 RETURNING id", 4),
+			Synced(slices.Concat(Statement("BEGIN"), Statement("DELETE FROM p WHERE id < $1", 5), Statement("COMMIT"))...)),
+		yields("rows_refer", "SET DEFAULT", purgeable("ON DELETE SET DEFAULT", "")+"ALTER TABLE c ALTER pid SET DEFAULT 6", "", Query(firstTwo)),
+		yields("rows_refer", "SET NULL breaks a constraint", purgeable(cascades, setsNull)+"ALTER TABLE g ALTER cid SET NOT NULL", times(3, "23502"),
+			Query(firstTwo), Extended("DELETE FROM p WHERE id < $1", 3), Query("BEGIN", firstTwo, "ROLLBACK")),
+		yields("unsafe_delete", "SET NULL changes a referenced column", purgeable(setsNull, "")+`ALTER TABLE c ADD UNIQUE (id, pid);
+			CREATE TABLE r (id int, pid int, FOREIGN KEY (id, pid) REFERENCES c (id, pid) ON UPDATE CASCADE); INSERT INTO r TABLE c`, "", Query(firstTwo)),
+		yields("unsafe_delete", "one column has two actions", purgeable(cascades, cascades)+"ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p ON DELETE SET NULL", "", Query(firstTwo)),
+		yields("little_gain", "a long chain", `CREATE TABLE p (id int PRIMARY KEY, up int UNIQUE REFERENCES p ON DELETE CASCADE);
+			INSERT INTO p SELECT n, nullif(n - 1, 0) FROM generate_series(1, 100) n`, "", Query("DELETE FROM p WHERE id = 2")),
+		{Name: "after other work of a pipeline", Setup: refused, Want: Declined("unsafe_delete"),
+			Script: Synced(slices.Concat(Statement("SELECT 1"), Statement("DELETE FROM p WHERE id > 5"))...)},
+		leftAlone("unsafe_delete", "a sequence would be used twice", cascading+"CREATE SEQUENCE s", Query("DELETE FROM p WHERE nextval('s') < 3 RETURNING id")),
+		leftAlone("isolation_level", "above READ COMMITTED", cascading, Query("BEGIN ISOLATION LEVEL REPEATABLE READ", firstTwo, "COMMIT",
+			"BEGIN ISOLATION LEVEL SERIALIZABLE", "DELETE FROM p", "COMMIT")),
+		{Name: "a transaction's savepoints stay few", Setup: refused, Want: All(Batched, Reason("unsafe_delete")),
+			Script: Steps(Query("BEGIN"), Query(slices.Repeat([]string{"DELETE FROM p WHERE id > 5"}, 50)...), Query("COMMIT"))},
+	})
+}
+
+func TestDeleteSkipsNoTrigger(t *testing.T) {
+	t.Parallel()
+	trigger := func(when string) string { return audit + "CREATE TRIGGER t " + when + " EXECUTE FUNCTION audit();" }
+	const childless = "INSERT INTO c VALUES (11, 6);"
+	last := Query("DELETE FROM p WHERE id > 5")
+	CompareAll(t, []Case{
+		leftAlone("user_trigger", "on the target", cascading+trigger("AFTER DELETE ON p FOR EACH ROW"), Query(firstTwo)),
+		yields("user_trigger", "on a grandchild", cascading+trigger("AFTER DELETE ON g FOR EACH ROW"), "", Query(firstTwo)),
+		purge("on a table that loses no row", cascading+childless+trigger("AFTER DELETE ON g FOR EACH ROW"), last),
+		yields("user_trigger", "for each statement, which fires for no row", cascading+childless+trigger("BEFORE DELETE ON g FOR EACH STATEMENT"), "", last),
+		purge("for each statement, on a table that is not reached", cascading+trigger("BEFORE DELETE ON g FOR EACH STATEMENT"), last),
+		yields("user_trigger", "of a replica", cascading+trigger("AFTER DELETE ON g FOR EACH ROW")+"ALTER TABLE g ENABLE REPLICA TRIGGER t", "", Query(firstTwo)),
+		yields("user_trigger", "on SET NULL", purgeable(cascades, setsNull)+trigger("AFTER UPDATE ON g FOR EACH ROW"), "", Query(firstTwo)),
+		purge("for another event", cascading+trigger("AFTER INSERT OR UPDATE ON c FOR EACH ROW"), Query(firstTwo)),
+		yields("table_rule", "a rule", cascading+childless+audit+"CREATE RULE r AS ON DELETE TO g DO ALSO INSERT INTO log VALUES ('rule')", "", last),
+		yields("unsafe_delete", "a key that is disabled", cascading+"ALTER TABLE c DISABLE TRIGGER ALL", "", Query(firstTwo)),
+		leftAlone("unsafe_delete", "inheritance", cascading+"CREATE TABLE heir () INHERITS (p)", Query(firstTwo)),
+		{Name: "a function that writes", Setup: cascading + sideTable, Errors: orphan, Want: Reason("user_code"), Script: Query("DELETE FROM p WHERE id = plant()")},
+		yields("user_code", "a function in a child's definition", cascading+sideTable+"ALTER TABLE g ADD CHECK (innocent(id) > 0) NOT VALID", "", Query(firstTwo)),
+		yields("unsafe_delete", "a published table without an identity", cascading+childless+trigger("AFTER DELETE ON g FOR EACH ROW")+
+			"ALTER TABLE c REPLICA IDENTITY FULL; CREATE PUBLICATION everything FOR TABLE g", "55000", last),
+	})
+}
+
+func TestDeleteActsWithTheRolesRights(t *testing.T) {
+	t.Parallel()
+	if major(t) < 15 {
+		t.Skip("GRANT SET came with 15")
+	}
+	Role(t, "purger", "GRANT SET ON PARAMETER session_replication_role TO purger")
+	Role(t, "keeper")
+	as := func(c Case) Case {
+		c.User, c.Setup = "purger", cascading+"GRANT SELECT, DELETE ON p, c TO purger;"+c.Setup
+		return c
+	}
+	CompareAll(t, []Case{
+		as(purge("all that it needs", "GRANT SELECT, DELETE ON g TO purger", Query(firstTwo))),
+		as(purge("none on a table that is not reached", "", Query("DELETE FROM p WHERE id > 5"))),
+		as(yields("referrer_privilege", "no SELECT", "GRANT DELETE ON g TO purger", "", Query(firstTwo))),
+		as(yields("referrer_privilege", "no DELETE", "GRANT SELECT ON g TO purger", "", Query(firstTwo))),
+		as(yields("row_security", "a policy hides the children", "GRANT ALL ON g TO purger; ALTER TABLE g ENABLE ROW LEVEL SECURITY", "", Query(firstTwo))),
+		as(yields("referrer_privilege", "the owner has given up its rights", "ALTER TABLE g OWNER TO keeper; GRANT ALL ON g TO purger; REVOKE DELETE ON g FROM keeper", "42501", Query(firstTwo))),
+	})
+}
+
+// An update voids the checks that are pending on a row, and Postgres queues them again only with triggers on.
+func TestDeleteKeepsPendingChecks(t *testing.T) {
+	t.Parallel()
+	setup := purgeable(cascades, setsNull) + "CREATE TABLE q (id int PRIMARY KEY); INSERT INTO q VALUES (1); ALTER TABLE g ADD qid int REFERENCES q DEFERRABLE INITIALLY DEFERRED"
+	const bad = "INSERT INTO g VALUES (0, 1, 9)"
+	CompareAll(t, []Case{
+		{Name: "Postgres's own", Setup: setup, Errors: orphan, Want: Batched,
+			Script: Query("BEGIN", "SET LOCAL pgsluice.mode = off", bad, "RESET pgsluice.mode", firstTwo, "COMMIT")},
+		{Name: "those of an earlier load", Setup: setup, Errors: orphan, Want: Batched, Script: Query("BEGIN", bad, firstTwo, "COMMIT")},
+		{Name: "an earlier load's parent is deleted", Setup: setup, Errors: orphan, Want: Batched, Tolerate: namingEitherEnd,
+			Script: Query("BEGIN", "INSERT INTO g VALUES (0, 1, 1)", "DELETE FROM q", "COMMIT")},
+		{Name: "an earlier load's rows are deleted", Setup: purgeable(cascades, cascades+" DEFERRABLE INITIALLY DEFERRED"), Want: Batched,
+			Script: Query("BEGIN", "INSERT INTO g VALUES (0, 1), (0, 9)", firstTwo, "COMMIT")},
+	})
+}
+
+func TestDeleteMeetsAnotherTransaction(t *testing.T) {
+	t.Parallel()
+	// The other transaction holds something that the delete must wait for.
+	meets := func(name, setup, held, meanwhile, errors string, want Outcome) Case {
+		return Case{Name: name, Setup: setup, Errors: errors, Want: want,
+			Script: Steps(Aside("BEGIN; "+held), Send(Q(firstTwo)), AwaitBlocked(), Aside(meanwhile+"; COMMIT"), Await(Ready))}
+	}
+	interrupted := func(name, before string, interrupt Step) Case {
+		return Case{Name: name, Setup: purgeable(cascades, setsNull), Errors: "57014", Tolerate: withoutContext, Script: Steps(Aside("BEGIN; SELECT FROM g FOR UPDATE"),
+			Query(before), Send(Q(firstTwo)), interrupt, Await(Ready), Aside("COMMIT"), Query("COMMIT"))}
+	}
+	const holdChild = "SELECT FROM c WHERE id = 1 FOR UPDATE"
+	CompareAll(t, []Case{
+		meets("a child is inserted", cascading, "INSERT INTO c VALUES (11, 1); INSERT INTO g VALUES (0, 11)", "", "", Accelerated),
+		meets("a grandchild is inserted", cascading, "INSERT INTO g VALUES (0, 1)", "", "", Accelerated),
+		meets("a child moves away", cascading, "UPDATE c SET pid = 6 WHERE id = 1", "", "", Accelerated),
+		meets("a row comes to refer", cascading+"CREATE TABLE r (cid int REFERENCES c)", "INSERT INTO r VALUES (1)", "", orphan, Reason("rows_refer")),
+		meets("a key is added", cascading+"ALTER TABLE g ADD UNIQUE (id)", holdChild,
+			"CREATE TABLE r (gid int REFERENCES g (id) ON DELETE CASCADE); INSERT INTO r VALUES (1), (20)", "", Reason("catalog_changing")),
+		meets("a trigger is added", cascading+audit, holdChild, "CREATE TRIGGER t AFTER DELETE ON g FOR EACH ROW EXECUTE FUNCTION audit()", "", Reason("catalog_changing")),
+		interrupted("a cancel", "SELECT 1", Steps(AwaitBlocked(), Cancel())),
+		interrupted("a cancel in a transaction", "BEGIN", Steps(AwaitBlocked(), Cancel())),
+		interrupted("a timeout", "BEGIN; SET LOCAL statement_timeout = 500", Steps()),
+	})
+}

@@ -1,0 +1,151 @@
+package referrers
+
+import (
+	"slices"
+	"strings"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/reach"
+	"pgsluice/rewrite/reason"
+)
+
+// Step is what the proxy does along a key, once its parent has lost rows. A level's steps run in this order.
+type Step uint8
+
+const (
+	// Yield gives the whole statement to Postgres.
+	Yield Step = iota
+	// Probe proves that there is no child, and yields if there is.
+	Probe
+	// Null sets the children's key to NULL.
+	Null
+	// Delete deletes them.
+	Delete
+)
+
+// Limit is the most that the proxy may do along a key. Why is the verdict if it has to yield there.
+type Limit struct {
+	Step Step
+	Why  *reason.Decline
+}
+
+func (g *Graph) limitOf(key *Key) Limit {
+	if why := g.unprovable(key); why != nil {
+		return Limit{Yield, why}
+	}
+	var why *reason.Decline
+	step := Delete
+	switch key.Action {
+	case catalog.Cascade:
+		why = g.Undeletable(key.Child)
+	case catalog.SetNull:
+		step, why = Null, g.unnullable(key)
+	default:
+		why = key.because(reason.RowsRefer)
+	}
+	if why != nil {
+		return Limit{Probe, why}
+	}
+	return Limit{Step: step}
+}
+
+// event is the trigger event of the statement that Postgres runs on the child, or 0 for a query.
+func (key *Key) event() int {
+	switch key.Action {
+	case catalog.Cascade:
+		return catalog.OnDelete
+	case catalog.SetNull, catalog.SetDefault:
+		return catalog.OnUpdate
+	}
+	return 0
+}
+
+// unprovable says why Postgres's statement on the child may matter even if it finds no row, or why ours might not find the same.
+func (g *Graph) unprovable(key *Key) *reason.Decline {
+	child, writes := key.Child, key.event() != 0
+	if key.SQL == nil {
+		return key.because(reason.UnsupportedKey)
+	}
+	if writes && child.HasRules {
+		return reason.TableRule.Because("on " + child.String())
+	}
+	if slices.ContainsFunc(g.triggers[child.OID], func(t catalog.Trigger) bool { return fires(t, key.event()) && t.Type&catalog.ForEachRow == 0 }) {
+		return reason.DeleteTrigger.Because("a statement trigger on " + child.String())
+	}
+	for _, r := range child.tree {
+		switch {
+		case slices.ContainsFunc(g.facts.Managed, func(m catalog.Managed) bool { return m.Relation == r.OID }):
+			return reason.ExtensionTable.Because(r.String())
+		case !r.Partitioned() && (r.Kind != "r" || !r.Heap):
+			return reason.OtherStorage.Because(r.String())
+		case writes && g.facts.PublishesChanges && (!r.Partitioned() && !r.ReplicaIdentity || slices.Contains(g.facts.PartlyPublished, r.OID)):
+			return reason.PublishedChild.Because(r.String())
+		}
+	}
+	for i := range g.facts.ReachedCode {
+		if e := &g.facts.ReachedCode[i]; child.holds(e.Owner) {
+			if obstacle := reach.StoredObstacle(g.facts, e); obstacle != "" {
+				return reason.UserCode.Because(strings.TrimSuffix(obstacle, ",") + ", in the definition of " + child.String())
+			}
+		}
+	}
+	return nil
+}
+
+// fires counts a replica's trigger too, which the switch would bring to life.
+func fires(t catalog.Trigger, event int) bool {
+	return t.Enabled != "D" && t.Type&event != 0 && t.Internal == ""
+}
+
+func (g *Graph) rowTrigger(t *Table, event int) *reason.Decline {
+	for _, r := range t.tree {
+		if slices.ContainsFunc(g.triggers[r.OID], func(t catalog.Trigger) bool { return fires(t, event) }) {
+			return reason.DeleteTrigger.Because("on " + r.String())
+		}
+	}
+	return nil
+}
+
+// Undeletable says why deleting with triggers off, and following the keys, is not all that Postgres would do to a table.
+func (g *Graph) Undeletable(t *Table) *reason.Decline {
+	for _, r := range t.tree {
+		odd := func(t catalog.Trigger) bool {
+			return t.Internal != "" && t.Type&catalog.OnDelete != 0 && (t.Enabled != "O" || !t.ActsOnDelete())
+		}
+		if slices.ContainsFunc(g.triggers[r.OID], odd) {
+			return reason.DeleteKeyDisabled.Because("on " + r.String())
+		}
+	}
+	return g.rowTrigger(t, catalog.OnDelete)
+}
+
+// unnullable demands that the update can neither start actions of its own, nor change what another key finds.
+// It runs with triggers on, so Postgres checks the row as it would have.
+func (g *Graph) unnullable(key *Key) *reason.Decline {
+	changed := slices.Clone(key.Nulled)
+	for _, c := range g.facts.ReachedColumns {
+		if c.Generated && key.Child.holds(c.Relation) {
+			changed = append(changed, c.Name)
+		}
+	}
+	changes := func(name string) bool { return name == "" || slices.Contains(changed, name) }
+	for _, r := range key.Child.tree {
+		if slices.ContainsFunc(r.PartitionKey, changes) {
+			return key.because(reason.SharedNullColumn)
+		}
+	}
+	for _, r := range g.facts.References {
+		if key.Child.holds(r.Parent) && slices.ContainsFunc(g.names(r.Parent, r.ParentColumns), changes) {
+			return key.because(reason.SharedNullColumn)
+		}
+	}
+	for _, other := range g.Keys {
+		columns := g.names(other.Child.OID, other.reference.Columns)
+		// Whichever of these comes first leaves the row as the other would.
+		alike := other.Action == catalog.SetNull && slices.Equal(other.Nulled, key.Nulled)
+		if !alike && (other.Child.holds(key.Child.OID) || key.Child.holds(other.Child.OID)) && slices.ContainsFunc(columns, changes) {
+			return key.because(reason.SharedNullColumn)
+		}
+	}
+	return g.rowTrigger(key.Child, catalog.OnUpdate)
+}

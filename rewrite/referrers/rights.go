@@ -1,0 +1,120 @@
+package referrers
+
+import (
+	"fmt"
+	"slices"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/reason"
+)
+
+// Postgres acts on each child as its owner, past row security. The proxy has only the client's role.
+
+// The places of the answers that RightsSQL gives for each table.
+const (
+	ownerMayAct = iota
+	unfiltered
+	mayUseSchema
+	maySelect
+	mayUpdate
+	mayDelete
+
+	answers
+)
+
+var rightsTemplate = catalog.Qualified(`(SELECT @string_agg(@concat(
+		@has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
+			AND @has_table_privilege(relowner, oid, 'UPDATE') AND @has_table_privilege(relowner, oid, 'DELETE'),
+		NOT @row_security_active(oid), @has_schema_privilege(relnamespace, 'USAGE'),
+		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE')), '' ORDER BY oid)
+	FROM @pg_class WHERE oid = ANY(%s))`)
+
+func (g *Graph) reached() []uint32 {
+	return slices.Compact(slices.Sorted(slices.Values(g.facts.Reached)))
+}
+
+// RightsSQL is the expression whose value Permit reads.
+func (g *Graph) RightsSQL() string { return fmt.Sprintf(rightsTemplate, catalog.OIDArray(g.reached())) }
+
+// Schemas returns the user's schemas in which the keys' SQL names a type or an operator.
+func (g *Graph) Schemas() (schemas []uint32) {
+	for _, key := range g.Keys {
+		if key.SQL != nil {
+			schemas = append(schemas, key.SQL.Schemas()...)
+		}
+	}
+	slices.Sort(schemas)
+	return slices.DeleteFunc(slices.Compact(schemas), func(oid uint32) bool { return oid == 0 || oid == catalog.SystemSchemaOID })
+}
+
+// Limits holds one Limit for each Key, by its Index.
+type Limits []Limit
+
+// Permit returns what a role may do along each key. allows says which tables the operator lets the proxy write.
+func (g *Graph) Permit(rights string, allows func(schema, table string) bool) Limits {
+	reached := g.reached()
+	has := func(r *catalog.Relation, answer int) bool {
+		i, _ := slices.BinarySearch(reached, r.OID)
+		return len(rights) == answers*len(reached) && rights[answers*i+answer] == 't'
+	}
+	limits := make(Limits, len(g.Keys))
+	for i, key := range g.Keys {
+		child := key.Child.Relation
+		ownerless := func(r *catalog.Relation) bool { return !has(r, ownerMayAct) }
+		switch limits[i] = key.limit; {
+		case key.limit.Step == Yield:
+		case ownerless(child) || slices.ContainsFunc(key.parent.tree, ownerless):
+			limits[i] = Limit{Yield, key.because(reason.OwnerCannotDelete)}
+		case !has(child, unfiltered):
+			limits[i] = Limit{Yield, reason.RowSecurity.Because("on " + child.String())}
+		case !has(child, mayUseSchema):
+			limits[i] = Limit{Yield, needs("USAGE ON SCHEMA "+catalog.Identifier(child.Schema), "The role can name objects in the schema.")}
+		case !has(child, maySelect):
+			limits[i] = Limit{Yield, needs("SELECT ON "+child.SQL(), "The role can read the table.")}
+		case key.limit.Step == Probe:
+		case !allows(child.Schema, child.Name):
+			limits[i] = Limit{Probe, reason.TableExcluded.Because(child.String())}
+		case key.limit.Step == Null && !has(child, mayUpdate):
+			limits[i] = Limit{Probe, needs("UPDATE ON "+child.SQL(), "The role can change any row of the table.")}
+		case key.limit.Step == Delete && !has(child, mayDelete):
+			limits[i] = Limit{Probe, needs("DELETE ON "+child.SQL(), "The role can delete any row of the table.")}
+		}
+	}
+	return limits
+}
+
+func needs(what, risk string) *reason.Decline {
+	return &reason.Decline{Reason: reason.ReferrerPrivilege, Detail: "needs " + what, SQL: "GRANT " + what + " TO " + reason.Grantee + ";", Risk: risk}
+}
+
+// Hopeless returns the reason that any deleted row would make the proxy yield, or nil.
+func (g *Graph) Hopeless(limits Limits) *reason.Decline {
+	for _, set := range g.Root.Sets {
+		for _, key := range set.Keys {
+			if limit := limits[key.Index]; limit.Step == Yield && set.Leaves == nil {
+				return limit.Why
+			}
+		}
+	}
+	return nil
+}
+
+// MayYield reports whether the rows can make the proxy give a DELETE up. SET NULL can break a constraint, and a cycle can be too deep to pay.
+func (g *Graph) MayYield(limits Limits) bool {
+	finished := map[*Table]bool{} // false while the search is below the table
+	var yields func(t *Table) bool
+	yields = func(t *Table) bool {
+		if done, seen := finished[t]; seen {
+			return !done
+		}
+		finished[t] = false
+		for _, set := range t.Sets {
+			if slices.ContainsFunc(set.Keys, func(key *Key) bool { return limits[key.Index].Step != Delete || yields(key.Child) }) {
+				return true
+			}
+		}
+		finished[t] = true
+		return false
+	}
+	return yields(g.Root)
+}
