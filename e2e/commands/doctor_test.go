@@ -24,6 +24,7 @@ type doctorReport struct {
 		Copy     doctorFinding  `json:"copy"`
 		Insert   doctorFinding  `json:"insert"`
 		Upsert   *doctorFinding `json:"upsert"`
+		Delete   *doctorFinding `json:"delete"`
 	} `json:"tables"`
 	Risk          string `json:"risk"`
 	UnindexedKeys []struct {

@@ -94,7 +94,9 @@ func Examine(ctx context.Context, conn *pgconn.PgConn, vouched catalog.Vouched) 
 		return report, err
 	}
 	defer e.survey.End()
-	err = e.examineTables(&report)
+	if err = e.examineTables(&report); err == nil {
+		err = e.examineDeletes(&report, environment)
+	}
 	obstacles, _ := report.obstacles()
 	report.Risk = jointRisk(obstacles)
 	return report, err

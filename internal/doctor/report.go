@@ -43,6 +43,7 @@ type Table struct {
 	Copy     *Finding `json:"copy"`
 	Insert   *Finding `json:"insert"`
 	Upsert   *Finding `json:"upsert,omitempty"`
+	Delete   *Finding `json:"delete,omitempty"`
 }
 
 // Finding says whether a kind of statement is accelerated, and what is in the way.
@@ -166,6 +167,7 @@ func (r Report) Text() string {
 	if r.Risk != "" {
 		out.WriteString("\n" + r.Risk + "\n")
 	}
+	out.WriteString(r.deleteText())
 	if len(r.UnindexedKeys) > 0 {
 		out.WriteString("\nAdvice: " + indexAdvice + "\n")
 	}

@@ -38,6 +38,7 @@ func (r Report) Script(indexes bool) string {
 			comment(cmp.Or(o.doubt, "This gains nothing until another obstacle on these tables is gone.") + "\n" + o.SQL)
 		}
 	}
+	comment(r.deleteScript())
 	if len(r.UnindexedKeys) == 0 {
 		return out.String()
 	}

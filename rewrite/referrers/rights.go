@@ -22,6 +22,11 @@ const (
 	answers
 )
 
+var writes = map[Step]*struct {
+	answer       int
+	right, power string
+}{Null: {mayUpdate, "UPDATE", "change any row of the table."}, Delete: {mayDelete, "DELETE", "delete any row of the table."}}
+
 var rightsTemplate = catalog.Qualified(`(SELECT @string_agg(@concat(
 		@has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
 			AND @has_table_privilege(relowner, oid, 'UPDATE') AND @has_table_privilege(relowner, oid, 'DELETE'),
@@ -59,7 +64,7 @@ func (g *Graph) Permit(rights string, allows func(schema, table string) bool) Li
 	}
 	limits := make(Limits, len(g.Keys))
 	for i, key := range g.Keys {
-		child := key.Child.Relation
+		child, write := key.Child.Relation, writes[key.limit.Step]
 		ownerless := func(r *catalog.Relation) bool { return !has(r, ownerMayAct) }
 		switch limits[i] = key.limit; {
 		case key.limit.Step == Yield:
@@ -69,15 +74,15 @@ func (g *Graph) Permit(rights string, allows func(schema, table string) bool) Li
 			limits[i] = Limit{Yield, reason.RowSecurity.Because("on " + child.String())}
 		case !has(child, mayUseSchema):
 			limits[i] = Limit{Yield, needs("USAGE ON SCHEMA "+catalog.Identifier(child.Schema), "The role can name objects in the schema.")}
+		case !has(child, maySelect) && write != nil:
+			limits[i] = Limit{Yield, needs("SELECT, "+write.right+" ON "+child.SQL(), "The role can read and "+write.power)}
 		case !has(child, maySelect):
 			limits[i] = Limit{Yield, needs("SELECT ON "+child.SQL(), "The role can read the table.")}
 		case key.limit.Step == Probe:
 		case !allows(child.Schema, child.Name):
 			limits[i] = Limit{Probe, reason.TableExcluded.Because(child.String())}
-		case key.limit.Step == Null && !has(child, mayUpdate):
-			limits[i] = Limit{Probe, needs("UPDATE ON "+child.SQL(), "The role can change any row of the table.")}
-		case key.limit.Step == Delete && !has(child, mayDelete):
-			limits[i] = Limit{Probe, needs("DELETE ON "+child.SQL(), "The role can delete any row of the table.")}
+		case !has(child, write.answer):
+			limits[i] = Limit{Probe, needs(write.right+" ON "+child.SQL(), "The role can "+write.power)}
 		}
 	}
 	return limits

@@ -1,0 +1,137 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/internal/printable"
+	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
+)
+
+// Findings on deletes are advice. They do not count against Healthy, and the script grants nothing for them by itself.
+
+// conditional is the Status of a DELETE that is accelerated unless its rows lead to one of the obstacles.
+const conditional = "conditional"
+
+const deleteAdvice = "A conditional DELETE is accelerated unless its rows lead to the obstacle. Then Postgres runs it."
+
+var referencedSQL = catalog.Qualified(`SELECT c.oid, @format('%I.%I', n.nspname, c.relname) FROM @pg_class c JOIN @pg_namespace n ON n.oid = c.relnamespace
+	WHERE c.oid = ANY(ARRAY(SELECT COALESCE(@pg_partition_root(confrelid)::@oid, confrelid) FROM @pg_constraint WHERE contype = 'f'))
+		AND @has_schema_privilege(n.oid, 'USAGE') AND @has_table_privilege(c.oid, 'DELETE')`)
+
+// examineDeletes judges the tables that some key refers to, and from which the role may delete.
+func (e *examiner) examineDeletes(report *Report, environment catalog.Environment) error {
+	rows, err := e.catalog.Query(referencedSQL)
+	if err != nil {
+		return err
+	}
+	referenced := map[string]uint32{}
+	for _, row := range rows {
+		oid, _ := strconv.ParseUint(string(row[0]), 10, 32)
+		referenced[string(row[1])] = uint32(oid)
+	}
+	for i := range report.Tables {
+		if table := &report.Tables[i]; referenced[table.Name] != 0 {
+			if table.Delete, err = e.delete(referenced[table.Name], table.Name, environment); err != nil {
+				return fmt.Errorf("examining deletes from %s: %w", table.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (e *examiner) delete(table uint32, name string, environment catalog.Environment) (*Finding, error) {
+	sql := []byte("DELETE FROM " + name)
+	load, decline := statement.ReadLoad([]statement.Statement{{SQL: sql, Outline: statement.NextOutline(sql, e.dialect.StandardStrings)}}, nil, e.dialect)
+	if decline != nil {
+		return e.finding(decline), nil
+	}
+	facts, err := e.readFacts(load.Lookup, table)
+	if errors.Is(err, catalog.ErrTooComplex) {
+		return e.finding(reason.TooManyObjects.Because("")), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	plan, obstacles := rewrite.Obstacles(load, facts)
+	if plan == nil {
+		return e.finding(obstacles...), nil
+	}
+	rows, err := e.catalog.Query("SELECT " + plan.AdmitColumns())
+	if err != nil {
+		return nil, err
+	}
+	terms, declines := plan.Admit(rows[0], false)
+	limits := plan.Referrers.Permit(terms.ReferrerRights, rewrite.TableFilter{}.Allows)
+	certain := slices.Concat(e.environment, obstacles, declines, []*reason.Decline{rewrite.AdmitDelete(load, environment), plan.Referrers.Hopeless(limits)})
+	all := slices.Clone(certain)
+	for _, limit := range limits {
+		if limit.Why != nil && limit.Why.Reason != reason.RowsRefer { // that is the key doing its job
+			all = append(all, limit.Why)
+		}
+	}
+	f := e.finding(all...)
+	if f.Status == declined && e.finding(certain...).Status == accelerated {
+		f.Status = conditional
+	}
+	return f, nil
+}
+
+func (r Report) deleteObstacles() (all []Obstacle, tables map[Obstacle][]string) {
+	tables = map[Obstacle][]string{}
+	for _, table := range r.Tables {
+		if table.Delete == nil || table.Delete.Status == nothingToGain {
+			continue
+		}
+		for _, o := range table.Delete.Obstacles {
+			if tables[o] == nil {
+				all = append(all, o)
+			}
+			tables[o] = append(tables[o], printable.SQL(table.Name))
+		}
+	}
+	return all, tables
+}
+
+func (r Report) deleteText() string {
+	var rows []string
+	for _, table := range r.Tables {
+		if f := table.Delete; f != nil {
+			rows = append(rows, printable.SQL(table.Name)+"\t"+f.summary())
+		}
+	}
+	if rows == nil {
+		return ""
+	}
+	var out strings.Builder
+	grid := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(grid, "\nREFERENCED TABLE\tDELETE\n"+strings.Join(rows, "\n")) // a Builder cannot fail
+	_ = grid.Flush()
+	if slices.ContainsFunc(r.Tables, func(t Table) bool { return t.Delete != nil && t.Delete.Status == conditional }) {
+		out.WriteString("\n" + deleteAdvice + "\n")
+	}
+	obstacles, tables := r.deleteObstacles()
+	for _, o := range obstacles {
+		out.WriteString(o.text(tables[o]))
+	}
+	return out.String()
+}
+
+// deleteScript is the text of a comment, with the statements that only deletes need.
+func (r Report) deleteScript() (text string) {
+	forLoads, _ := r.obstacles()
+	obstacles, tables := r.deleteObstacles()
+	for _, o := range obstacles {
+		if o.SQL != "" && !slices.Contains(forLoads, o) {
+			text += "\nFor deletes from " + abridged(tables[o]) + ". Risk: " + o.Risk + "\n" + o.SQL
+		}
+	}
+	return strings.TrimPrefix(text, "\n")
+}
