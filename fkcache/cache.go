@@ -60,11 +60,12 @@ func (c *Cache) Reload(key Key, q catalog.Querier, lookup catalog.Lookup) (*cata
 	if err != nil {
 		return nil, err
 	}
-	c.put(key, facts)
+	c.Put(key, facts)
 	return facts, nil
 }
 
-func (c *Cache) put(key Key, facts *catalog.Facts) {
+// Put keeps facts from which no snapshot has hidden anything.
+func (c *Cache) Put(key Key, facts *catalog.Facts) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.entries.Remove(key)

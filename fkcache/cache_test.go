@@ -13,8 +13,8 @@ func TestBounds(t *testing.T) {
 		cache, facts := New(), &catalog.Facts{Hooks: make([]catalog.Hook, rowsEach)}
 		key := func(i int) Key { return NewKey("db", strconv.Itoa(i), catalog.Lookup{}) }
 		for i := range 2 * maxEntries {
-			cache.put(key(i), facts)
-			cache.put(key(i), facts)
+			cache.Put(key(i), facts)
+			cache.Put(key(i), facts)
 		}
 		if entries := cache.entries.Len(); entries > maxEntries || cache.rows > maxRows || cache.rows != entries*facts.Rows() {
 			t.Errorf("%d entries with %d rows", entries, cache.rows)

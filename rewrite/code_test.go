@@ -101,7 +101,7 @@ func TestTheGuardNeedsNoMethodThatMayBeDisabled(t *testing.T) {
 	disabled := regexp.MustCompile(`Disabled: true|cost=\d{11}`)
 	for _, sql := range []string{"INSERT INTO c VALUES (1, 1)", "COPY wide FROM STDIN", "INSERT INTO leaf (n) SELECT pure(n) + 1 FROM public.free"} {
 		p, facts := plan(sql)
-		columns := []string{catalog.EnvironmentColumns(db.Server.Major, true), facts.Changeable.SQL, facts.Guarded.SQL, p.AdmitColumns()}
+		columns := []string{(&catalog.Environment{Major: db.Server.Major, HasAivenSwitch: true}).Columns(), facts.Changeable.SQL, facts.Guarded.SQL, p.AdmitColumns()}
 		for _, method := range []string{"seqscan", "nestloop", "sort"} {
 			results, err := conn.Exec(t.Context(), "SET LOCAL jit = off; SET LOCAL enable_"+method+" = off; EXPLAIN SELECT "+strings.Join(columns, ", ")).ReadAll()
 			if err != nil {

@@ -62,13 +62,18 @@ func AdmitSize(l *statement.Load, e catalog.Environment) *reason.Decline {
 	return nil
 }
 
-// SwitchStatements set session_replication_role for the rest of the transaction. Their last row is the setting as it then stands.
+// SwitchStatements set session_replication_role in a way that a rollback undoes. Their last row is the setting as it then stands.
+// Nothing may commit until it has been set back to the Environment's.
 func SwitchStatements(e *catalog.Environment, value string) []string {
 	switch {
 	case e.MaySetRole:
 		return []string{"SELECT " + SetCall("session_replication_role", value)}
 	case e.HasSwitch:
 		return []string{"SELECT pgsluice.set_replication_role(" + catalog.Literal(value) + "::pg_catalog.text)"}
+	case e.HasAivenSwitch && value == e.ReplicationRole:
+		return []string{"SELECT " + catalog.AivenSwitch + "(NULL::pg_catalog.text)"}
+	case e.HasAivenSwitch:
+		return []string{"SELECT " + catalog.AivenSwitch + "(" + catalog.Literal(value) + "::pg_catalog.text)"}
 	}
 	return catalog.SetStatements(value)
 }

@@ -91,7 +91,7 @@ func (p *Plan) AdmitColumns() string {
 		mayHandBack = fmt.Sprintf("pg_catalog.has_column_privilege(%d::pg_catalog.oid, %d::pg_catalog.int2, 'UPDATE')", p.Target.OID, p.handBackColumn.Number)
 	}
 	switch {
-	case p.Copy != nil && p.Uneven:
+	case p.Copy != nil && p.Target.Partitioned() && (p.Uneven || p.Copy.SkipsRows):
 		size = fmt.Sprintf("(SELECT pg_catalog.sum(pg_catalog.pg_relation_size(relid)) FROM pg_catalog.pg_partition_tree(%d))", p.Target.OID)
 	case p.Copy != nil, p.load.Verb == statement.Insert && !p.Target.Partitioned(): // its rows may go as a COPY
 		size = fmt.Sprintf("pg_catalog.pg_relation_size(%d)", p.Target.OID)
@@ -116,6 +116,8 @@ type Terms struct {
 	NewStorage bool
 	// ReferrerRights is for the Permit of a DELETE's graph.
 	ReferrerRights string
+	// ExactReads says that the check must read no row or index page that Postgres would not.
+	ExactReads bool
 }
 
 // Admit applies the rules that depend on the role's rights, and returns every
@@ -135,6 +137,9 @@ func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, decli
 	}
 	if p.Uneven && terms.Size > maxReadBack {
 		declines = append(declines, reason.UnevenPartitions.Because(""))
+	}
+	if p.Copy != nil && p.Copy.SkipsRows && terms.Size > maxReadBack {
+		declines = append(declines, reason.SkippedRows.Because(""))
 	}
 	if p.deferrableKey() != nil && !wholeTransaction {
 		if decline := admitKeeping(p, terms); decline != nil {

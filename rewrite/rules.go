@@ -23,7 +23,6 @@ var rules = []rule{
 	{why: reason.CatalogPrivilege, connection: closedCatalog},
 	{why: reason.ClientOptOut, connection: func(e catalog.Environment) *reason.Decline { return when(e.OptOut) }},
 	{why: reason.ReadOnly, connection: func(e catalog.Environment) *reason.Decline { return when(e.ReadOnly) }},
-	{why: reason.IsolationLevel, connection: func(e catalog.Environment) *reason.Decline { return when(!e.ReadCommitted) }},
 	{why: reason.AlreadyReplica, connection: func(e catalog.Environment) *reason.Decline { return when(e.ReplicationRole == "replica") }},
 	{why: reason.PlannerSettings, connection: func(e catalog.Environment) *reason.Decline { return when(e.InvitesJIT) }},
 	{why: reason.SwitchPrivilege, connection: cannotSwitch},

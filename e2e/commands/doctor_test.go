@@ -135,8 +135,8 @@ func TestDoctorShowsEveryObstacleAtOnce(t *testing.T) {
 		CREATE TABLE c (a int DEFAULT one(), b int DEFAULT two(), pid int REFERENCES p, qid int REFERENCES q);
 		CREATE RULE quiet AS ON INSERT TO c DO ALSO NOTHING;
 		ALTER TABLE c ENABLE ROW LEVEL SECURITY; GRANT INSERT ON c TO newcomer`)
-	run(t, []string{"PGOPTIONS=-c default_transaction_isolation=serializable"}, "doctor", harness.As("newcomer", db.URL())).expect(t, 1,
-		"isolation_level on", "switch_privilege on", "table_rule on", "row_security on", "child_privilege on", "parent_privilege on",
+	run(t, []string{"PGOPTIONS=-c default_transaction_read_only=on"}, "doctor", harness.As("newcomer", db.URL())).expect(t, 1,
+		"read_only on", "switch_privilege on", "table_rule on", "row_security on", "child_privilege on", "parent_privilege on",
 		"default a", "default b", `UPDATE ("twice") ON "public"."p"`, `UPDATE ("id") ON "public"."q"`, "add a spare column")
 }
 

@@ -42,6 +42,8 @@ func transcript(s step, replies harness.Replies, composed bool) []string {
 		switch fields.Code {
 		case objectInUse: // DDL with checks outstanding, refused for the tripwire's sake
 			fields.Message, fields.Line = "", 0
+		case serializationFailure: // it may be raised during the proxy's check
+			fields.Where, fields.File, fields.Routine, fields.Line = "", "", "", 0
 		case foreignKeyViolation:
 			if composed {
 				fields.Where, fields.Line = "", 0

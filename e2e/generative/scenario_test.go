@@ -17,6 +17,7 @@ type step struct {
 	run      harness.Step
 	load     bool
 	pipeline bool // its statements may share one check
+	ddl      bool
 	anyOrder bool // its rows come in no defined order
 	// severalFaults says that its transaction may have more than one faulty row, of which an error may name any.
 	severalFaults bool

@@ -186,6 +186,9 @@ func (sc schedule) judge(direct, proxied outcome) (compared int, fault string) {
 			}
 			return i, fmt.Sprintf("move %d waits for a lock only through the proxy", i)
 		}
+		if sc.mayConflict(i, direct.replies[i], proxied.replies[i]) {
+			return i, ""
+		}
 		if d := difference(m.step, direct.replies[i], proxied.replies[i]); d != "" {
 			return i, fmt.Sprintf("replies to move %d differ %s", i, d)
 		}

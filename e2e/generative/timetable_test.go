@@ -93,7 +93,7 @@ func (g *generator) drawSchedule() schedule {
 // drawLoader draws the first connection's script. Others can move in the midst of some of its loads.
 func (g *generator) drawLoader() {
 	if g.inTransaction = !g.chance("autocommit", 3); g.inTransaction {
-		g.add(query(pick(g, "begin", "BEGIN", "BEGIN; SET CONSTRAINTS ALL DEFERRED")))
+		g.add(query(g.drawBegin() + pick(g, "and", "", "; SET CONSTRAINTS ALL DEFERRED", "; SELECT 1")))
 	}
 	for range g.between("loads", 1, 2) {
 		switch pick(g, "load", "any", "any", "same keys", "open copy", "unsynced", "batches") {
@@ -139,12 +139,12 @@ func (g *generator) drawLoader() {
 func (g *generator) drawNeighbour(seeded batch) {
 	holds := g.chance("holds its locks", 2)
 	if holds {
-		g.add(query("BEGIN"))
+		g.add(query(g.drawBegin()))
 	}
 	for range g.between("actions", 1, 2) {
 		key, n := pick(g, "key", g.keys...), g.between("parent", 1, presentKeys)
 		child := pick(g, "child", seeded.rows...)[0].text
-		var sql string
+		sql, ddl := "", false
 		switch pick(g, "action", "look", "lock", "lock", "parent", "child", "table", "ddl", "ddl") {
 		case "look": // shows exactly which rows are locked
 			sql = fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 FOR UPDATE SKIP LOCKED", names(key.columns), key.parent)
@@ -166,9 +166,10 @@ func (g *generator) drawNeighbour(seeded batch) {
 				pick(g, "mode", "SHARE", "EXCLUSIVE", "ACCESS EXCLUSIVE", "SHARE UPDATE EXCLUSIVE"))
 		case "ddl":
 			h := g.drawRoutineDDL(key)
-			sql, g.undoAll = h.apply, append(g.undoAll, h.undo)
+			sql, g.undoAll, ddl = h.apply, append(g.undoAll, h.undo), true
 		}
 		g.add(query(sql))
+		g.steps[len(g.steps)-1].ddl = ddl
 	}
 	if holds {
 		g.add(query(pick(g, "end", "COMMIT", "COMMIT", "ROLLBACK")))

@@ -11,8 +11,7 @@ import (
 
 func (g *generator) drawTransaction() {
 	g.inTransaction = true
-	g.add(query(pick(g, "begin", "BEGIN", "BEGIN", "BEGIN", "BEGIN; SET CONSTRAINTS ALL DEFERRED", "BEGIN; SAVEPOINT s",
-		"BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ")))
+	g.add(query(g.drawBegin() + pick(g, "and", "", "", "", "; SET CONSTRAINTS ALL DEFERRED", "; SAVEPOINT s")))
 	for range g.between("actions", 1, 5) {
 		switch pick(g, "action", "load", "guarded load", "guarded load", "guarded load", "bystander", "constraints", "savepoint", "ddl") {
 		case "load":

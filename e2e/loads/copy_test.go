@@ -123,7 +123,6 @@ func TestCopyChecksTheStoredKey(t *testing.T) {
 			Setup:  parent + `CREATE TABLE c (id int, pid int DEFAULT 9 REFERENCES p)`,
 			Script: Copy("COPY c FROM STDIN (DEFAULT '1')", "5\t1\n")},
 	), since(t, 17,
-		declined("copy_option", "ON_ERROR ignore", family, copied("COPY c FROM STDIN (ON_ERROR ignore)", "x\t8\n1\t{k}\n")),
 		Case{Name: "FORCE_NOT_NULL of every column", Setup: textKey, Errors: orphan,
 			Script: Copy("COPY c FROM STDIN (FORMAT csv, FORCE_NOT_NULL *)", "1,a\n2,\n")},
 	)))

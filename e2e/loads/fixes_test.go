@@ -55,8 +55,8 @@ func TestFollowingAFixLeadsToAcceleration(t *testing.T) {
 			reason: "protocol_state", fix: "Prepare it again", followed: Synced(Parse("t", insert), Bind("t"), Execute())},
 		{name: "expected to be small", setup: "ALTER TABLE c ADD n serial PRIMARY KEY; INSERT INTO c SELECT 0, 1 FROM generate_series(1, 60)", declined: Query(update + " WHERE id = 0"),
 			reason: "below_min_rows", fix: "next run"},
-		{name: "isolation", declined: Query("SET default_transaction_isolation = serializable", insert),
-			reason: "isolation_level", fix: "READ COMMITTED", followed: Query("RESET ALL", insert)},
+		{name: "isolation", setup: deferKey, declined: Query("BEGIN ISOLATION LEVEL REPEATABLE READ", insert, "COMMIT"),
+			reason: "isolation_level", fix: "READ COMMITTED", followed: Query("BEGIN", insert, "COMMIT")},
 		{name: "a view", setup: "CREATE VIEW v AS TABLE c", declined: Query("INSERT INTO v " + rows),
 			reason: "not_heap_table", fix: "underlying", followed: Query(insert)},
 		{name: "a rule", setup: "CREATE RULE r AS ON INSERT TO c DO ALSO NOTHING", declined: Query(insert),
@@ -91,7 +91,7 @@ func TestFollowingAFixLeadsToAcceleration(t *testing.T) {
 	for _, r := range remedies {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
-			if Pooled() && slices.Contains([]string{"EXECUTE", "PREPARE since", "isolation"}, r.name) {
+			if Pooled() && slices.Contains([]string{"EXECUTE", "PREPARE since"}, r.name) {
 				t.Skip("a pooler does not keep the session's state")
 			}
 			db := testdb.New(t, watchedSchema, cmp.Or(r.setup, "SELECT"))

@@ -39,8 +39,6 @@ func TestModesAndSettings(t *testing.T) {
 		flagged(accelerated("--exclude of another table", parent+"CREATE TABLE d (id int, pid int REFERENCES p)", copied("COPY d FROM STDIN", "1\t{k}\n")), exclude...),
 		optedOut,
 		after("client_opt_out", "SET pgsluice.mode = off"),
-		after("isolation_level", "SET default_transaction_isolation = 'repeatable read'"),
-		after("isolation_level", "SET default_transaction_isolation = serializable"),
 		{Name: "opting out for one transaction", Setup: family, Script: Steps(
 			Expect("inside", Declined("client_opt_out"), Query("BEGIN", "SET LOCAL pgsluice.mode = off"), insertKey("3"), Query("COMMIT")),
 			Expect("afterwards", Accelerated, insertKey("3")))},

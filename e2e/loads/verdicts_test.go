@@ -194,9 +194,9 @@ func TestSmallStatementsGetNoFloodOfVerdicts(t *testing.T) {
 func TestVerdictsSpellATableOneWay(t *testing.T) {
 	t.Parallel()
 	w := watch(t, "CREATE SCHEMA s; CREATE TABLE s.c (LIKE c)")
-	w.MustQuery("BEGIN ISOLATION LEVEL REPEATABLE READ")
+	w.MustQuery("BEGIN; SET LOCAL session_replication_role = replica")
 	w.MustQuery("INSERT INTO C " + manyRows)
-	w.expect("insert public.c 60 isolation_level")
+	w.expect("insert public.c 60 already_replica")
 	w.MustQuery("COMMIT; SET search_path = s")
 	w.MustQuery(`INSERT INTO "c" ` + manyRows + " RETURNING ctid")
 	w.expect("insert s.c 60 statement_shape")

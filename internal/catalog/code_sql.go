@@ -60,12 +60,14 @@ func (s *scope) namesTypes() bool {
 func (s *scope) hasOperators() bool {
 	return len(s.Operators)+len(s.lookup.Operators)+len(s.BodyOperators) > 0
 }
+func (s *scope) usesCasts() bool    { return s.lookup.Casts || len(s.Types)+len(s.userFunctions()) > 0 }
 func (s *scope) hasFunctions() bool { return len(s.Functions)+len(s.lookup.Calls)+len(s.BodyCalls) > 0 }
 
 // codeDescriptors cover all that can run during a load. The planner evaluates parts of
 // the checks, indexes and statistics of a table that is only read, so those count too.
 var codeDescriptors = []descriptor{{
 	catalog: "pg_trigger", joins: []string{"pg_proc"},
+	unseen: []watch{{sql: added("pg_trigger", "tgrelid = k", "{tree}", "tgrelid_tgname"), guarded: (*scope).alone}},
 	facts: []reading{{field: "triggers", needed: (*scope).hasTarget, sql: `SELECT tgrelid::@int8 AS relation, tgname AS name, tgtype AS type, tgenabled AS enabled,
 			tgconstraint::@int8 AS constraint, tgfoid::@int8 AS function, @encode(tgargs, 'hex') AS arguments,
 			(SELECT proname FROM @pg_proc WHERE oid = tgfoid AND tgisinternal AND tgconstraint <> 0::@oid AND oid < 16384::@oid) AS internal
@@ -75,6 +77,7 @@ var codeDescriptors = []descriptor{{
 	watches: []watch{{sql: versionsOf(`@pg_trigger WHERE tgrelid = ANY({tree})`), guarded: (*scope).alone}},
 }, {
 	catalog: "pg_attrdef",
+	unseen:  []watch{{sql: added("pg_attrdef", "adrelid = k", "{tree}", "adrelid_adnum"), guarded: (*scope).alone}},
 	facts: []reading{expressions(`SELECT CASE WHEN a.attgenerated = '' THEN 'default' ELSE 'generated column' END, a.attname, adrelid, adbin
 		FROM @pg_attrdef JOIN @pg_attribute a ON a.attrelid = adrelid AND a.attnum = adnum WHERE adrelid = ANY({tree})`).when((*scope).hasTarget)},
 	watches: []watch{{
@@ -88,6 +91,7 @@ var codeDescriptors = []descriptor{{
 		WHERE partexprs IS NOT NULL AND (partrelid = ANY({lineage}) OR partrelid = ANY({code}))`).when((*scope).hasTarget)},
 }, {
 	catalog: "pg_statistic_ext",
+	unseen:  []watch{{sql: added("pg_statistic_ext", "stxrelid = k", "{scanned}", "relid"), needed: (*scope).scans}},
 	facts:   []reading{expressions(`SELECT 'statistics', stxname, stxrelid, {statistics} FROM @pg_statistic_ext WHERE stxrelid = ANY({scanned})`).when((*scope).scans)},
 	watches: []watch{{
 		sql:    versionsOf(`@pg_statistic_ext WHERE stxrelid = ANY({scanned})`),
@@ -95,6 +99,7 @@ var codeDescriptors = []descriptor{{
 	}},
 }, {
 	catalog: "pg_rewrite",
+	unseen:  []watch{{sql: added("pg_rewrite", "ev_class = k", "{code}", "rel_rulename"), needed: (*scope).mayHaveRules, guarded: (*scope).alone}},
 	facts: []reading{expressions(`SELECT 'view', c.relname, c.oid, ev_action FROM @pg_rewrite JOIN @pg_class c ON c.oid = ev_class
 		WHERE ev_class = ANY({code}) AND c.relkind = 'v' AND ev_type = '1'`).when((*scope).mayHaveRules)},
 	watches: []watch{{
@@ -103,6 +108,7 @@ var codeDescriptors = []descriptor{{
 	}},
 }, {
 	catalog: "pg_type", joins: []string{"pg_range", "pg_constraint", "pg_depend", "pg_extension"},
+	unseen: unseenTypes,
 	facts: []reading{
 		{field: "types", needed: (*scope).namesTypes, sql: `SELECT t.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, t.typname AS name, t.typtype AS kind,
 				t.typbasetype::@int8 AS base, t.typtypmod AS modifier, t.typrelid::@int8 AS relation,
@@ -122,6 +128,10 @@ var codeDescriptors = []descriptor{{
 	}},
 }, {
 	catalog: "pg_proc", joins: []string{"pg_language"},
+	unseen: []watch{
+		{sql: changed("pg_proc", "oid = ANY({functions})"), needed: (*scope).hasFunctions},
+		{sql: added("pg_proc", "proname = k", "@array_cat({calls}, {bodyCalls})", "proname_args_nsp"), needed: (*scope).hasFunctions},
+	},
 	facts: []reading{{field: "functions", needed: (*scope).hasFunctions, sql: `SELECT p.oid::@int8, p.proname AS name, p.provolatile = 'v' AS volatile,
 			(SELECT nspname FROM @pg_namespace WHERE oid = p.pronamespace) AS schema, p.prokind = 'a' AS aggregate,
 			p.prorettype = '@trigger'::@regtype::@oid AS trigger, ` + namedFunction + ` AND p.prorettype <> '@trigger'::@regtype::@oid AS named, u.*
@@ -141,6 +151,7 @@ var codeDescriptors = []descriptor{{
 		needed: func(s *scope) bool { return len(s.userFunctions())+len(s.lookup.Calls) > 0 },
 	}},
 }, {
+	// It has no probe, which every other session's temporary table of the same name would set off.
 	catalog: "pg_class",
 	facts:   []reading{{field: "mentioned", scalar: true, needed: (*scope).mentionsTables, sql: `ARRAY(SELECT oid::@int8 FROM ` + mentionedRelations + `)`}},
 	watches: []watch{{
@@ -149,15 +160,20 @@ var codeDescriptors = []descriptor{{
 	}},
 }, {
 	catalog: "pg_cast",
+	unseen:  []watch{{sql: userRowsAdded("pg_cast"), needed: (*scope).usesCasts}},
 	facts: []reading{hooks(`SELECT CASE WHEN castfunc = 0::@oid THEN '` + relabelling + `' ELSE '` + Cast + `' END, ''::@name, 0::@oid,
 			castsource, casttarget, castfunc, '{}'::@oid[]
 		FROM @pg_cast WHERE oid >= 16384::@oid AND (castfunc <> 0::@oid OR castmethod = 'b' AND castcontext = 'i')`)},
 	watches: []watch{{
 		sql:    userRowsOf("pg_cast"),
-		needed: func(s *scope) bool { return s.lookup.Casts || len(s.Types)+len(s.userFunctions()) > 0 },
+		needed: (*scope).usesCasts,
 	}},
 }, {
 	catalog: "pg_operator",
+	unseen: []watch{
+		{sql: changed("pg_operator", "oid = ANY({operators})"), needed: (*scope).hasOperators},
+		{sql: added("pg_operator", "oprname = k", "{operatorNames}", "oprname_l_r_n"), needed: (*scope).hasOperators},
+	},
 	facts: []reading{hooks(`SELECT '` + UserOperator + `', oprname, oid, oprleft, oprright, oprcode::@oid, ARRAY[oprcom, oprnegate]
 		FROM ` + operatorsInScope).when((*scope).hasOperators)},
 	watches: []watch{{
@@ -166,6 +182,7 @@ var codeDescriptors = []descriptor{{
 	}},
 }, {
 	catalog: "pg_amproc", joins: []string{"pg_amop", "pg_opclass", "pg_opfamily", "pg_index"},
+	unseen: []watch{{sql: userRowsAdded("pg_amproc"), guarded: (*scope).onlyAdds}},
 	facts: []reading{
 		hooks(classesSQL).when((*scope).hasClasses),
 		{field: "hasclasses", scalar: true, sql: `EXISTS (SELECT FROM @pg_amproc WHERE oid >= 16384::@oid) OR EXISTS (SELECT FROM @pg_amop WHERE oid >= 16384::@oid)`},

@@ -15,6 +15,7 @@ type descriptor struct {
 	joins   []string // the other catalogs that its SQL reads
 	facts   []reading
 	watches []watch
+	unseen  []watch // the same rows, for a snapshot that may hide changes. Without any, such a load is declined.
 }
 
 // reading is a query whose rows go to a list in Facts, or, if scalar, an expression for one of its fields.
@@ -51,6 +52,7 @@ var descriptors = slices.Concat(tableDescriptors, codeDescriptors, referrerDescr
 type Fingerprint struct {
 	SQL   string `json:"-"`
 	Value string
+	Probe Probe `json:"-"` // above READ COMMITTED, the Value counts only if this finds nothing
 }
 
 // fingerprints returns the templates of Facts.Changeable and Facts.Guarded.

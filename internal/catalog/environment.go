@@ -15,10 +15,12 @@ type Environment struct {
 	Major           int
 	PID             uint32
 	ReadCommitted   bool
+	Serializable    bool
 	ReadOnly        bool
 	ReplicationRole string
 	MaySetRole      bool // directly
 	HasSwitch       bool // through pgsluice.set_replication_role
+	HasAivenSwitch  bool
 	// MayUseSet says that the SET statement is not known to be refused. No catalog
 	// tells, so it is left to whoever has tried.
 	MayUseSet bool
@@ -76,28 +78,42 @@ var (
 	mayAlterSQL  = Qualified(`@has_parameter_privilege('session_replication_role', 'SET')`)
 
 	hasSwitchSQL = Qualified(`EXISTS (SELECT FROM @pg_proc WHERE proname = 'set_replication_role'
-		AND pronamespace = (SELECT oid FROM @pg_namespace WHERE nspname = 'pgsluice') AND proargtypes = '25'::@oidvector
-		AND prosecdef AND proconfig IS NULL AND prolang = 14::@oid AND provolatile = 'v'
-		AND @has_table_privilege(proowner, '@pg_authid', 'TRUNCATE')
-		AND @has_schema_privilege(pronamespace, 'USAGE') AND @has_function_privilege(oid, 'EXECUTE')
-		AND prosrc = `) + Literal(SwitchBody) + `)`
+		AND pronamespace = (SELECT oid FROM @pg_namespace WHERE nspname = 'pgsluice') AND `+trustedSwitchSQL+`
+		AND proconfig IS NULL AND prolang = 14::@oid AND prosrc = `) + Literal(SwitchBody) + `)`
 )
 
-// EnvironmentColumns returns the select list that ParseEnvironment reads.
-// Looking for the switch function costs more than all the rest.
-func EnvironmentColumns(major int, lookForSwitch bool) string {
-	maySet, hasSwitch := superuserSQL, "false"
+// trustedSwitchSQL holds for a superuser's function of one text that the role may call.
+// A row with an xmax may be gone, unless each statement has a new snapshot.
+const trustedSwitchSQL = `proargtypes = '25'::@oidvector AND prosecdef AND provolatile = 'v'
+	AND @has_table_privilege(proowner, '@pg_authid', 'TRUNCATE')
+	AND @has_schema_privilege(pronamespace, 'USAGE') AND @has_function_privilege(oid, 'EXECUTE')
+	AND (xmax = '0'::@xid OR @starts_with(@current_setting('transaction_isolation'), 'read '))`
+
+// EnvironmentColumns returns the select list that ParseEnvironment reads, for a role that is not to switch.
+func EnvironmentColumns(major int) string { return environmentColumns(major, "false", "false") }
+
+// Columns is EnvironmentColumns for reading e again. Looking for a switch function
+// costs more than all the rest, so it looks only for one that e may have to use.
+func (e *Environment) Columns() string {
+	switch {
+	case e.MaySetRole:
+		return EnvironmentColumns(e.Major)
+	case e.HasAivenSwitch:
+		return environmentColumns(e.Major, hasSwitchSQL, hasAivenSwitchSQL)
+	}
+	return environmentColumns(e.Major, hasSwitchSQL, "false")
+}
+
+func environmentColumns(major int, hasSwitch, hasAivenSwitch string) string {
+	maySet := superuserSQL
 	if major >= 15 {
 		maySet = mayAlterSQL
-	}
-	if lookForSwitch {
-		hasSwitch = hasSwitchSQL
 	}
 	invitesJIT := "false"
 	if major < 18 {
 		invitesJIT = invitesJITSQL
 	}
-	return environmentSQL + maySet + ", " + hasSwitch + ", " + invitesJIT + ", " + logicalSlotSQL + ", " + logsStatementsSQL
+	return environmentSQL + maySet + ", " + hasSwitch + ", " + hasAivenSwitch + ", " + invitesJIT + ", " + logicalSlotSQL + ", " + logsStatementsSQL
 }
 
 // ParseEnvironment reads the start of a row, and returns the columns after it.
@@ -109,7 +125,8 @@ func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
 	}
 	pid, _ := strconv.ParseUint(next(), 10, 32)
 	e := Environment{Major: major, PID: uint32(pid)}
-	e.ReadCommitted = strings.HasPrefix(next(), "read ") // READ UNCOMMITTED behaves the same
+	isolation := next()
+	e.ReadCommitted, e.Serializable = strings.HasPrefix(isolation, "read "), isolation == "serializable" // READ UNCOMMITTED is READ COMMITTED
 	e.ReadOnly = next() == "on"
 	e.ReplicationRole = next()
 	e.Preferences = readPreferences(next(), next())
@@ -124,7 +141,7 @@ func ParseEnvironment(major int, row [][]byte) (Environment, [][]byte) {
 	if next() != "t" { // however the role switches, the check changes its settings with this
 		e.RevokedFunction = "pg_catalog.set_config(text, text, bool)"
 	}
-	e.MaySetRole, e.HasSwitch, e.InvitesJIT = next() == "t", next() == "t", next() == "t"
+	e.MaySetRole, e.HasSwitch, e.HasAivenSwitch, e.InvitesJIT = next() == "t", next() == "t", next() == "t", next() == "t"
 	e.LogicalSlot, e.LogsStatements = next() == "t", next() == "t"
 	return e, row
 }
@@ -138,18 +155,27 @@ func ReadEnvironment(q Querier, major int) (Environment, error) {
 	if catalog, function := string(rows[0][0]), string(rows[0][1]); catalog != "" || function != "" {
 		return Environment{Major: major, UnreadableCatalog: catalog, RevokedFunction: function}, nil
 	}
-	if rows, err = q.Query("SELECT " + EnvironmentColumns(major, true)); err != nil {
+	if rows, err = q.Query("SELECT " + environmentColumns(major, hasSwitchSQL, "false") + ", " + hasAivenSchemaSQL); err != nil {
 		return Environment{}, err
 	}
-	e, _ := ParseEnvironment(major, rows[0])
+	e, rest := ParseEnvironment(major, rows[0])
+	if e.NeedsSet() && string(rest[0]) == "t" {
+		if rows, err = q.Query("SELECT " + hasAivenSwitchSQL); err != nil {
+			return Environment{}, err
+		}
+		e.HasAivenSwitch = string(rows[0][0]) == "t"
+	}
 	return e, nil
 }
 
 // JIT reports whether that setting is known to be on.
 func (e *Environment) JIT() bool { return len(e.Planner) > 0 && e.Planner[0] == "on" }
 
+// LocksByPlan reports that the plan of Postgres's own check decides which predicate locks it takes. From 19 it always uses the index.
+func (e *Environment) LocksByPlan() bool { return e.Serializable && e.Major < 19 }
+
 // NeedsSet reports whether the SET statement is the only way to switch that the role might have.
-func (e *Environment) NeedsSet() bool { return !e.MaySetRole && !e.HasSwitch }
+func (e *Environment) NeedsSet() bool { return !e.MaySetRole && !e.HasSwitch && !e.HasAivenSwitch }
 
 // SetStatements switch for the rest of the transaction, and then return the setting as it stands.
 // Managed services allow this through a hook, which set_config does not pass.

@@ -63,6 +63,7 @@ type Facts struct {
 	relations map[uint32]*Relation
 	types     map[uint32]*Type
 	functions map[uint32]*Function
+	unseen    func() Unseen
 }
 
 // Relation returns a relation by OID, or nil.

@@ -14,6 +14,7 @@ func (s *scope) hasEnums() bool { return len(s.Enums) > 0 }
 
 var labelsDescriptor = descriptor{
 	catalog: "pg_enum",
+	unseen:  []watch{{sql: added("pg_enum", "enumtypid = k", "{enums}", "typid_label", "typid_sortorder"), needed: (*scope).hasEnums}},
 	facts: []reading{{field: "labels", needed: (*scope).hasEnums, sql: `SELECT oid::@int8, enumtypid::@int8 AS type, xmin::@text AS writer,
 		@hashtextextended(enumlabel::@text COLLATE @"C", 0) AS hash, enumsortorder::@text AS order FROM @pg_enum WHERE enumtypid = ANY({enums})`}},
 	watches: []watch{{sql: versionsOf(`@pg_enum WHERE enumtypid = ANY({enums})`), needed: (*scope).hasEnums}},

@@ -27,17 +27,23 @@ var registries = []struct{ extension, schema, table, members string }{
 	{Citus, "pg_catalog", "pg_dist_partition", `SELECT logicalrelid::@oid FROM @pg_dist_partition WHERE logicalrelid::@oid = ANY({relations})`},
 }
 
-// registriesSQL lists the registries that this database has, as schema.table.
-var registriesSQL = func() string {
+var registryNames = func() string {
 	var tables []string
 	for _, r := range registries {
 		tables = append(tables, r.table)
 	}
-	return `SELECT @concat(relnamespace::@regnamespace, '.', relname) FROM @pg_class WHERE relname = ANY('{` + strings.Join(tables, ",") + `}'::@name[])`
+	return `'{` + strings.Join(tables, ",") + `}'::@name[]`
 }()
+
+// registriesSQL lists the registries that this database has, as schema.table.
+var registriesSQL = `SELECT @concat(relnamespace::@regnamespace, '.', relname) FROM @pg_class WHERE relname = ANY(` + registryNames + `)`
 
 var managedDescriptor = descriptor{
 	catalog: "pg_class",
+	unseen: []watch{
+		{sql: added("pg_class", "relname = k", registryNames, "relname_nsp"), guarded: always},
+		{sql: unprobed, needed: func(s *scope) bool { return len(s.Registries) > 0 }},
+	},
 	facts: []reading{
 		{field: "registries", scalar: true, sql: `ARRAY(` + registriesSQL + ` ORDER BY 1)`},
 		{field: "managed", sql: `{managed}`},

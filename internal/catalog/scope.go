@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 const (
@@ -119,7 +120,7 @@ func (s *scope) lists() []string {
 }
 
 func (s *scope) readFacts(q Querier) (*Facts, error) {
-	facts, lists := &Facts{}, s.lists()
+	facts, lists := &Facts{unseen: sync.OnceValue(s.unseen)}, s.lists()
 	changeable, guarded := s.fingerprints()
 	fill := strings.NewReplacer(lists...).Replace
 	facts.Changeable.SQL, facts.Guarded.SQL = fill(changeable), fill(guarded)

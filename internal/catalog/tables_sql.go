@@ -36,6 +36,7 @@ func (s *scope) publishes() bool    { return s.Publishes }
 // and pg_attribute by value, so that GRANT, TRUNCATE and ANALYZE do not disturb them.
 var tableDescriptors = []descriptor{{
 	catalog: "pg_class", joins: []string{"pg_namespace", "pg_type", "pg_rewrite", "pg_index", "pg_partitioned_table"},
+	unseen: unseenRelations,
 	facts: []reading{{field: "relations", sql: `SELECT c.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, c.relname AS name,
 			c.relkind AS kind, c.relowner::@int8 AS owner, c.reltype::@int8 AS rowtype,
 			(SELECT typarray::@int8 FROM @pg_type WHERE oid = c.reltype) AS arraytype,
@@ -66,6 +67,7 @@ var tableDescriptors = []descriptor{{
 	},
 }, {
 	catalog: "pg_attribute", joins: []string{"pg_collation"},
+	unseen: unseenColumns,
 	facts: []reading{{field: "columns", needed: (*scope).hasTarget, sql: `SELECT attrelid::@int8 AS relation, attnum AS number, attname AS name, atttypid::@int8 AS type,
 			atttypmod AS modifier, attgenerated <> '' AS generated, attidentity = 'a' AS alwaysidentity,
 			attcollation::@int8 AS collation, CASE WHEN attcollation <> 0::@oid THEN ARRAY(SELECT oid::@int8 FROM @pg_collation WHERE NOT collisdeterministic
@@ -75,6 +77,10 @@ var tableDescriptors = []descriptor{{
 		FROM @pg_attribute WHERE attrelid = ANY({withColumns}) AND attnum > 0::@int2`}},
 }, {
 	catalog: "pg_inherits",
+	unseen: []watch{
+		{sql: added("pg_inherits", "inhparent = k", "{code}", "parent"), guarded: (*scope).onlyAdds},
+		{sql: added("pg_inherits", "inhrelid = k", "{lineage}", "relid_seqno"), guarded: always},
+	},
 	facts: []reading{{field: "inheritance", needed: (*scope).hasTarget, sql: `SELECT inhparent::@int8 AS parent, inhrelid::@int8 AS child FROM @pg_inherits
 		WHERE inhparent = ANY({code}) OR inhrelid = ANY({lineage})`}},
 	watches: []watch{{
@@ -86,6 +92,7 @@ var tableDescriptors = []descriptor{{
 	}},
 }, {
 	catalog: "pg_constraint", joins: []string{"pg_trigger", "pg_operator"},
+	unseen: []watch{{sql: added("pg_constraint", "conrelid = k", "{code}", "conrelid_contypid_conname"), guarded: (*scope).alone}},
 	facts: []reading{{field: "foreignkeys", needed: (*scope).hasTarget, sql: `SELECT oid::@int8, conname AS name, conrelid::@int8 AS child, confrelid::@int8 AS parent,
 			` + columnNames("conrelid", "conkey") + ` AS columns, ` + columnNames("confrelid", "confkey") + ` AS parentcolumns,
 			` + operators("conpfeqop") + ` AS operators, ` + operators("conffeqop") + ` AS ownoperators,
@@ -96,6 +103,7 @@ var tableDescriptors = []descriptor{{
 	watches: []watch{{sql: versionsOf(`@pg_constraint WHERE conrelid = ANY({code})`), guarded: (*scope).alone}},
 }, {
 	catalog: "pg_index", joins: []string{"pg_opclass"},
+	unseen: []watch{{sql: added("pg_index", "indrelid = k", "{code}", "indrelid"), guarded: (*scope).alone}},
 	facts: []reading{
 		expressions(`SELECT 'index', (SELECT relname FROM @pg_class WHERE oid = indexrelid), indrelid, @concat(indexprs, indpred)
 			FROM @pg_index WHERE indrelid = ANY({code}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)`).when((*scope).hasTarget),
@@ -118,11 +126,13 @@ var tableDescriptors = []descriptor{{
 }, {
 	// A new publication can only make a hand-back fail, so these count as guarded.
 	catalog: "pg_publication",
+	unseen:  []watch{{sql: userRowsAdded("pg_publication"), guarded: always}},
 	facts:   []reading{{field: "publishes", scalar: true, sql: `EXISTS (SELECT FROM @pg_publication WHERE pubupdate)`}},
 	// The condition lets an index serve. With enable_seqscan off, a sequential scan would be costed high enough for JIT.
 	watches: []watch{{sql: versionsOf(`@pg_publication WHERE oid >= 16384::@oid`), guarded: always}},
 }, {
 	catalog: "pg_publication_rel",
+	unseen:  []watch{{sql: added("pg_publication_rel", "prrelid = k", "{lineage}", "prrelid_prpubid"), needed: (*scope).publishes, guarded: always}},
 	facts: []reading{{field: "publishespartial", scalar: true, needed: (*scope).publishes,
 		sql: `EXISTS (SELECT FROM @pg_publication_rel WHERE prrelid = ANY({lineage}) AND {partial})`}},
 	watches: []watch{{

@@ -11,12 +11,16 @@ type managedService struct{ role, way string }
 
 const byReplication = "a role with REPLICATION reportedly may switch: ALTER ROLE {role} REPLICATION; it can then also stream every change."
 
+const onAiven = "On Aiven and DigitalOcean, run CREATE EXTENSION aiven_extras, and load as a role that may call " + catalog.AivenSwitch + "."
+
 // managedServices are known by a role that each installs. docs/managed-services.md has the sources.
 var managedServices = []managedService{
 	{"rds_superuser", "On Amazon RDS, a member of rds_superuser reportedly may switch: GRANT rds_superuser TO {role}; it can then do far more than load."},
 	{"cloudsqlsuperuser", "On Cloud SQL, " + byReplication},
 	{"azure_pg_admin", "On Azure, " + byReplication},
 	{"supabase_admin", "On Supabase, load as the role postgres, which may switch."},
+	{"avnadmin", onAiven},
+	{"doadmin", onAiven},
 	{"neon_superuser", "On Neon, reportedly no role may switch."},
 }
 

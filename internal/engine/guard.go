@@ -218,7 +218,7 @@ func (g *guard) confirm(predicted *reason.Decline) (*reason.Decline, error) {
 			return nil, err
 		}
 	}
-	sql := "SELECT " + catalog.EnvironmentColumns(g.conn.major, !g.conn.environment.MaySetRole) + ", " + g.bracket.facts.Changeable.SQL + ", " + g.bracket.facts.Guarded.SQL
+	sql := "SELECT " + g.conn.environment.Columns() + ", " + g.bracket.facts.Changeable.SQL + ", " + g.bracket.facts.Guarded.SQL
 	if g.bracket.plan != nil {
 		sql += ", " + g.bracket.plan.AdmitColumns()
 	}
@@ -263,6 +263,9 @@ func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
 		if decline := g.admitDelete(); decline != nil {
 			return decline, nil
 		}
+	}
+	if decline, err := g.admitSnapshot(); decline != nil || err != nil {
+		return decline, err
 	}
 	if g.conn.environment.NeedsSet() {
 		if decline, err := g.trySet(); decline != nil || err != nil {

@@ -104,14 +104,14 @@ func (g *guard) readFacts() (*catalog.Facts, *reason.Decline, error) {
 		}
 		defer g.conn.engine.trees.reading.Delete(name)
 	}
-	facts, err := g.conn.engine.cache.Reload(g.cacheKey(), untimed{g}, g.load.Read.Lookup)
+	facts, decline, err := g.reloadFacts()
 	if errors.Is(err, catalog.ErrTooComplex) {
 		size, _ := g.conn.engine.trees.sizes.Get(name)
 		g.conn.engine.trees.sizes.Add(name, treeSize{partitions: size.partitions, tooComplex: size.partitions > modestTree, counted: time.Now()})
 		return nil, reason.TooManyObjects.Because(""), nil
 	}
-	if err == nil && facts.Target != nil {
+	if facts != nil && facts.Target != nil {
 		g.conn.engine.trees.sizes.Add(name, treeSize{partitions: len(facts.Tree) - 1, counted: time.Now()})
 	}
-	return facts, nil, err
+	return facts, decline, err
 }

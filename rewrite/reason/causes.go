@@ -95,6 +95,15 @@ var (
 	OpaqueSource = UserCode.cause(
 		"The statement may read a foreign table, or one with row security, whose code would run while triggers are off.",
 		"Put the rows in a plain staging table first.")
+	OldSnapshot = IsolationLevel.cause(
+		"A catalog may have changed since the transaction's snapshot. Recent DDL, or track_counts off, looks the same.",
+		"Load in a new transaction once older ones have ended, or under READ COMMITTED.")
+	SerializableRead = IsolationLevel.cause(
+		"Under SERIALIZABLE the check could read the loaded table, and so cause serialization failures.",
+		"Use INSERT, perhaps from a staging table; or load under REPEATABLE READ.")
+	SkippedRows = CopyOption.cause(
+		"With ON_ERROR ignore the stored rows may have to be read back, and the table is over 256 MB.",
+		"Copy into a staging table, and INSERT from that.")
 	NotValid = UnsafeUpdate.cause(
 		"A key is NOT VALID, so old rows may break it.",
 		"ALTER TABLE … VALIDATE CONSTRAINT.")

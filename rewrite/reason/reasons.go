@@ -100,7 +100,7 @@ var (
 		"The server is a standby, or the transaction is read-only.",
 		"Load on the primary, in a read-write transaction.")
 	IsolationLevel = reason("isolation_level",
-		"The transaction is above READ COMMITTED, so its snapshot can hide a new key or trigger.",
+		"Above READ COMMITTED, the proxy cannot check this kind of load as Postgres would.",
 		"Load under READ COMMITTED.")
 	PlannerSettings = reason("planner_settings",
 		"Before PostgreSQL 18, with enable_seqscan, enable_nestloop or enable_sort off, JIT would spend seconds on the proxy's catalog queries.",

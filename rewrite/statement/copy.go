@@ -78,6 +78,10 @@ func (l *Load) readCopyOption(c *Cursor, name string) (known bool) {
 	case "delimiters":
 		name = "delimiter"
 	case "format", "delimiter", "null", "quote", "escape", "encoding":
+	case "on_error", "log_verbosity", "reject_limit":
+		if l.Dialect.Major < 17 {
+			return false
+		}
 	default:
 		return false
 	}
@@ -94,6 +98,10 @@ func (l *Load) readCopyOption(c *Cursor, name string) (known bool) {
 	switch name {
 	case "freeze":
 		return ok
+	case "reject_limit":
+		return true
+	case "on_error": // from 19 it can store a NULL in place of a value
+		return ok && slices.Contains([]string{"stop", "ignore"}, strings.ToLower(value))
 	case "header": // from 19 it can be a number of lines
 		return isFalse(value) || slices.Contains([]string{"1", "true", "on", "match"}, strings.ToLower(value))
 	case "encoding":
@@ -123,6 +131,8 @@ type CopyPlan struct {
 	Fields  []int // the position of each column asked for, or -1
 	// Freeze says that the server refuses the COPY while any cursor is open.
 	Freeze bool
+	// SkipsRows says that the server may leave out rows of the data. Its count then shows that.
+	SkipsRows bool
 	// OtherFormat is neither text, csv nor binary.
 	OtherFormat bool
 }
@@ -158,6 +168,7 @@ func (l *Load) PlanCopy(facts *catalog.Facts, columns []string) *CopyPlan {
 	}
 
 	plan := &CopyPlan{Options: options, Freeze: !isFalse(value("freeze", "false"))}
+	plan.SkipsRows = strings.EqualFold(value("on_error", "stop"), "ignore")
 	plan.OtherFormat = !slices.Contains([]string{"text", "csv", "binary"}, value("format", "text"))
 	for _, column := range columns {
 		plan.Fields = append(plan.Fields, slices.Index(listed, column))

@@ -148,7 +148,9 @@ func (c *Check) readBack(rows int64) error {
 		return c.Driver.FailWith(driver.ErrRowsMissing)
 	}
 	c.Trace.Phase("read_back", "")
-	c.Keys.reset()
+	if c.Keys.reset(); rows == 0 { // the latest rows in the table are an earlier statement's
+		return nil
+	}
 	err := c.ask(driver.Statement{SQL: c.Keys.plan.Rows().ReadBackSQL(), Binary: true, OnRow: func(stored [][]byte) { c.Keys.AddStored(0, stored) }})
 	if err == nil && !c.Keys.accountFor(rows) {
 		return c.Driver.FailWith(driver.ErrRowsMissing)

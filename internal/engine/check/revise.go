@@ -47,6 +47,9 @@ func (c *Check) Reread(table uint32) (facts *catalog.Facts, written map[uint32]b
 // Revise follows a mismatch of the fingerprint. It reads the facts again, and
 // fails the load unless the change can have had no bearing on a stored row.
 func (c *Check) Revise() (moved bool, err error) {
+	if c.Facts.Changeable.Probe.SQL != "" { // the snapshot would show the same facts again
+		return false, c.Driver.FailWith(driver.ErrRulesChanged)
+	}
 	old := c.Keys.plan
 	facts, written, err := c.Reread(old.Target.OID)
 	if err != nil {

@@ -76,7 +76,7 @@ func (l *Ledger) catchUp(s *settlement, major int, prove bool) (inForce int, err
 			writers = append(writers, strconv.FormatUint(writer, 10))
 		}
 	}
-	rows, err := s.driver.Query("SELECT " + catalog.EnvironmentColumns(major, false) + ", " + fmt.Sprintf(situationSQL, strings.Join(writers, ",")))
+	rows, err := s.driver.Query("SELECT " + catalog.EnvironmentColumns(major) + ", " + fmt.Sprintf(situationSQL, strings.Join(writers, ",")))
 	if err != nil {
 		return 0, err
 	}

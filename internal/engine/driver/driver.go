@@ -44,6 +44,7 @@ type Statement struct {
 	OnCount func(rows int64)
 	OnError func(wire.Report) // in place of failing the load
 
+	ahead  []Statement // that must run just before it
 	driver *Driver
 	row    [][]byte
 }
@@ -68,6 +69,9 @@ func (d *Driver) Quiet() link.Handler { return &Statement{driver: d} }
 
 // Queue sends no Sync. Outside a run it leaves nothing behind on the server.
 func (d *Driver) Queue(s Statement) {
+	for _, first := range s.ahead {
+		d.Queue(first)
+	}
 	s.driver, d.sentAny, d.pending = d, true, true
 	arguments, formats := s.Arguments, []byte(nil)
 	if arguments == nil {

@@ -99,7 +99,7 @@ func (s *Steps) tune(forSteps bool) {
 	var calls []string
 	for i, name := range catalog.PlannerSettings {
 		value := s.clients.Planner[i]
-		if forSteps {
+		if kept := s.clients.LocksByPlan() && strings.HasPrefix(name, "enable_"); forSteps && !kept {
 			value = "off"
 		}
 		calls = append(calls, rewrite.SetCall(name, value))
@@ -114,6 +114,12 @@ func (s *Steps) tune(forSteps bool) {
 }
 
 // Fingerprint is the statement that takes the fingerprint of whatever can change while a load holds its locks.
+// A change that the snapshot hides gives a value that matches none.
 func Fingerprint(facts *catalog.Facts, onValue func(string)) Statement {
-	return Statement{SQL: "SELECT " + facts.Changeable.SQL, OnRow: func(row [][]byte) { onValue(string(row[0])) }}
+	unseen := ""
+	s := Statement{SQL: "SELECT " + facts.Changeable.SQL, OnRow: func(row [][]byte) { onValue(unseen + string(row[0])) }}
+	if probe := facts.Changeable.Probe; probe.SQL != "" {
+		s.ahead = []Statement{{SQL: probe.Setup}, {SQL: probe.SQL, OnRow: func(row [][]byte) { unseen = string(row[0]) }}}
+	}
+	return s
 }

@@ -8,7 +8,7 @@ import (
 // Replica is the value of session_replication_role that switches triggers off.
 const Replica = "replica"
 
-// Switch sets session_replication_role for the rest of the transaction. It
+// Switch sets session_replication_role to Replica, or back to the connection's own value. It
 // fails the load unless the server confirms that triggers are on again.
 func (d *Driver) Switch(e *catalog.Environment, value string) {
 	confirmed := false

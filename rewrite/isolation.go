@@ -1,0 +1,45 @@
+package rewrite
+
+import (
+	"slices"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/checksql"
+	"pgsluice/rewrite/reason"
+)
+
+// AdmitIsolation declines a load whose check would not be Postgres's above READ COMMITTED.
+// The caller must also show that the snapshot hides no change from the facts.
+func (p *Plan) AdmitIsolation(e catalog.Environment, wholeTransaction bool) *reason.Decline {
+	partitioned := slices.IndexFunc(p.Keys, func(key *checksql.Key) bool { return key.Parent.Partitioned() })
+	switch {
+	case e.ReadCommitted:
+	case partitioned >= 0:
+		return reason.IsolationLevel.Because("Postgres looks past the snapshot in the partitioned table " + p.Keys[partitioned].Parent.String())
+	case p.Deferrable() && !wholeTransaction:
+		return reason.IsolationLevel.Because(p.deferrableKey().Name + " is deferrable")
+	case !e.Serializable:
+	case p.Copy != nil:
+		return reason.SerializableRead.Because("a COPY's rows may have to be read back")
+	case p.load.Assigned != nil && !p.Returning().HasOldRow():
+		return reason.SerializableRead.Because("the old rows would have to be looked up")
+	}
+	return nil
+}
+
+// Serializable returns the terms for a transaction in which every read can fail it or another.
+// The check then reads nothing of the target, and each parent as Postgres would.
+func (t Terms) Serializable() Terms {
+	t.HandBack, t.ExactReads = false, true
+	return t
+}
+
+// NewProbe returns one of catalog.Unseen's queries, under the planner settings that it needs.
+// The query itself gives back the client's, by which time it has been planned.
+func NewProbe(unseen string, e catalog.Environment) catalog.Probe {
+	setup, sql := "SELECT NULL", "SELECT "+unseen
+	for i, name := range catalog.PlannerSettings {
+		setup, sql = setup+", "+SetCall(name, "off"), sql+", "+SetCall(name, e.Planner[i])
+	}
+	return catalog.Probe{Setup: setup, SQL: sql}
+}
