@@ -8,8 +8,11 @@ GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go run github.com/gola
 
 .PHONY: build demo test test-all test-stacks test-tools lint bench
 
+# The Go tool finds the commit by itself only where .git is a directory.
+VERSION ?= $(shell git describe --tags --match 'v*' --always --dirty 2>/dev/null)
+
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/pgsluice ./cmd/pgsluice
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/pgsluice ./cmd/pgsluice
 
 demo:
 	go run ./cmd/pgsluice demo

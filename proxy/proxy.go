@@ -19,6 +19,7 @@ import (
 	"pgsluice/internal/login"
 	"pgsluice/internal/monitor"
 	"pgsluice/internal/telemetry"
+	"pgsluice/internal/verdict"
 )
 
 const acceptRetryDelay = 100 * time.Millisecond
@@ -84,6 +85,7 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 	if err = p.bind(ctx); err == nil {
 		p.recorder, err = telemetry.New(ctx, telemetry.Config{
 			Logger: p.log, SlowStatement: config.SlowStatement, NoStatementTracing: config.NoTracing, Version: config.Version,
+			Mode: string(config.Mode), Targets: verdict.Targets, SmallStatements: verdict.SmallStatements,
 		})
 	}
 	if err != nil {

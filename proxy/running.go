@@ -1,6 +1,16 @@
 package proxy
 
-import "time"
+import (
+	"time"
+
+	"pgsluice/internal/telemetry"
+)
+
+// Account is the rows written to each table, as /api/account gives them.
+type Account = telemetry.Account
+
+// Account returns the totals since the proxy started. They are final once it has shut down.
+func (p *Proxy) Account() Account { return p.recorder.Account() }
 
 // Load is a bulk statement in progress.
 type Load struct {

@@ -65,6 +65,22 @@ func draft(l *statement.Load, facts *catalog.Facts) *Plan {
 	return p
 }
 
+// KeysPerRow returns how many keys Postgres checks for each row of a load, if none is null or set to what it was.
+func KeysPerRow(l *statement.Load, facts *catalog.Facts) int {
+	inPlay := map[uint32]bool{}
+	for _, key := range facts.ForeignKeys {
+		inPlay[key.OID] = l.Verb != statement.Update || slices.ContainsFunc(key.Columns, func(name string) bool { return l.Assigned[name] })
+	}
+	byLeaf, most := map[uint32]int{}, 0
+	for _, t := range facts.Triggers {
+		if t.Internal == "RI_FKey_check_ins" && t.Enabled != "D" && inPlay[t.Constraint] {
+			byLeaf[t.Relation]++
+			most = max(most, byLeaf[t.Relation])
+		}
+	}
+	return most
+}
+
 // Rows returns the SQL that finds the load's rows again.
 func (p *Plan) Rows() checksql.Rows {
 	return checksql.Rows{Target: p.Target, Columns: p.Columns, Keys: p.Keys, HandBackColumn: p.handBackColumn}

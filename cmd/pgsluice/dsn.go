@@ -21,7 +21,7 @@ type databaseArgument struct {
 
 // connect logs in as psql would. Ending a query's context cancels the query on the server.
 func (d databaseArgument) connect(ctx context.Context) (*pgx.Conn, error) {
-	config, err := libpq.TakeConfig(d.DSN)
+	config, err := libpq.Config(d.DSN)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the DSN or the PG* variables: %w", err)
 	}

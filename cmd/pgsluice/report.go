@@ -19,6 +19,10 @@ func (f reportFormat) print(report interface{ Text() string }) error {
 		_, err := os.Stdout.WriteString(report.Text())
 		return err
 	}
+	return writeJSON(os.Stdout, report)
+}
+
+func writeJSON(to *os.File, report any) error {
 	var document strings.Builder
 	encoder := json.NewEncoder(&document)
 	encoder.SetIndent("", "  ")
@@ -26,7 +30,7 @@ func (f reportFormat) print(report interface{ Text() string }) error {
 	if err := encoder.Encode(report); err != nil {
 		return err
 	}
-	_, err := os.Stdout.WriteString(printable.Lines(document.String())) // The encoder leaves some controls as they are.
+	_, err := to.WriteString(printable.Lines(document.String())) // The encoder leaves some controls as they are.
 	return err
 }
 

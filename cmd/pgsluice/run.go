@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"syscall"
@@ -15,6 +17,7 @@ type runCommand struct {
 	Upstream string `placeholder:"HOST:PORT|SOCKET_DIR" help:"The PostgreSQL server, in place of the one in the environment."`
 	Socket   bool   `help:"Give the command a Unix socket, and open no TCP port. The TLS settings of the environment then hold for any program."`
 	Quiet    bool   `short:"q" help:"Show no progress and no report."`
+	JSON     string `name:"json" placeholder:"FILE" help:"Also write the report to this file, as JSON."`
 
 	loadFlags
 
@@ -46,7 +49,7 @@ func (c *runCommand) config() proxy.Config {
 
 func (c *runCommand) Run() error {
 	go governMemory(int64(c.MemoryBudget))
-	exit, err := run.Run(run.Options{Command: c.command(), Upstream: c.Upstream, Socket: c.Socket, Quiet: c.Quiet, Proxy: c.config()})
+	exit, err := c.runAndReport()
 	// A shell leaves its loop or script on Ctrl-C only if the program died of it.
 	// Go would answer the other signals with a stack trace, or not at all.
 	if slices.Contains([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM}, exit.Signal) {
@@ -54,4 +57,21 @@ func (c *runCommand) Run() error {
 		time.Sleep(time.Second) // It arrives on another thread.
 	}
 	return exitError{code: exit.Status, err: err}
+}
+
+func (c *runCommand) runAndReport() (run.Exit, error) {
+	options := run.Options{Command: c.command(), Upstream: c.Upstream, Socket: c.Socket, Quiet: c.Quiet, Proxy: c.config()}
+	if c.JSON == "" {
+		return run.Run(options)
+	}
+	file, unwritten := os.Create(c.JSON) // now, so that a bad path does not cost the job's report
+	if unwritten != nil {
+		return run.Exit{Status: run.StatusOwnFailure}, fmt.Errorf("--json: %w", unwritten)
+	}
+	options.OnAccount = func(account proxy.Account) { unwritten = writeJSON(file, account) }
+	exit, err := run.Run(options)
+	if unwritten = errors.Join(unwritten, file.Close()); unwritten != nil {
+		exit.Status, err = cmp.Or(exit.Status, run.StatusOwnFailure), errors.Join(err, fmt.Errorf("--json: %w", unwritten))
+	}
+	return exit, err
 }

@@ -5,7 +5,7 @@ import (
 	"runtime/debug"
 )
 
-// version is set in release builds by -ldflags "-X main.version=...".
+// version is set by make, with -ldflags "-X main.version=...".
 var version string
 
 type versionCommand struct{}

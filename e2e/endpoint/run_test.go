@@ -63,9 +63,9 @@ func TestRunAcceleratesAndReports(t *testing.T) {
 		t.Errorf("standard output is %q", stdout)
 	}
 	for _, line := range []string{
-		`public.c +insert +6,000 +[\d.]+ s +accelerated\n`,
-		`public.skipped +insert +700 +[\d.]+ s +not accelerated \(`,
-		`public.c +copy +- +[\d.]+ s +FAILED with SQLSTATE 23503`,
+		`pgsluice: 6,700 rows written, 6,000 accelerated`,
+		`public.c +6,000 +6,000 +6,000 +0 +1 statement FAILED \(23503`,
+		`public.skipped +700 +0 +0 +700 +table_excluded`,
 		`Why: .*--exclude.*\n +Fix: \w`,
 	} {
 		if !regexp.MustCompile(line).MatchString(stderr) {
@@ -86,7 +86,7 @@ func TestRunKeepsTheLoginAndItsTLS(t *testing.T) {
 	writeFile(t, files+"/pgpass", fmt.Appendf(nil, "%s:*:by_scram:%s\n", server.Addr(), password))
 	writeFile(t, files+"/services", fmt.Appendf(nil, "[shop]\nhost=127.0.0.1\nport=%d\nuser=by_scram\nsslmode=verify-full\nsslrootcert=%s\n", server.Port, ca))
 	url := "DATABASE_URL=postgres://by_scram@" + server.Addr() + "/postgres"
-	const proxied, failed = "no load was seen", "login failed"
+	const proxied, failed = "the command connected", "login failed"
 	for name, c := range map[string]struct {
 		env                    []string
 		arguments, ssl, report string

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"pgsluice/e2e/harness"
+	"pgsluice/internal/pgtest"
 	"pgsluice/internal/pgtest/testdb"
 	"pgsluice/internal/telemetry"
 )
@@ -96,6 +97,33 @@ func TestMonitorSaysWhatIsWrongAndRecovers(t *testing.T) {
 	r.awaitMonitor(telemetry.MonitorOn)
 	if strings.Contains(r.Log(), password) {
 		t.Error("the log holds the password")
+	}
+}
+
+func TestALockQueueIsFollowedToItsHead(t *testing.T) {
+	r := newMonitoredRig(t)
+	c, reader, migration := r.dial(), r.dialDirect(), r.dialDirect()
+	reader.MustQuery("BEGIN; TABLE orders")
+	migration.Send(harness.Q("ALTER TABLE orders ADD more int"))
+	r.awaitWait(migration, "Lock")
+	c.Send(harness.Q("INSERT INTO orders SELECT i, i FROM generate_series(1, 50) i"))
+	queue := r.connection(c, isBlocked).BlockedBy
+	if len(queue) != 2 || queue[0].PID != migration.PID || !queue[0].Queued || queue[0].Blocks != c.PID ||
+		queue[1].PID != reader.PID || queue[1].Queued || queue[1].Blocks != migration.PID || queue[1].State != "idle in transaction" {
+		t.Errorf("%+v", queue)
+	}
+}
+
+func TestMonitorReadsItsSettingsAsLibpqDoes(t *testing.T) {
+	server := testdb.Server(t)
+	// pgx would send hostaddr to the server, as a setting.
+	dsn := server.URL("postgres") + "&hostaddr=" + pgtest.Host
+	newRig(t, harness.ProxyOptions{Flags: []string{"--monitor", dsn}}).awaitMonitor(telemetry.MonitorOn)
+
+	cmd := harness.Command(t, "serve", "--listen", "0", "--upstream", server.Addr(), "--monitor", server.URL("postgres"))
+	cmd.Env = append(cmd.Env, "PGGSSENCMODE=require")
+	if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "cannot honour gssencmode") {
+		t.Errorf("%v: %s", err, out)
 	}
 }
 

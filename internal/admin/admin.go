@@ -42,6 +42,7 @@ func Handler(r *telemetry.Recorder, ready func() bool, loopback bool, token stri
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Metrics(), promhttp.HandlerOpts{}))
 	mux.Handle("GET /api/summary", serveJSON(r.Summary))
+	mux.Handle("GET /api/account", serveJSON(r.Account))
 	mux.Handle("GET /api/connections", serveJSON(r.Connections))
 	mux.Handle("GET /api/loads", serveJSON(r.Loads))
 	mux.Handle("GET /api/statements", serveJSON(r.Statements))

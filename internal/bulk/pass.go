@@ -24,6 +24,7 @@ func (a *attempt) pass(through adapter, decline *reason.Decline) error {
 		a.trace.Discard()
 		return err
 	}
+	a.describeTable()
 	w := &nativeLoad{attempt: a, pending: 1, verdict: verdict.Declined(a.verdict(0, ""), decline)}
 	defer w.Done(link.Outcome{})
 	state := a.session.Server.State()

@@ -16,6 +16,7 @@ import (
 	"pgsluice/internal/pgtest/testdb"
 	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
+	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
 )
 
@@ -52,7 +53,7 @@ func startRelay(t *testing.T, config Config, adjust func(parameters map[string]s
 	accepted, err := listener.Accept()
 	must(err)
 
-	recorder, err := telemetry.New(t.Context(), telemetry.Config{Logger: slog.New(slog.DiscardHandler)})
+	recorder, err := telemetry.New(t.Context(), telemetry.Config{Logger: slog.New(slog.DiscardHandler), Targets: verdict.Targets})
 	must(err)
 	config.Budget = keyset.NewBudget(64<<20, "")
 	s := session.New(session.Config{

@@ -7,10 +7,7 @@ import (
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite/reason"
 )
-
-var errorBeforeLoad = reason.Faulty.Because("")
 
 func (c *connection) sendNotice(v telemetry.Verdict) {
 	if c.config.Notices || c.engine.Environment().Notice {
@@ -22,7 +19,7 @@ func (a *attempt) verdict(rows int64, sqlState string) telemetry.Verdict {
 	b := a.bracket
 	v := telemetry.Verdict{Table: a.tableName(), Accelerated: true, Rows: rows, RoundTrips: b.Driver.RoundTrips(), SQLState: sqlState}
 	if !b.Ran() {
-		v = verdict.Declined(v, errorBeforeLoad)
+		v = verdict.FailedEarly(v)
 	}
 	return v
 }
@@ -31,21 +28,39 @@ func (a *attempt) verdict(rows int64, sqlState string) telemetry.Verdict {
 type finisher struct {
 	at         *attempt
 	verdict    telemetry.Verdict
-	shared     bool // with other batches, so it is given when they end
+	work       []telemetry.Work // for the account: the target first, then any table that a cascade has changed
+	shared     bool             // with other batches, so it is given when they end
 	executions int64
 	clientWait time.Duration
 }
 
 func (a *attempt) finisher() *finisher {
 	f := &finisher{at: a, verdict: a.verdict(a.replies.rows, ""), shared: a.sharesVerdict(), executions: 1, clientWait: a.arrival + a.session.Client.TakeWait()}
+	f.work = a.work()
 	if a.load.header.Type != wire.Query {
 		f.executions = max(1, a.replies.statements)
 	}
 	return f
 }
 
+func (a *attempt) work() []telemetry.Work {
+	a.describeTable()
+	return []telemetry.Work{a.conn.verdicts.Work(a.tableName(), a.load.kind, a.replies.rows, a.bracket.Checks())}
+}
+
+// describeTable passes on to the account what the guard has learnt.
+func (a *attempt) describeTable() {
+	a.conn.verdicts.Describe(a.load.table, a.bracket.Table(), a.load.kind, a.bracket.KeysPerRow())
+}
+
 // Done implements link.Watcher.
 func (f *finisher) Done(outcome link.Outcome) {
+	if f.work[0].SQLState = outcome.SQLState; outcome.SQLState != "" {
+		f.work = f.work[:1]
+	}
+	for _, w := range f.work {
+		f.at.session.Config.Trace.Count(w)
+	}
 	n := time.Duration(f.executions)
 	e := telemetry.Execution{Query: f.at.load.query, Start: f.at.began, Client: f.clientWait / n, Proxy: f.at.ownTime / n, Rows: f.verdict.Rows / f.executions}
 	if outcome.SQLState != "" {
@@ -60,7 +75,10 @@ func (f *finisher) Done(outcome link.Outcome) {
 		f.at.session.Config.Trace.Record(e)
 		e.Start = e.Start.Add(share)
 	}
-	if f.verdict.SQLState = outcome.SQLState; !f.shared || outcome.SQLState != "" {
+	if f.verdict.SQLState = outcome.SQLState; !f.verdict.Accelerated {
+		f.verdict = verdict.FailedEarly(f.verdict)
+	}
+	if !f.shared || outcome.SQLState != "" {
 		f.at.trace.Finish(f.verdict)
 	}
 }

@@ -86,6 +86,7 @@ func UnindexedKeys(q Querier, limit int) (keys []UnindexedKey, err error) {
 // Written is a table that a statement wrote to.
 type Written struct {
 	Name string // as Relation.String has it; "" if there is no such table
+	Keys int    // that an inserted row is checked for
 	// Scanned lists the keys whose table is read whole for each deleted row, cascades included.
 	Scanned []UnindexedKey
 }
@@ -96,7 +97,10 @@ func ReadWritten(q Querier, name string, maxKeys int) (table Written, err error)
 	if maxKeys > 0 {
 		scanned = unindexedKeys(reachedByDelete, maxKeys)
 	}
-	sql := asHex(`SELECT @json_build_object('name', @concat(n.nspname, '.', t.relname), 'scanned', ` + scanned + `)
+	sql := asHex(`SELECT @json_build_object('name', @concat(n.nspname, '.', t.relname), 'scanned', ` + scanned + `,
+			'keys', (SELECT @count(*) FROM @pg_constraint k WHERE k.conrelid = t.oid AND k.contype = 'f'
+				AND NOT EXISTS (SELECT FROM @pg_constraint o WHERE o.oid = k.conparentid AND o.conrelid = k.conrelid)
+				AND NOT EXISTS (SELECT FROM @pg_trigger WHERE tgconstraint = k.oid AND tgrelid = t.oid AND tgenabled = 'D')))
 		FROM @pg_class t JOIN @pg_namespace n ON n.oid = t.relnamespace WHERE t.oid = {table}::@oid`)
 	err = queryJSON(q, strings.ReplaceAll(sql, "{table}", "pg_catalog.to_regclass("+Literal(name)+")"), &table)
 	return table, err

@@ -239,6 +239,14 @@ func (b *Bracket) Table() string {
 	return b.facts.Target.String()
 }
 
+// KeysPerRow returns how many keys Postgres checks for each row of the load, or -1 if that is not known.
+func (b *Bracket) KeysPerRow() int {
+	if b.Table() == "" || b.load.Read.Verb == statement.Delete {
+		return -1
+	}
+	return rewrite.KeysPerRow(b.load.Read, b.facts)
+}
+
 // Ran reports whether the load's statements were sent.
 func (b *Bracket) Ran() bool { return b.obligations != nil }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -27,9 +28,13 @@ var (
 	tlsVersions = map[string]uint16{"": 0, "tlsv1": tls.VersionTLS10, "tlsv1.1": tls.VersionTLS11, "tlsv1.2": tls.VersionTLS12, "tlsv1.3": tls.VersionTLS13}
 )
 
-// TakeConfig returns the connection that psql would make for dsn. It removes the
+var hidingVariables sync.Mutex
+
+// Config returns the connection that psql would make for dsn. Meanwhile it removes the
 // variables from this process's environment, or pgx would read them again in its own way.
-func TakeConfig(dsn string) (*pgx.ConnConfig, error) {
+func Config(dsn string) (*pgx.ConnConfig, error) {
+	hidingVariables.Lock()
+	defer hidingVariables.Unlock()
 	env := ParseEnvironment(os.Environ())
 	given, err := parseDSN(dsn)
 	if err != nil {
@@ -40,7 +45,10 @@ func TakeConfig(dsn string) (*pgx.ConnConfig, error) {
 		return nil, err
 	}
 	for _, name := range slices.Concat(slices.Collect(maps.Values(RouteVariables)), slices.Collect(maps.Values(loginVariables))) {
-		_ = os.Unsetenv(name)
+		if value, set := env[name]; set {
+			_ = os.Unsetenv(name)
+			defer func() { _ = os.Setenv(name, value) }()
+		}
 	}
 	s := env.Settings().With(service).With(given)
 	if err := s.Check(); err != nil {

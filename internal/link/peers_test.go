@@ -30,10 +30,11 @@ type recorder struct {
 	events     []string
 }
 
-func (r *recorder) Busy(observe.Query, time.Time) {}
-func (r *recorder) Failed()                       {}
-func (r *recorder) Blind()                        {}
-func (r *recorder) Ready(byte, time.Time)         {}
+func (r *recorder) Busy(observe.Query, time.Time)        {}
+func (r *recorder) Failed(observe.Query, int, string)    {}
+func (r *recorder) Completed(observe.Query, int, []byte) {}
+func (r *recorder) Blind()                               {}
+func (r *recorder) Ready(byte, time.Time)                {}
 
 func (r *recorder) Record(e observe.Execution) {
 	r.mu.Lock()

@@ -18,6 +18,8 @@ type exchange struct {
 	open    bool
 	copying bool
 	outcome Outcome
+
+	completed int // statements
 }
 
 // Relay matches each reply to the oldest request, then forwards it or gives it to that request's Handler.
@@ -205,8 +207,11 @@ func (r *Relay) observe(x *exchange, reply byte, body []byte) {
 	case wire.CommandComplete:
 		x.outcome.Rows += wire.TagRows(body)
 		r.endCopy(x, true, true)
+		tag, _, _ := wire.CutString(body)
+		if x.completed++; x.Traced {
+			r.tally.trace.Completed(x.Query, x.completed-1, tag)
+		}
 		if x.Handler == nil {
-			tag, _, _ := wire.CutString(body)
 			r.queue.followBlock(tag)
 			if meter, ok := x.Watcher.(Meter); ok {
 				meter.Completed(tag)

@@ -39,8 +39,11 @@ type Tally struct {
 func (t *Tally) count(x *exchange) {
 	if !x.open {
 		t.trace.Blind()
-	} else if x.outcome.SQLState != "" {
-		t.trace.Failed()
+	} else if code := x.outcome.SQLState; code != "" {
+		if !x.Traced && x.kind != wire.Sync {
+			code = ""
+		}
+		t.trace.Failed(x.Query, x.completed, code)
 	}
 	if !x.Traced {
 		if x.kind == wire.Sync {

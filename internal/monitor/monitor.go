@@ -5,12 +5,13 @@ package monitor
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"pgsluice/internal/libpq"
 	"pgsluice/internal/telemetry"
 )
 
@@ -33,10 +34,9 @@ type Monitor struct {
 
 // New reads a libpq connection string. It does not contact the server.
 func New(dsn string, log *slog.Logger) (*Monitor, error) {
-	config, err := pgx.ParseConfig(dsn)
+	config, err := libpq.Config(dsn)
 	if err != nil {
-		// pgx's error quotes the string, and cannot always hide the password in a malformed one.
-		return nil, errors.New("cannot read the connection string, or a file that it names; write it like postgres://USER@HOST:PORT/DATABASE")
+		return nil, fmt.Errorf("cannot read the connection string or the PG* variables: %w", err)
 	}
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "pgsluice monitor")
 	config.RuntimeParams["client_encoding"] = "UTF8"

@@ -3,27 +3,27 @@ package monitor
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"pgsluice/internal/telemetry"
 )
 
-// sampleSQL reads the watched backends and their blockers, but never their statements.
+// sampleSQL reads some backends, but never their statements.
 // pg_blocking_pids locks the whole lock table, so it is called only for a backend that waits there.
 // A wait for the client is left out: the proxy times that itself.
 const sampleSQL = `
-WITH watched AS MATERIALIZED (
-	SELECT pid, CASE WHEN wait_event_type = 'Lock' THEN pg_blocking_pids(pid) END AS blockers
-	FROM pg_stat_activity WHERE pid = ANY ($1::int8[])
-)
 SELECT pid, coalesce(usename, ''), coalesce(datname, ''), coalesce(application_name, ''), coalesce(state, ''),
-	CASE WHEN watched.pid IS NULL OR wait_event_type = 'Client' THEN ''
+	CASE WHEN wait_event_type = 'Client' THEN ''
 		WHEN wait_event IS NOT NULL THEN wait_event_type || ':' || wait_event
 		WHEN state = 'active' THEN 'CPU' ELSE '' END,
-	blockers, coalesce(clock_timestamp() - xact_start, '0'), coalesce(%s, 0)
-FROM pg_stat_activity a LEFT JOIN watched USING (pid)
-WHERE watched.pid IS NOT NULL OR pid IN (SELECT unnest(blockers) FROM watched)`
+	CASE WHEN wait_event_type = 'Lock' THEN pg_blocking_pids(pid) END,
+	coalesce(clock_timestamp() - xact_start, '0'), coalesce(%s, 0)
+FROM pg_stat_activity a WHERE pid = ANY ($1::int8[])`
+
+// maxQueueSteps bounds how far a queue is followed, at one query for each step.
+const maxQueueSteps = 8
 
 // copiedSQL needs PostgreSQL 14.
 const copiedSQL = `(SELECT tuples_processed FROM pg_stat_progress_copy p WHERE p.pid = a.pid AND command = 'COPY FROM')`
@@ -54,9 +54,29 @@ func connect(ctx context.Context, config *pgx.ConnConfig) (*server, error) {
 	return s, nil
 }
 
-func (s *server) sample(ctx context.Context, pids []uint32) ([]telemetry.Backend, error) {
+// sample reads the watched backends, then those that hold them up, and so on to the heads of the queues.
+func (s *server) sample(ctx context.Context, pids []uint32) (all []telemetry.Backend, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	asked := slices.Clone(pids)
+	for step := 0; len(pids) > 0 && step <= maxQueueSteps; step++ {
+		backends, err := s.read(ctx, pids)
+		if err != nil {
+			return nil, err
+		}
+		all, pids = append(all, backends...), nil
+		for _, b := range backends {
+			for _, blocker := range b.BlockedBy {
+				if !slices.Contains(asked, blocker) {
+					asked, pids = append(asked, blocker), append(pids, blocker)
+				}
+			}
+		}
+	}
+	return all, nil
+}
+
+func (s *server) read(ctx context.Context, pids []uint32) ([]telemetry.Backend, error) {
 	rows, _ := s.conn.Query(ctx, s.sql, pids) // CollectRows returns its error
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (b telemetry.Backend, err error) {
 		err = row.Scan(&b.PID, &b.User, &b.Database, &b.Application, &b.State, &b.Event, &b.BlockedBy, &b.TransactionAge, &b.CopiedRows)

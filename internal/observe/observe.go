@@ -11,8 +11,10 @@ type Observer interface {
 	Busy(q Query, at time.Time)
 	// Ready notes the transaction status of a ReadyForQuery.
 	Ready(status byte, at time.Time)
-	// Failed notes an error, in answer to the client's request or the proxy's.
-	Failed()
+	// Completed notes the tag of the nth statement in a text of the client's.
+	Completed(q Query, nth int, tag []byte)
+	// Failed notes an error at the nth statement. The code is empty if the request was the proxy's own.
+	Failed(q Query, nth int, sqlState string)
 	// Blind notes that replies are relayed unread, so that Failed is no longer called.
 	Blind()
 	// Record counts a finished statement.

@@ -15,8 +15,9 @@ import (
 )
 
 // The statuses that are not the command's own, as in env(1).
+// The exit statuses that are not the command's.
 const (
-	statusOwnFailure    = 125
+	StatusOwnFailure    = 125
 	statusNotExecutable = 126
 	statusNotFound      = 127
 )
@@ -63,7 +64,7 @@ func runChild(command []string, env libpq.Environment, signals <-chan os.Signal)
 			}
 		case err := <-ended:
 			if cmd.ProcessState == nil {
-				return Exit{Status: statusOwnFailure}, err
+				return Exit{Status: StatusOwnFailure}, err
 			}
 			if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 				return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}, nil

@@ -1,26 +1,38 @@
 package run
 
 import (
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
+
+	"pgsluice/internal/telemetry"
+	"pgsluice/proxy"
 )
 
-func TestReportIsBoundedAndSaysEachFixOnce(t *testing.T) {
-	r := &report{totals: map[outcome]*total{}}
+func TestReportIsBoundedAndRanksEachFixOnce(t *testing.T) {
+	r := &report{}
 	log := slog.New(r)
-	log.Info("verdict", "table", "cut\x1b[2J", "kind", "copy", "rows", 5, "sqlstate", "08006")
-	for i := range maxReportLines + 1 {
-		log.Info("verdict", "table", i, "kind", "copy", "rows", 1234567, "reason", "no_privilege", "fix", "Grant it.")
+	log.Info("connected")
+	a := proxy.Account{
+		Tables: []telemetry.Table{{Table: "cut\x1b[2J", Counts: telemetry.Counts{Failed: 1}, SQLState: "08006"}},
+		Advice: []telemetry.Advice{{Table: "one", Reason: "user_trigger", Fix: "Disable it.", CouldSaveMS: 2000}},
+	}
+	for i := range maxTableLines + 1 {
+		a.Tables = append(a.Tables, telemetry.Table{Table: fmt.Sprint(i), Counts: telemetry.Counts{Inserted: 1234567}})
+		a.Advice = append(a.Advice, telemetry.Advice{Table: fmt.Sprint(i), Reason: "no_privilege", Fix: "Grant it.", CouldSaveMS: 100})
 		log.Warn("login failed", "error", i)
 	}
-	text := r.text(400, false)
+	text := r.text(telemetry.Join(a), proxy.ModeOn, false)
 	for part, want := range map[string]int{
-		"1,234,567": maxReportLines - 1, "and 2 more loads": 1, "Grant it.": 1, "login failed": maxProblems,
-		"FAILED with SQLSTATE 08006\n": 1, "\x1b": 0,
+		"1,234,567": maxTableLines - 1, "and 2 more tables": 1, "Grant it.": 1, "login failed": maxProblems,
+		"FAILED (08006)\n": 1, "\x1b": 0, "and 26 more: could save an estimated 3.1s": 1,
 	} {
 		if got := strings.Count(text, part); got != want {
 			t.Errorf("%q appears %d times, want %d", part, got, want)
 		}
+	}
+	if strings.Index(text, "Grant it.") > strings.Index(text, "Disable it.") {
+		t.Errorf("the lesser fix comes first:\n%s", text)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"pgsluice/internal/libpq"
 	"pgsluice/internal/owner"
 	"pgsluice/internal/printable"
+	"pgsluice/internal/telemetry"
 	"pgsluice/proxy"
 )
 
@@ -27,7 +28,9 @@ type Options struct {
 	Upstream string // in place of the environment's server
 	Socket   bool   // use no TCP port
 	Quiet    bool
-	Proxy    proxy.Config // all but the addresses, TLS and the log
+	// OnAccount, if set, is given the account after the command has run.
+	OnAccount func(proxy.Account)
+	Proxy     proxy.Config // all but the addresses, TLS and the log
 }
 
 type runner struct {
@@ -42,7 +45,7 @@ func Run(o Options) (Exit, error) {
 	signals := catchSignals()
 	defer signal.Stop(signals)
 	line := &statusLine{terminal: os.Stderr}
-	r := &runner{Options: o, report: &report{totals: map[outcome]*total{}, afterLongLoad: line.erase}}
+	r := &runner{Options: o, report: &report{afterLongLoad: line.erase}}
 	to := redirection{env: libpq.ParseEnvironment(os.Environ()), command: o.Command, tcp: !o.Socket && owner.KnownOverTCP(), start: r.startProxy}
 	defer to.removeFiles()
 
@@ -55,7 +58,7 @@ func Run(o Options) (Exit, error) {
 	}
 	if err != nil {
 		r.stopProxies()
-		return Exit{Status: statusOwnFailure}, err
+		return Exit{Status: StatusOwnFailure}, err
 	}
 	stopProgress := func() {}
 	if !o.Quiet && term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
@@ -65,15 +68,15 @@ func Run(o Options) (Exit, error) {
 	r.linger(heirs(), signals)
 	stopProgress()
 	cut := r.stopProxies()
+	account := r.account()
 	if err == nil && !o.Quiet {
-		minRows := o.Proxy.MinRows
-		if o.Proxy.Mode == proxy.ModeOff {
-			minRows = 0
-		}
-		fmt.Fprint(os.Stderr, r.report.text(minRows, os.Getenv("DATABASE_URL") != "" && os.Getenv("PGHOST") == ""))
+		fmt.Fprint(os.Stderr, r.report.text(account, o.Proxy.Mode, os.Getenv("DATABASE_URL") != "" && os.Getenv("PGHOST") == ""))
+	}
+	if o.OnAccount != nil {
+		o.OnAccount(account)
 	}
 	if cut > 0 {
-		exit.Status, err = cmp.Or(exit.Status, statusOwnFailure), fmt.Errorf("connections that were cut, with whatever they had not committed: %d", cut)
+		exit.Status, err = cmp.Or(exit.Status, StatusOwnFailure), fmt.Errorf("connections that were cut, with whatever they had not committed: %d", cut)
 	}
 	return exit, err
 }
@@ -112,6 +115,14 @@ func (r *runner) startProxy(way route) (endpoint, error) {
 	return endpointOf(p.Addr()), nil
 }
 
+func (r *runner) account() proxy.Account {
+	var accounts []proxy.Account
+	for _, p := range r.proxies {
+		accounts = append(accounts, p.Account())
+	}
+	return telemetry.Join(accounts...)
+}
+
 // describer tells of the oldest load, or of the sum while short ones follow each other.
 func (r *runner) describer() func() string {
 	var seen int64
@@ -121,7 +132,7 @@ func (r *runner) describer() func() string {
 		for _, p := range r.proxies {
 			running = append(running, p.Running()...)
 		}
-		if rows := r.report.rowsSoFar(); rows > seen {
+		if rows := r.account().Rows(); rows > seen {
 			seen, growing = rows, growing+1
 		} else {
 			growing = 0

@@ -6,8 +6,8 @@ import (
 )
 
 // Hash names a statement's group. It is equal for statements that differ only in literals,
-// parameters, settings' values, comments, spacing, letter case, the rows of VALUES after the first,
-// and the length of IN and ARRAY lists of constants.
+// parameters, settings' values, names of savepoints and cursors, comments, spacing, letter case, the rows
+// of VALUES after the first, and the length of IN and ARRAY lists of constants.
 func Hash(sql []byte, standardStrings bool) uint64 {
 	// FNV-1a, written out because it folds case as it goes and must not allocate.
 	const offsetBasis, prime = 14695981039346656037, 1099511628211

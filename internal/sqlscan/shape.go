@@ -19,6 +19,7 @@ type shape struct {
 	listEnd  int    // where the list of constants just opened closes, or 0
 	examined int    // no list that opens before this is looked into, which keeps the work linear
 	setting  setClause
+	handle   handleClause
 	done     bool
 }
 
@@ -37,11 +38,11 @@ func (s *shape) next() (Kind, []byte) {
 		t = s.scanner.Next()
 	}
 	kind, text := t.Kind, sql[t.Start:t.End]
-	isSetting := s.setting.isValue(sql, s.previous, t)
+	isSetting, isHandle := s.setting.isValue(sql, s.previous, t), s.handle.isName(sql, t)
 	switch {
 	case kind == String && s.runsOn(t):
 		kind, text, s.done = Invalid, cutOff, true
-	case isSetting, isLiteral(sql, t), kind == Ident && s.isValueWord(t):
+	case isSetting, isHandle, isLiteral(sql, t), kind == Ident && s.isValueWord(t):
 		kind, text = String, anyValue
 	case kind == Invalid:
 		// Past this point we cannot tell what is inside a literal.

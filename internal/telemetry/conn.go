@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"hash/maphash"
 	"strings"
 	"sync"
@@ -38,6 +39,8 @@ type Conn struct {
 	connected time.Time
 	info      atomic.Pointer[ConnInfo] // never changed in place
 	database  uint64                   // hash of info.Database
+
+	onManyRows func(Target)
 
 	mu       sync.Mutex // guards the rest
 	activity activity
@@ -87,6 +90,7 @@ func (c *Conn) Close() {
 	c.loads, c.closed = nil, true
 	// The server rolls back, unless it was sent a commit whose answer never came.
 	if c.activity.state == StateIdle || c.activity.state == StateFailed {
+		c.ledger.cause = cmp.Or(c.ledger.cause, noCommit)
 		c.ledger.end(FateRolledBack)
 	} else {
 		c.ledger.end(FateUnknown)
@@ -122,6 +126,7 @@ func (c *Conn) Identify(sql []byte, standardStrings bool) Query {
 		g = r.groups.admit(&group{
 			key: key, text: printable(text, 2*maxStatementBytes), database: c.info.Load().Database,
 			plausible: operationName(strings.TrimLeft(text, "(")) != "" && sqlscan.Plausible(sql, standardStrings),
+			targets:   r.readTargets(sql, standardStrings),
 		})
 	}
 	q := Query{Group: g}

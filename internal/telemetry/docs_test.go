@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 )
 
 var codeSpan = regexp.MustCompile("`([^`]+)`")
@@ -22,7 +23,7 @@ func documented(t *testing.T, heading string, columns int) (rows [][]string) {
 	_, section, _ := strings.Cut(string(manual), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n#")
 	for line := range strings.Lines(section) {
-		if strings.HasPrefix(line, "| `") {
+		if strings.HasPrefix(line, "| `") || strings.HasPrefix(line, "| | `") {
 			var names []string
 			for _, match := range codeSpan.FindAllStringSubmatch(strings.Join(strings.Split(line, "|")[1:1+columns], ""), -1) {
 				names = append(names, match[1])
@@ -45,21 +46,28 @@ func expectSameNames(t *testing.T, what string, manual, code []string) {
 func TestManualListsEveryJSONField(t *testing.T) {
 	types := []reflect.Type{
 		reflect.TypeFor[Summary](), reflect.TypeFor[Loads](), reflect.TypeFor[Statement](), reflect.TypeFor[Point](), reflect.TypeFor[Transactions](),
-		reflect.TypeFor[Connection](),
+		reflect.TypeFor[Connection](), reflect.TypeFor[Account](),
+	}
+	manual, object := map[string][]string{}, ""
+	for _, row := range documented(t, "Objects", 2) {
+		if unicode.IsUpper(rune(row[0][0])) {
+			object, row = row[0], row[1:]
+		}
+		manual[object] = append(manual[object], row...)
 	}
 	for i := 0; i < len(types); i++ {
 		var fields []string
 		for field := range types[i].Fields() {
-			if name := field.Tag.Get("json"); name != "-" && !field.Anonymous {
+			if name := field.Tag.Get("json"); name != "-" && field.IsExported() && !field.Anonymous {
 				fields = append(fields, name)
 			}
 			if field.Anonymous {
 				types = append(types, field.Type)
-			} else if field.Type.Kind() == reflect.Slice {
+			} else if field.Type.Kind() == reflect.Slice && field.Type.Elem().Kind() == reflect.Struct {
 				types = append(types, field.Type.Elem())
 			}
 		}
-		expectSameNames(t, types[i].Name(), slices.Concat(documented(t, types[i].Name(), 1)...), fields)
+		expectSameNames(t, types[i].Name(), manual[types[i].Name()], fields)
 	}
 }
 
@@ -78,15 +86,18 @@ func TestManualListsEveryMetricAndLabel(t *testing.T) {
 	}
 	var manual, code []string
 	for _, f := range families {
-		if name := f.GetName(); strings.HasPrefix(name, "pgsluice_") {
+		if name, ours := strings.CutPrefix(f.GetName(), "pgsluice_"); ours {
 			for _, label := range f.GetMetric()[0].GetLabel() {
 				name += " " + label.GetName()
 			}
 			code = append(code, name)
 		}
 	}
-	for _, row := range documented(t, "Metrics", 2) {
-		manual = append(manual, strings.Join(row, " "))
+	withLabels := documented(t, "Metrics", 2)
+	for i, names := range documented(t, "Metrics", 1) {
+		for _, name := range names {
+			manual = append(manual, strings.Join(append([]string{name}, withLabels[i][len(names):]...), " "))
+		}
 	}
 	expectSameNames(t, "metrics", manual, code)
 }

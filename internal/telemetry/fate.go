@@ -14,9 +14,19 @@ const (
 	FateUnknown     = "unknown"
 )
 
-const maxUnsettled = 64
+const maxUnsettled = 1024
 
-// ledger follows a connection's finished loads to the end of their transaction.
+// noCommit stands for a SQLSTATE as the cause of a rollback, when the client left with its transaction open.
+const noCommit = "no_commit"
+
+func describeCause(cause string) (sqlState, name string) {
+	if cause == noCommit {
+		return "", cause
+	}
+	return cause, errorName(cause)
+}
+
+// ledger follows a connection's loads and counted rows to the end of their transaction.
 // It sees only command tags, errors and ReadyForQuery. A tag does not name its
 // savepoint, so where that would matter the fate is unknown. Conn.mu guards it.
 type ledger struct {
@@ -24,22 +34,26 @@ type ledger struct {
 	open    []unsettled
 
 	inBlock    bool
-	savepoints int  // at most this many exist: RELEASE and ROLLBACK TO may end several
-	failed     bool // an error came since the last ReadyForQuery
-	rolledBack bool // the last tag was ROLLBACK, which ROLLBACK TO has too
-	mayChain   bool // a statement that was sent may be ROLLBACK AND CHAIN
-	blind      bool // tags and errors are no longer seen
+	savepoints int    // at most this many exist: RELEASE and ROLLBACK TO may end several
+	failed     bool   // an error came since the last ReadyForQuery
+	rolledBack bool   // the last tag was ROLLBACK, which ROLLBACK TO has too
+	mayChain   bool   // a statement that was sent may be ROLLBACK AND CHAIN
+	mayBeNext  bool   // commands followed such a tag, and only the next ReadyForQuery can show in which transaction
+	blind      bool   // tags and errors are no longer seen
+	aborted    bool   // the last ReadyForQuery showed a failed block
+	cause      string // the error that the client was given, until the transaction is sound again
 	script     script
 }
 
 // script is the transaction control among the statements of the running load.
 type script struct{ commit, rollback, savepoint bool }
 
-// unsettled is loads whose transaction is open: a recent one, or several of one Decline.
+// unsettled is work whose transaction is open: a recent load, several of one Decline, or rows of one line.
 type unsettled struct {
 	entry
 	before int  // at most this many savepoints are older than the loads
 	doubt  bool // a ROLLBACK TO may have undone them
+	spans  bool // some of them may be newer than further savepoints
 }
 
 // fateAtVerdict is what is known of a load that has just ended.
@@ -61,17 +75,44 @@ func (g *ledger) fateAtVerdict(l *LoadReport) string {
 }
 
 func (g *ledger) follow(e entry) {
-	if last := len(g.open) - 1; last >= 0 && e.decline != nil {
-		if u := &g.open[last]; u.decline == e.decline && u.before == g.savepoints && !u.doubt {
-			u.loads, u.rows = u.loads+e.loads, u.rows+e.rows
+	if len(g.open) == maxUnsettled && g.savepoints > 0 {
+		g.regroup(0, true)
+	}
+	if g.put(unsettled{entry: e, before: g.savepoints}, false); len(g.open) > maxUnsettled {
+		i := max(0, slices.IndexFunc(g.open, func(u unsettled) bool { return u.report != nil })) // a sum stands for more than one load
+		g.settle(g.open[i], FateUnknown)
+		g.open = slices.Delete(g.open, i, i+1)
+	}
+}
+
+// put adds to a sum that must share u's fate, or if forced to any of its kind.
+func (g *ledger) put(u unsettled, forced bool) {
+	for i := len(g.open) - 1; i >= 0 && u.report == nil && (forced || g.open[i].before == u.before); i-- {
+		if sum := &g.open[i]; sum.line == u.line && sum.verb == u.verb && sum.decline == u.decline && sum.doubt == u.doubt {
+			sum.amount.add(u.amount)
+			sum.loads, sum.spans = sum.loads+u.loads, sum.spans || u.spans || sum.before != u.before
 			return
 		}
 	}
-	if len(g.open) == maxUnsettled {
-		g.history.settle(g.open[0].entry, FateUnknown)
-		g.open = slices.Delete(g.open, 0, 1)
+	g.open = append(g.open, u)
+}
+
+// regroup puts the entries from an index on again, after savepoints have ended or to make room.
+func (g *ledger) regroup(from int, forced bool) {
+	rest := g.open[from:]
+	g.open = g.open[:from]
+	for _, u := range rest {
+		u.before = min(u.before, g.savepoints)
+		g.put(u, forced)
 	}
-	g.open = append(g.open, unsettled{entry: e, before: g.savepoints})
+}
+
+func (g *ledger) settle(u unsettled, fate string) {
+	if u.line != nil {
+		u.line.settle(u.verb, u.amount, fate, g.cause)
+	} else {
+		g.history.settle(u.entry, fate, g.cause)
+	}
 }
 
 func (g *ledger) sent(q Query) {
@@ -87,6 +128,8 @@ func (g *ledger) command(tag []byte) {
 	case "BEGIN", "START TRANSACTION":
 		if afterRollback {
 			g.end(FateRolledBack)
+		} else if g.mayBeNext {
+			g.end(FateUnknown)
 		}
 		g.inBlock = true
 	case "SAVEPOINT":
@@ -94,9 +137,11 @@ func (g *ledger) command(tag []byte) {
 		g.script.savepoint = true
 	case "RELEASE":
 		g.savepoints = max(g.savepoints-1, 0)
-		for i := range g.open {
-			g.open[i].before = min(g.open[i].before, g.savepoints)
+		from := len(g.open)
+		for from > 0 && g.open[from-1].before > g.savepoints {
+			from--
 		}
+		g.regroup(from, false)
 	case "COMMIT":
 		g.script.commit = true
 		g.end(FateCommitted)
@@ -107,10 +152,7 @@ func (g *ledger) command(tag []byte) {
 		g.rolledBack, g.script.rollback = true, true
 		g.rollBack()
 	default:
-		// Outside a block this would be another transaction, which only the next ReadyForQuery could show.
-		for i := range g.open {
-			g.open[i].doubt = g.open[i].doubt || afterRollback
-		}
+		g.mayBeNext = g.mayBeNext || afterRollback && g.savepoints > 0
 	}
 }
 
@@ -120,10 +162,10 @@ func (g *ledger) rollBack() {
 	kept := g.open[:0]
 	for _, u := range g.open {
 		if u.before == g.savepoints {
-			g.history.settle(u.entry, FateRolledBack)
+			g.settle(u, FateRolledBack)
 			continue
 		}
-		u.doubt = u.doubt || u.before > 0 || g.mayChain
+		u.doubt = u.doubt || u.before > 0 || u.spans || g.mayChain
 		kept = append(kept, u)
 	}
 	g.open = kept
@@ -134,8 +176,8 @@ func (g *ledger) ready(status byte) {
 	case g.blind:
 		g.end(FateUnknown)
 	case status != 'I':
-		g.inBlock = true
-	case g.failed || g.rolledBack:
+		g.inBlock, g.mayBeNext = true, false
+	case g.failed || g.rolledBack || g.aborted:
 		g.end(FateRolledBack)
 	case g.inBlock:
 		g.end(FateUnknown)
@@ -143,17 +185,21 @@ func (g *ledger) ready(status byte) {
 		g.end(FateCommitted)
 	}
 	g.failed, g.rolledBack, g.script = false, false, script{}
+	if g.aborted = status == 'E'; !g.aborted {
+		g.cause = ""
+	}
 }
 
 func (g *ledger) end(fate string) {
 	for _, u := range g.open {
-		if u.doubt && fate == FateCommitted {
-			g.history.settle(u.entry, FateUnknown)
+		if u.doubt && fate == FateCommitted || g.mayBeNext {
+			g.settle(u, FateUnknown)
 		} else {
-			g.history.settle(u.entry, fate)
+			g.settle(u, fate)
 		}
 	}
-	g.open, g.inBlock, g.savepoints, g.mayChain = nil, false, 0, false
+	clear(g.open)
+	g.open, g.inBlock, g.savepoints, g.mayChain, g.mayBeNext = g.open[:0], false, 0, false, false
 }
 
 // Command notes the tag of a command that the client completed.
@@ -174,14 +220,4 @@ func (c *Conn) Blind() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ledger.blind = true
-}
-
-// Failed notes an error from the server.
-func (c *Conn) Failed() {
-	if c == nil {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ledger.failed = true
 }

@@ -25,6 +25,7 @@ type group struct {
 	text      string
 	database  string
 	plausible bool // as SQL, to our own eyes
+	targets   []target
 
 	syntax  atomic.Int32
 	heat    atomic.Int32

@@ -9,7 +9,7 @@ import (
 
 const (
 	maxRecentLoads = 50
-	maxDeclines    = 100
+	maxDeclines    = 500
 )
 
 // history keeps finished loads. Both lists are oldest first, and make room at
@@ -23,11 +23,14 @@ type history struct {
 	declines []*Decline
 }
 
-// entry is where finished loads are kept: in a report of their own, or in a sum.
+// entry is where work is kept: in a load's own report, in a sum of declined loads, or in the account.
 type entry struct {
-	report      *LoadReport
-	decline     *Decline
-	loads, rows int64
+	report  *LoadReport
+	decline *Decline
+	line    *line
+	verb    verb
+	loads   int64
+	amount
 }
 
 // add keeps a copy of the report.
@@ -35,7 +38,7 @@ func (h *history) add(l LoadReport) entry {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if l.Outcome == OutcomeDeclined {
-		return entry{decline: h.addDecline(&l), loads: 1, rows: l.Rows}
+		return entry{decline: h.addDecline(&l), loads: 1, amount: amount{rows: l.Rows}}
 	}
 	if len(h.recent) == maxRecentLoads {
 		h.recent = dropCommonest(h.recent, func(l *LoadReport) [3]string { return [3]string{l.Database, l.Table, l.Kind} })
@@ -45,12 +48,19 @@ func (h *history) add(l LoadReport) entry {
 }
 
 // settle notes the fate of loads that were added as uncommitted.
-func (h *history) settle(e entry, fate string) {
+func (h *history) settle(e entry, fate, cause string) {
+	if fate != FateRolledBack {
+		cause = ""
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if e.report != nil {
 		e.report.Fate = fate
+		_, e.report.RolledBackBy = describeCause(cause)
 		return
+	}
+	if sqlState, name := describeCause(cause); sqlState != "" {
+		e.decline.SQLState, e.decline.Error = sqlState, name
 	}
 	e.decline.Uncommitted -= e.loads
 	e.decline.count(fate, e.loads, e.rows)
@@ -80,6 +90,7 @@ func (h *history) addDecline(l *LoadReport) *Decline {
 		h.declines = dropCommonest(h.declines, func(d *Decline) string { return d.Reason })
 	}
 	d.Detail, d.Fix, d.Statement, d.User, d.Last = l.Detail, l.Fix, l.Statement, l.User, l.Start
+	d.gain = l.gain
 	d.Count++
 	d.Rows += l.Rows
 	d.TotalMS += l.DurationMS
@@ -107,7 +118,7 @@ func dropCommonest[T any, Class comparable](items []T, classOf func(T) Class) []
 // Loads returns the running loads, oldest first; the recent ones, newest
 // first; and the declined ones, by the time they took.
 func (r *Recorder) Loads() Loads {
-	loads := Loads{Running: []LoadReport{}, Recent: []LoadReport{}, Declined: []Decline{}}
+	loads := Loads{Running: []LoadReport{}, Recent: []LoadReport{}, Declined: r.history.declined()}
 	for _, l := range r.runningLoads() {
 		loads.Running = append(loads.Running, l.report())
 	}
@@ -117,12 +128,19 @@ func (r *Recorder) Loads() Loads {
 	for _, l := range slices.Backward(r.history.recent) {
 		loads.Recent = append(loads.Recent, *l)
 	}
-	for _, d := range slices.Backward(r.history.declines) {
-		loads.Declined = append(loads.Declined, *d)
-	}
 	r.history.mu.Unlock()
-	slices.SortStableFunc(loads.Declined, func(a, b Decline) int { return cmp.Compare(b.TotalMS, a.TotalMS) })
 	return loads
+}
+
+func (h *history) declined() []Decline {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	all := []Decline{}
+	for _, d := range slices.Backward(h.declines) {
+		all = append(all, *d)
+	}
+	slices.SortStableFunc(all, func(a, b Decline) int { return cmp.Compare(b.TotalMS, a.TotalMS) })
+	return all
 }
 
 func (r *Recorder) runningLoads() []*Load {

@@ -185,7 +185,7 @@ func (l *Load) conclude(outcome string, v Verdict) LoadReport {
 
 func (r *LoadReport) amend(v Verdict) {
 	if v.Reason != "" || v.Detail != "" {
-		r.Reason, r.Detail, r.Fix = v.Reason, printable(v.Detail, maxDetailBytes), printable(v.Fix, maxDetailBytes)
+		r.gain, r.Reason, r.Detail, r.Fix = v.Gain, v.Reason, printable(v.Detail, maxDetailBytes), printable(v.Fix, maxDetailBytes)
 	}
 	if v.Table != "" {
 		r.Table = printable(v.Table, maxNameBytes)

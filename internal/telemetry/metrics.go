@@ -103,6 +103,8 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	emit.gauge("statement_groups", "Statement groups in memory.", float64(len(r.groups.all())))
 	emit.counter("statement_groups_evicted_total", "Statement groups that gave way to new ones.", float64(r.groups.evictions.Load()))
 
+	emitAccount(emit, r)
+
 	open := r.Transactions()
 	emit.gauge("transactions_open", "Open transactions.", float64(open.Open))
 	emit.gauge("transactions_idle", "Open transactions that wait for their client.", float64(open.Idle))
@@ -117,6 +119,37 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 		emit.counter("spans_sampled_total", "Spans made for export.", float64(s.sampled.Load()))
 		emit.counter("spans_exported_total", "Spans that the collector accepted.", float64(s.exporter.exported.Load()))
 	}
+}
+
+// emitAccount counts work once its transaction has ended, since a counter cannot take it back.
+func emitAccount(emit emitter, r *Recorder) {
+	var sums [len(verbNames)][len(countedFates)]amount
+	r.account.mu.RLock()
+	for _, l := range r.account.lines {
+		for v := range sums {
+			for f := range sums[v] {
+				sums[v][f].add(l.counts[v][f].read())
+			}
+		}
+	}
+	r.account.mu.RUnlock()
+	var kept amount
+	for v, verb := range verbNames {
+		for f, fate := range countedFates {
+			if fate != FateUncommitted {
+				emit.counter("rows_written_total", "Rows written, by what became of them.", float64(sums[v][f].rows), "verb", "fate", verb, fate)
+			}
+			if fate == FateCommitted || fate == FateUnknown {
+				kept.add(sums[v][f])
+			}
+		}
+	}
+	emit.counter("rows_accelerated_total", "Accelerated rows that were not rolled back.", float64(kept.accelerated))
+	emit.counter("key_checks_spared_total", "Key checks that Postgres was spared for those rows.", float64(kept.spared))
+	emit.counter("estimated_saved_seconds_total", "An estimate of the time that this saved.", time.Duration(kept.saved).Seconds())
+	account := r.Account()
+	emit.gauge("key_checks_left", "Key checks that were left to Postgres, as far as is known.", float64(account.ChecksLeft))
+	emit.gauge("estimated_could_save_seconds", "An estimate of the time that following all advice would have saved.", account.CouldSaveMS/1000)
 }
 
 // durationHistogram has a bound at every doubling from 64 µs to 67 s. These
@@ -135,7 +168,7 @@ func durationHistogram(total *reading) prometheus.Metric {
 	return prometheus.MustNewConstHistogram(desc, total.calls, (total.client + total.server + total.proxy).Seconds(), cumulative)
 }
 
-// emitter sends samples that have no label, or one given as a name and a value.
+// emitter sends samples. Labels are given as all their names, then all their values.
 type emitter chan<- prometheus.Metric
 
 func (e emitter) gauge(name, help string, value float64, label ...string) {

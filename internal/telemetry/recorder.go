@@ -1,5 +1,5 @@
 // Package telemetry keeps what the proxy measures: statement latency, loads
-// and their verdicts, and open transactions. It hands them out as snapshots,
+// and their verdicts, the account of all rows written, and open transactions. It hands them out as snapshots,
 // Prometheus metrics, OpenTelemetry spans and log lines.
 //
 // The relay takes the times. What it calls for every statement only updates
@@ -26,9 +26,12 @@ type Config struct {
 	Logger *slog.Logger // nil discards the log
 	// SlowStatement logs statements that take at least this long; zero logs none.
 	SlowStatement time.Duration
-	Version       string
+	Version, Mode string
+	// Targets reads a statement of a new shape for the account, and SmallStatements words its advice on rows that came in no load.
+	Targets         func(sql []byte, standardStrings bool) []Target
+	SmallStatements Verdict
 	// NoStatementTracing turns off everything kept per statement, open
-	// transactions included. Loads and their verdicts are still recorded.
+	// transactions and the account included. Loads and their verdicts are still recorded.
 	NoStatementTracing bool
 }
 
@@ -42,6 +45,7 @@ type Recorder struct {
 	timeline timeline
 	overlap  overlap
 	history  history
+	account  account
 	metrics  *metrics
 	slow     *queue[statementEvent]
 	spans    *spanWriter // nil unless the environment asks for spans
@@ -71,6 +75,7 @@ func New(ctx context.Context, c Config) (*Recorder, error) {
 		config:  c,
 		started: time.Now(),
 		groups:  newGroupTable(),
+		account: account{lines: map[tableName]*line{}},
 		slow:    newQueue[statementEvent](slowQueueSize),
 		spans:   spans,
 		conns:   make(map[*Conn]struct{}),

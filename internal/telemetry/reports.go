@@ -10,6 +10,7 @@ type Summary struct {
 	Version          string    `json:"version"`
 	Started          time.Time `json:"started"`
 	Now              time.Time `json:"now"`
+	Mode             string    `json:"mode"`
 	StatementTracing bool      `json:"statement_tracing"`
 	Connections      int       `json:"connections"`
 	Blocked          int       `json:"blocked"`
@@ -72,7 +73,7 @@ type Waiting struct {
 	BlockedBy []Blocker `json:"blocked_by"`
 }
 
-// Blocker is a process that holds a lock, or is ahead in its queue.
+// Blocker is a process that holds a lock or is ahead in its queue, or that holds up another Blocker.
 type Blocker struct {
 	PID           uint32  `json:"pid"`
 	User          string  `json:"user"`
@@ -80,6 +81,8 @@ type Blocker struct {
 	State         string  `json:"state"`
 	TransactionMS float64 `json:"transaction_ms"`
 	Statement     string  `json:"statement"`
+	Blocks        uint32  `json:"blocks"`
+	Queued        bool    `json:"queued"`
 }
 
 // Connection is one logged-in client.
@@ -119,25 +122,28 @@ type Loads struct {
 type LoadReport struct {
 	ID uint64 `json:"id"`
 	Origin
-	Kind       string        `json:"kind"`
-	Table      string        `json:"table"`
-	Statement  string        `json:"statement"`
-	Outcome    string        `json:"outcome"`
-	Reason     string        `json:"-"` // declined loads are reported as a Decline
-	Detail     string        `json:"detail"`
-	Fix        string        `json:"-"`
-	SQLState   string        `json:"sqlstate"`
-	Start      time.Time     `json:"start"`
-	DurationMS float64       `json:"duration_ms"`
-	Rows       int64         `json:"rows"`
-	Keys       int64         `json:"distinct_keys"`
-	RoundTrips int           `json:"round_trips"`
-	Phases     []PhaseReport `json:"phases"`
-	Declined   string        `json:"declined"`
-	Fate       string        `json:"fate"`
-	Error      string        `json:"error"`
+	Kind         string        `json:"kind"`
+	Table        string        `json:"table"`
+	Statement    string        `json:"statement"`
+	Outcome      string        `json:"outcome"`
+	Reason       string        `json:"-"` // declined loads are reported as a Decline
+	Detail       string        `json:"detail"`
+	Fix          string        `json:"-"`
+	SQLState     string        `json:"sqlstate"`
+	Start        time.Time     `json:"start"`
+	DurationMS   float64       `json:"duration_ms"`
+	Rows         int64         `json:"rows"`
+	Keys         int64         `json:"distinct_keys"`
+	RoundTrips   int           `json:"round_trips"`
+	Phases       []PhaseReport `json:"phases"`
+	Declined     string        `json:"declined"`
+	Fate         string        `json:"fate"`
+	Error        string        `json:"error"`
+	RolledBackBy string        `json:"rolled_back_by"`
 	Waits
 	Waiting
+
+	gain Gain
 }
 
 // PhaseReport is one step of a load.
@@ -173,6 +179,8 @@ type Decline struct {
 	SQLState      string  `json:"sqlstate"`
 	Error         string  `json:"error"`
 	LockWaitMS    float64 `json:"lock_wait_ms"`
+
+	gain Gain
 }
 
 // Transactions shows the stalls that no single statement reveals.
@@ -203,6 +211,7 @@ func (r *Recorder) Summary() Summary {
 		Version:          r.config.Version,
 		Started:          r.started,
 		Now:              time.Now(),
+		Mode:             r.config.Mode,
 		StatementTracing: !r.config.NoStatementTracing,
 		Connections:      len(r.connections()),
 		Blocked:          r.blocked(),

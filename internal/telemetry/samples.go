@@ -92,15 +92,31 @@ func (r *Recorder) Sample(previous, at time.Time, backends []Backend) {
 		}
 	}
 	for pid, c := range ours {
-		now := Waiting{Event: seen[pid].Event}
-		for _, blocker := range seen[pid].BlockedBy {
-			known := slices.ContainsFunc(now.BlockedBy, func(b Blocker) bool { return b.PID == blocker })
-			if !known && len(now.BlockedBy) < maxBlockers {
-				now.BlockedBy = append(now.BlockedBy, describeBlocker(blocker, seen[blocker], ours[blocker]))
+		c.sample(previous, at, Waiting{Event: seen[pid].Event, BlockedBy: followQueue(pid, seen, ours)}, seen[pid].CopiedRows)
+	}
+}
+
+// followQueue lists who holds a process up, the nearest first. Of too many it keeps the sessions at the head.
+func followQueue(pid uint32, seen map[uint32]*Backend, ours map[uint32]*Conn) (all []Blocker) {
+	listed := map[uint32]bool{pid: true}
+	for waiting := []uint32{pid}; len(waiting) > 0; waiting = waiting[1:] {
+		for _, blocker := range seen[waiting[0]].BlockedBy {
+			if listed[blocker] {
+				continue
+			}
+			b := describeBlocker(blocker, seen[blocker], ours[blocker])
+			listed[blocker], b.Blocks = true, waiting[0]
+			if all = append(all, b); b.Queued {
+				waiting = append(waiting, blocker)
 			}
 		}
-		c.sample(previous, at, now, seen[pid].CopiedRows)
 	}
+	for i := len(all) - 1; i > 0 && len(all) > maxBlockers; i-- {
+		if all[i].Queued {
+			all = slices.Delete(all, i, i+1)
+		}
+	}
+	return all[:min(len(all), maxBlockers)]
 }
 
 // describeBlocker never uses the server's copy of the statement, which holds its values.
@@ -108,7 +124,7 @@ func describeBlocker(pid uint32, b *Backend, through *Conn) Blocker {
 	blocker := Blocker{PID: pid}
 	if b != nil {
 		blocker.User, blocker.Application = printable(b.User, maxNameBytes), printable(b.Application, maxNameBytes)
-		blocker.State, blocker.TransactionMS = b.State, milliseconds(b.TransactionAge)
+		blocker.State, blocker.TransactionMS, blocker.Queued = b.State, milliseconds(b.TransactionAge), len(b.BlockedBy) > 0
 	}
 	if through != nil {
 		through.mu.Lock()
@@ -147,6 +163,19 @@ func (c *Conn) waiting() Waiting {
 		return Waiting{BlockedBy: []Blocker{}}
 	}
 	return Waiting{Event: c.sampled.now.Event, BlockedBy: append([]Blocker{}, c.sampled.now.BlockedBy...)}
+}
+
+// LockWait returns how long the monitor has seen the statement that is ending wait for locks.
+func (c *Conn) LockWait(took time.Duration) time.Duration {
+	if c == nil {
+		return 0
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.sampled.at) > took {
+		return 0
+	}
+	return c.sampled.log.locked()
 }
 
 // takeWaits returns an execution's part of what was sampled, or nil.

@@ -11,10 +11,21 @@ type Verdict struct {
 	Accelerated bool
 	Reason      string // a stable code, when the load was declined
 	Detail, Fix string
+	Gain        Gain
 	Rows        int64
 	RoundTrips  int
 	SQLState    string // empty on success
 }
+
+// Gain says what a declined load stands to save by its fix.
+type Gain uint8
+
+// The gains.
+const (
+	GainOfChecks Gain = iota // the time of its key checks
+	GainOfAll                // nearly all its time
+	NoGain
+)
 
 // Notice is the verdict as one line for the client. Names stay in the
 // encoding in which they came.

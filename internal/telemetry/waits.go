@@ -71,20 +71,25 @@ func (w *waitLog) take(limit time.Duration) *waitLog {
 	return taken
 }
 
+func (w *waitLog) locked() (total time.Duration) {
+	for _, e := range w.events {
+		if isLock(e.event) {
+			total += e.time
+		}
+	}
+	return total
+}
+
 func (w *waitLog) report() Waits {
 	report := Waits{Events: []Wait{}, Blockers: []Blocker{}}
 	if w == nil {
 		return report
 	}
-	var locked time.Duration
 	for _, e := range w.events {
 		report.Events = append(report.Events, Wait{Event: e.event, MS: milliseconds(e.time)})
-		if isLock(e.event) {
-			locked += e.time
-		}
 	}
 	slices.SortStableFunc(report.Events, func(a, b Wait) int { return cmp.Compare(b.MS, a.MS) })
-	report.LockWaitMS, report.Blockers = milliseconds(locked), append(report.Blockers, w.blockers...)
+	report.LockWaitMS, report.Blockers = milliseconds(w.locked()), append(report.Blockers, w.blockers...)
 	return report
 }
 

@@ -74,12 +74,12 @@ func TestWaitsSharesAndOpenLoadsAreBounded(t *testing.T) {
 	if got := r.Statements()[0].Shares; len(got) != maxShares+1 || got[0].User+got[0].Application != "" || got[0].Calls != flood-maxShares {
 		t.Errorf("%+v", got)
 	}
-	for i := range flood {
-		c.StartLoad(Query{}, "insert", fmt.Sprint(i%2)).Finish(Verdict{Reason: "small"})
+	for i := range maxTables + flood {
+		c.Count(Work{Table: fmt.Sprint(i), Rows: 1})
 	}
 	c.Command([]byte("COMMIT"))
-	if got := r.Loads().Declined; got[0].Unknown+got[1].Unknown != flood-maxUnsettled || got[0].Uncommitted != 0 {
-		t.Errorf("%+v", got)
+	if got := r.Account(); len(got.Tables) != maxTables+1 || got.Inserted != maxTables+flood || got.Unknown != maxTables+1-maxUnsettled || got.Uncommitted != 0 {
+		t.Errorf("%d tables: %+v", len(got.Tables), got.Counts)
 	}
 }
 

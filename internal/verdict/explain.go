@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	maxUnexplained = 16 // per connection; further verdicts go out as they are
+	maxUnexplained = 64 // per connection; further verdicts go out as they are
 	maxKeysNamed   = 8
 )
 
@@ -58,12 +58,20 @@ func (c *Conn) ReleaseLater(table statement.TableRef, held *telemetry.Held) {
 }
 
 func (c *Conn) explainLater(f Finished) {
-	written, known := c.known.find(f.Table, f.seekKeys)
+	written, known := c.recall(f)
 	if known || !c.mayLookUp(f.Table) || !c.unexplained.add(f) {
 		f.release(written)
 		return
 	}
 	c.session.Client.Interrupt()
+}
+
+// recall knows nothing for the account, which asks only when it wants the catalogs read.
+func (c *Conn) recall(f Finished) (catalog.Written, bool) {
+	if f.held == nil {
+		return catalog.Written{}, false
+	}
+	return c.known.find(f.Table, f.seekKeys)
 }
 
 func (u *unexplained) add(f Finished) bool {
@@ -132,7 +140,7 @@ func (c *Conn) Explain() error {
 	}
 	q := &aside{session: s}
 	for _, f := range c.unexplained.take() {
-		written, known := c.known.find(f.Table, f.seekKeys)
+		written, known := c.recall(f)
 		if !known && q.lost == nil {
 			maxKeys := 0
 			if f.seekKeys {
@@ -140,6 +148,7 @@ func (c *Conn) Explain() error {
 			}
 			written, _ = catalog.ReadWritten(q, f.Table.SQL, maxKeys) // a refusal leaves the verdict as it was
 			c.known.learn(f.Table, written, f.seekKeys)
+			c.Describe(f.Table, written.Name, "insert", written.Keys)
 		}
 		f.release(written)
 	}

@@ -53,6 +53,9 @@ var (
 	TooManyDeferred = DeferredKey.cause(
 		"The transaction has as many loads waiting for COMMIT as the proxy keeps.",
 		"Commit more often.")
+	CancelledEarly = LockWait.cause(
+		"The statement was cancelled or timed out before it could start, which mostly means a wait for its table's lock.",
+		"Look for a transaction that holds the table. --monitor names it.")
 	Faulty = ProtocolState.cause(
 		"The statement failed before it could start, or its Bind does not fit it.",
 		"Correct what the server's error names.")

@@ -45,7 +45,7 @@ func (d *Decline) Sentence() string {
 
 // NothingToGain reports whether the statement is already as fast as the proxy could make it.
 func (r *Reason) NothingToGain() bool {
-	return r == NoForeignKeys || r == UpsertLittleGain || r == UpsertNoUniqueIndex
+	return r == NoForeignKeys || r == KeysDisabled || r == UpsertLittleGain || r == UpsertNoUniqueIndex
 }
 
 // Lasting reports whether the reason is likely to hold for the statement's next run too.
@@ -86,6 +86,9 @@ var (
 	ManyPartitions = reason("many_partitions",
 		"The table has so many partitions that reading their definitions would cost more than a load of this size gains.",
 		"Send more rows per statement, or load into the partition. A load of unknown size is tried once a run of it was large enough.")
+	LockWait = reason("lock_wait",
+		"The statement waited for a lock that another transaction held.",
+		"End that transaction, or run the statement at another time. --monitor names the session at the head of the queue.")
 	CatalogChanging = reason("catalog_changing",
 		"The table's definition kept changing while the proxy read it.",
 		"Load again when the DDL is over.")
@@ -150,6 +153,9 @@ var (
 	NoForeignKeys = reason("no_foreign_keys",
 		"The statement causes no foreign-key checks, so there is nothing to gain.",
 		"None needed.")
+	KeysDisabled = reason("keys_disabled",
+		"The table's foreign-key triggers are disabled, as by --disable-triggers, so nothing checks its keys and orphans can be stored.",
+		"ALTER TABLE … ENABLE TRIGGER ALL, or restore without that option. pgsluice verify finds the orphans.")
 	UnsupportedKey = reason("key_type",
 		"A key has a type that the proxy does not check, is temporal, or has a nondeterministic collation on one side only.",
 		"None: Postgres checks it row by row.")

@@ -1,0 +1,302 @@
+package telemetry
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"pgsluice/internal/wire"
+)
+
+const (
+	maxTables   = 2000
+	otherTables = "(other tables)"
+
+	// A table's keys are asked for once Postgres has inserted this many rows, and then at most once in keysLast.
+	manyRows = 1000
+	keysLast = time.Minute
+)
+
+// verb is what a statement did to its rows, by its command tag.
+type verb uint8
+
+const (
+	inserted verb = iota
+	updated
+	deleted
+	merged
+)
+
+var verbNames = [...]string{"inserted", "updated", "deleted", "merged"}
+
+func verbOf(kind string) verb {
+	switch kind {
+	case "update":
+		return updated
+	case "delete":
+		return deleted
+	case "merge":
+		return merged
+	}
+	return inserted
+}
+
+var countedFates = [...]string{FateUncommitted, FateCommitted, FateRolledBack, FateUnknown}
+
+// Work is what an accelerated statement did to one table. A cascade has one for each table that it changed.
+type Work struct {
+	Table, Kind string
+	Rows        int64
+	Spared      int64         // the queries that Postgres would have run for its keys
+	Saved       time.Duration // an estimate
+	SQLState    string        // if it failed, and so changed nothing
+}
+
+// Target is consecutive statements of a text that write to one table. They count from 0.
+type Target struct {
+	First, Last int
+	Kind        string
+	Table, SQL  string // its name as written: without quotes, and with them
+}
+
+// Description is what the catalogs say about a name in a statement.
+type Description struct {
+	Written, Table, Kind string
+	Keys                 int // that Postgres checks for each row of that kind, or UnknownKeys
+	SavedPerCheck        time.Duration
+}
+
+// UnknownKeys is the number of keys of a table whose definition was not read.
+const UnknownKeys = -1
+
+// amount is some rows of one table and verb.
+type amount struct{ rows, accelerated, spared, saved int64 }
+
+func (a *amount) add(b amount) {
+	*a = amount{a.rows + b.rows, a.accelerated + b.accelerated, a.spared + b.spared, a.saved + b.saved}
+}
+
+type counter struct{ rows, accelerated, spared, saved atomic.Int64 }
+
+func (c *counter) add(a amount, sign int64) {
+	if c.rows.Add(sign * a.rows); a != (amount{rows: a.rows}) {
+		c.accelerated.Add(sign * a.accelerated)
+		c.spared.Add(sign * a.spared)
+		c.saved.Add(sign * a.saved)
+	}
+}
+
+func (c *counter) read() amount {
+	return amount{c.rows.Load(), c.accelerated.Load(), c.spared.Load(), c.saved.Load()}
+}
+
+type tableName struct{ database, table string }
+
+// line counts the writes to a table under one spelling of its name.
+type line struct {
+	tableName
+	counts [len(verbNames)][len(countedFates)]counter
+	failed atomic.Int64
+	cause  atomic.Pointer[string] // of the latest failure or rollback that had one
+
+	undescribed atomic.Int64 // rows that Postgres has inserted since describedAt
+	describedAt atomic.Int64 // in Unix nanoseconds
+
+	// account.mu guards the rest.
+	means     *line // of the full name
+	ambiguous bool  // it has meant several tables
+	keys      [len(verbNames)]int
+}
+
+func (l *line) settle(v verb, a amount, fate, cause string) {
+	l.counts[v][slices.Index(countedFates[:], fate)].add(a, 1)
+	l.counts[v][0].add(a, -1)
+	if fate == FateRolledBack && cause != "" {
+		l.blame(cause)
+	}
+}
+
+func (l *line) blame(cause string) { l.cause.Store(new(cause)) }
+
+// wantsDescription takes rows that Postgres has inserted. It reports true to one caller only.
+func (l *line) wantsDescription(rows int64) bool {
+	if l.undescribed.Add(rows) < manyRows {
+		return false
+	}
+	l.undescribed.Store(0)
+	last, now := l.describedAt.Load(), time.Now().UnixNano()
+	return time.Duration(now-last) > keysLast && l.describedAt.CompareAndSwap(last, now)
+}
+
+// account counts every row that a command tag or an accelerator reports. It forgets nothing.
+type account struct {
+	mu            sync.RWMutex
+	lines         map[tableName]*line
+	savedPerCheck time.Duration
+}
+
+func (a *account) line(database, table string) *line {
+	name := tableName{database, table}
+	a.mu.RLock()
+	l := a.lines[name]
+	a.mu.RUnlock()
+	if l != nil {
+		return l
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.lines[name] == nil && len(a.lines) >= maxTables {
+		name = tableName{table: otherTables}
+	}
+	if a.lines[name] == nil {
+		a.lines[name] = &line{tableName: name, keys: [...]int{UnknownKeys, UnknownKeys, UnknownKeys, UnknownKeys}}
+	}
+	return a.lines[name]
+}
+
+// target is a Target of a group. Its line is made on first use, so that text which never ran leaves no name.
+type target struct {
+	Target
+	line atomic.Pointer[line]
+}
+
+func (r *Recorder) readTargets(sql []byte, standardStrings bool) []target {
+	if r.config.Targets == nil {
+		return nil
+	}
+	found := r.config.Targets(sql, standardStrings)
+	targets := make([]target, len(found))
+	for i, t := range found {
+		t.Table = printable(t.Table, maxNameBytes)
+		targets[i].Target = t
+	}
+	return targets
+}
+
+// targetOf returns nil unless the nth statement of the text is known to write.
+func targetOf(q Query, nth int) *target {
+	if g, known := q.Group.(*group); known {
+		for i := range g.targets {
+			if t := &g.targets[i]; t.First <= nth && nth <= t.Last {
+				return t
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Conn) lineOf(t *target) *line {
+	if t.line.Load() == nil {
+		t.line.Store(c.line(t.Table))
+	}
+	return t.line.Load()
+}
+
+func (c *Conn) line(table string) *line {
+	return c.recorder.account.line(c.info.Load().Database, table)
+}
+
+// Completed counts the rows of a statement that Postgres ran by itself: the nth of its text.
+func (c *Conn) Completed(q Query, nth int, tag []byte) {
+	if !c.Tracing() {
+		return
+	}
+	word, _, _ := bytes.Cut(tag, []byte(" "))
+	var kind string
+	for _, writes := range [...]string{"insert", "update", "delete", "merge", "copy"} {
+		if bytes.EqualFold(word, []byte(writes)) {
+			kind = writes
+		}
+	}
+	rows := wire.TagRows(tag)
+	if kind == "" || rows == 0 {
+		return
+	}
+	switch t := targetOf(q, nth); {
+	case t != nil && t.Kind == kind:
+		l, v := c.lineOf(t), verbOf(kind)
+		if c.count(l, v, amount{rows: rows}); v == inserted && c.onManyRows != nil && l.wantsDescription(rows) {
+			c.onManyRows(t.Target)
+		}
+	case kind != "copy": // whose tag does not give its direction
+		c.count(c.line(""), verbOf(kind), amount{rows: rows})
+	}
+}
+
+// Failed notes an error from the server. Its code is empty unless the client is told of it, at the nth statement of the text.
+func (c *Conn) Failed(q Query, nth int, sqlState string) {
+	if c == nil {
+		return
+	}
+	if sqlState == pgerrcode.InFailedSQLTransaction {
+		sqlState = "" // the cause is an earlier error
+	}
+	var l *line
+	if t := targetOf(q, nth); t != nil && sqlState != "" && !q.Group.(*group).doubts(sqlState) {
+		l = c.lineOf(t)
+	}
+	c.fail(l, sqlState)
+}
+
+func (c *Conn) fail(l *line, sqlState string) {
+	if l != nil {
+		l.failed.Add(1)
+		l.blame(sqlState)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ledger.failed = true; sqlState != "" {
+		c.ledger.cause = sqlState
+	}
+}
+
+// Count adds an accelerated statement to the account. It must come before the reply that ends its transaction.
+func (c *Conn) Count(w Work) {
+	if !c.Tracing() {
+		return
+	}
+	if l := c.line(printable(w.Table, maxNameBytes)); w.SQLState != "" {
+		c.fail(l, w.SQLState)
+	} else {
+		c.count(l, verbOf(w.Kind), amount{rows: w.Rows, accelerated: w.Rows, spared: w.Spared, saved: int64(w.Saved)})
+	}
+}
+
+func (c *Conn) count(l *line, v verb, a amount) {
+	l.counts[v][0].add(a, 1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ledger.follow(entry{line: l, verb: v, amount: a})
+}
+
+// OnManyRows names, before the connection is served, who is to Describe a table that has had many rows. It runs on the server's goroutine.
+func (c *Conn) OnManyRows(ask func(Target)) {
+	if c != nil {
+		c.onManyRows = ask
+	}
+}
+
+// Describe gives the account a table's full name, and its keys.
+func (c *Conn) Describe(d Description) {
+	if !c.Tracing() || d.Table == "" {
+		return
+	}
+	a, v := &c.recorder.account, verbOf(d.Kind)
+	written, full := c.line(printable(d.Written, maxNameBytes)), c.line(printable(d.Table, maxNameBytes))
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if written.table == otherTables || full.table == otherTables {
+		return
+	}
+	written.ambiguous = written.ambiguous || written.means != nil && written.means != full
+	written.means, a.savedPerCheck = full, d.SavedPerCheck
+	if d.Keys != UnknownKeys {
+		if full.keys[v] = d.Keys; v == inserted {
+			written.describedAt.Store(time.Now().UnixNano())
+		}
+	}
+}
