@@ -132,6 +132,7 @@ func TestChangesThatTheSnapshotHides(t *testing.T) {
 		{"the source gains a child", family + source + "CREATE TABLE s1 () INHERITS (s); CREATE TABLE s2 (LIKE s)", "INSERT INTO c TABLE s", "ALTER TABLE s2 INHERIT s", ""},
 		{"the parent is swapped", family + secondParent, "", "ALTER TABLE p RENAME TO old; ALTER TABLE q RENAME TO p", ""},
 		{"the parent's schema is renamed", family + "CREATE SCHEMA a; ALTER TABLE p SET SCHEMA a", "", "ALTER SCHEMA a RENAME TO b", ""},
+		{"the table is made again", family + audit, "", "DROP TABLE c; CREATE TABLE c (id int, pid int REFERENCES p);" + auditTrigger, ""},
 		{"a label is added", `CREATE TYPE e AS ENUM ('a'); CREATE TABLE p (id e PRIMARY KEY); INSERT INTO p VALUES ('a'); CREATE TABLE c (pid e REFERENCES p)`,
 			"INSERT INTO c VALUES ('a')", "ALTER TYPE e ADD VALUE 'b'", ""},
 		{"a publication is added", family, "", "SET client_min_messages = error; CREATE PUBLICATION everything FOR TABLE c", ""},
@@ -149,6 +150,15 @@ func TestChangesThatTheSnapshotHides(t *testing.T) {
 		isolated(Case{Name: "the facts are first read through the old snapshot", Setup: family + "CREATE SCHEMA a; ALTER TABLE p SET SCHEMA a", Script: Steps(
 			Expect("old", Declined("isolation_level"), afterSnapshot(repeatable, "ALTER SCHEMA a RENAME TO b", insertKey("3"))),
 			Expect("READ COMMITTED", Accelerated, insertKey("3")), Expect("new", Accelerated, under(repeatable, insertKey)("3")))}),
+		isolated(Case{Name: "a schema takes the name before a call", Setup: family + sideTable + "CREATE SCHEMA a; ALTER FUNCTION innocent SET SCHEMA a", Errors: orphan,
+			Want: Declined("isolation_level"), Script: afterSnapshot(repeatable, "ALTER SCHEMA a RENAME TO b", Query("INSERT INTO c VALUES (b.innocent(1), 3)"))}),
+		isolated(Case{Name: "a parameter has a new type", Setup: family + sideTable, Errors: orphan, Want: Declined("isolation_level"),
+			Script: afterSnapshot(repeatable, "CREATE DOMAIN d AS int CHECK (innocent(VALUE) > 0); CREATE DOMAIN e AS d", func(r *Run) {
+				oid := uint32Of(r.Aside().MustQuery("SELECT 'e'::regtype::oid").Rows()[0])
+				Synced(Parse("", "INSERT INTO c VALUES ($1, 3)", oid), Bind("", 1), Execute())(r)
+			})}),
+		isolated(Case{Name: "the parent is dropped", Setup: family, Script: Steps(insertKey("3"),
+			Expect("after", Native, afterSnapshot(repeatable, "DROP TABLE p CASCADE", insertKey("9"))))}),
 		isolated(Case{Name: "the load waits for the DDL, and for a parent", Setup: family + audit, Errors: orphan, Want: Reason("isolation_level"), Script: Steps(
 			insertKey("3"), Aside("BEGIN; INSERT INTO p VALUES (9);"+auditTrigger), Query(repeatable), starts["INSERT"], AwaitBlocked(), Aside("COMMIT"), Await(Ready), Query("COMMIT"))}),
 		isolated(Case{Name: "the snapshot is taken before the wait for the table", Setup: family, Errors: orphan, Script: Steps(

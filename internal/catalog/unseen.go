@@ -73,8 +73,13 @@ var (
 		{sql: changed("pg_class", "oid = ANY({relations})"), guarded: always},
 		{sql: changed("pg_class", "oid = ANY({code})"), needed: func(s *scope) bool { return !s.alone() }},
 		// The fingerprint has a schema's newest name, and the facts have the snapshot's.
-		{sql: changed("pg_namespace", `oid = ANY({schemas}) OR oid = ANY(ARRAY(SELECT relnamespace FROM @pg_class WHERE oid = ANY({relations})
+		{sql: changed("pg_namespace", `oid = ANY(ARRAY(SELECT relnamespace FROM @pg_class WHERE oid = ANY({relations})
 			UNION ALL SELECT typnamespace FROM @pg_type WHERE oid = ANY({types})))`), guarded: always},
+		{
+			sql: `SELECT 'pg_namespace'::@text, NULL::@xid FROM @unnest({qualifiers}) q
+				WHERE COALESCE(@to_regnamespace(@quote_ident(q))::@oid, 0::@oid) <> COALESCE((SELECT oid FROM @pg_namespace WHERE nspname = q), 0::@oid)`,
+			needed: func(s *scope) bool { return len(s.lookup.Qualifiers) > 0 },
+		},
 		{
 			sql:     `SELECT 'pg_class'::@text, NULL::@xid FROM ` + meanings("to_regclass", "{tableNames}") + ` WHERE meant IS NOT NULL AND meant <> ALL({relations})`,
 			guarded: func(s *scope) bool { return !s.hasNames() },
@@ -92,7 +97,8 @@ var (
 	}
 
 	unseenTypes = []watch{
-		{sql: changed("pg_type", "oid = ANY({types})"), needed: (*scope).hasTypes},
+		// A parameter's type may have no row that the snapshot sees.
+		{sql: `SELECT 'pg_type'::@text, (SELECT xmax FROM @pg_type WHERE oid = k) FROM @unnest({types}) k`, needed: (*scope).hasTypes},
 		{sql: added("pg_constraint", "contypid = k", "{types}", "contypid", "conrelid_contypid_conname"), needed: (*scope).hasTypes},
 		{
 			sql:    `SELECT 'pg_type'::@text, (SELECT xmax FROM @pg_type WHERE oid = meant) FROM ` + meanings("to_regtype", "{names}") + ` WHERE meant >= 16384::@oid`,
