@@ -36,12 +36,14 @@ type Cache struct {
 	mu      sync.Mutex
 	entries *simplelru.LRU[Key, *catalog.Facts]
 	rows    int
+	common  *simplelru.LRU[string, *catalog.Common] // by database
 }
 
 // New returns an empty Cache.
 func New() *Cache {
 	c := &Cache{}
 	c.entries, _ = simplelru.NewLRU(maxEntries, func(_ Key, facts *catalog.Facts) { c.rows -= facts.Rows() }) // fails only for a size below 1
+	c.common, _ = simplelru.NewLRU[string, *catalog.Common](maxEntries, nil)
 	return c
 }
 
@@ -56,7 +58,7 @@ func (c *Cache) Get(key Key) *catalog.Facts {
 // Reload reads the facts afresh and keeps them. Concurrent misses each read
 // their own, because each may see DDL of its own transaction.
 func (c *Cache) Reload(key Key, q catalog.Querier, lookup catalog.Lookup) (*catalog.Facts, error) {
-	facts, err := catalog.ReadFacts(q, lookup)
+	facts, err := catalog.ReadFacts(q, lookup, c.commonTo(key.database))
 	if err != nil {
 		return nil, err
 	}
@@ -73,4 +75,15 @@ func (c *Cache) Put(key Key, facts *catalog.Facts) {
 	for c.rows += facts.Rows(); c.rows > maxRows; {
 		c.entries.RemoveOldest()
 	}
+}
+
+func (c *Cache) commonTo(database string) *catalog.Common {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	common, known := c.common.Get(database)
+	if !known {
+		common = &catalog.Common{}
+		c.common.Add(database, common)
+	}
+	return common
 }

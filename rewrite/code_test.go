@@ -22,7 +22,7 @@ func planner(t *testing.T, db *testdb.DB) func(sql string) (*Plan, *catalog.Fact
 		if decline != nil {
 			t.Fatalf("%s: %s", sql, decline.Sentence())
 		}
-		facts, err := catalog.ReadFacts(querier, load.Lookup)
+		facts, err := catalog.ReadFacts(querier, load.Lookup, &catalog.Common{})
 		if err != nil {
 			t.Fatal(err)
 		}

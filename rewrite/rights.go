@@ -13,7 +13,7 @@ import (
 )
 
 // maxReadBack is the largest table, in bytes, that is scanned for the rows of every COPY into it.
-const maxReadBack = 256 << 20
+const maxReadBack = 8 << 20
 
 // right is a condition on the role or its transaction, and what to say if it fails.
 type right struct {

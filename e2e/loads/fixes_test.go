@@ -49,7 +49,7 @@ func TestFollowingAFixLeadsToAcceleration(t *testing.T) {
 			reason: "protocol_state", fix: "unnamed portal", followed: Extended(insert)},
 		{name: "a row limit", declined: Synced(Parse("", insert+" RETURNING id"), Bind(""), &pgproto3.Execute{MaxRows: 100}),
 			reason: "protocol_state", fix: "all rows", followed: Extended(insert + " RETURNING id")},
-		{name: "a failed transaction", declined: Query("BEGIN", "SELECT 1/0", "INSERT INTO public.c "+rows),
+		{name: "a failed transaction", declined: Query("BEGIN", "SELECT 1/0", "INSERT INTO public.c VALUES "+lines(60, "(%d, 1)", ", ")),
 			reason: "protocol_state", fix: "Roll back", followed: Query("ROLLBACK", insert)},
 		{name: "PREPARE since", declined: Steps(Synced(Parse("s", insert)), Query("PREPARE other AS SELECT"), Synced(Bind("s"), Execute())),
 			reason: "protocol_state", fix: "Prepare it again", followed: Synced(Parse("t", insert), Bind("t"), Execute())},

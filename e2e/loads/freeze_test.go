@@ -18,8 +18,10 @@ func TestCopyFreeze(t *testing.T) {
 		accelerated("each way to ask for it", family, afterTruncate(rows),
 			afterTruncate(copied("COPY c FROM STDIN WITH FREEZE CSV", "1,{k}\n")),
 			afterTruncate(func(key string) Step { return ExtendedCopy("copy c from stdin with (freeze on)", "1\t"+key+"\n") })),
-		accelerated("frozen rows are read back", parent+`CREATE TABLE q (id varchar(1) PRIMARY KEY); INSERT INTO q VALUES ('3');
-			CREATE TABLE c (id int, pid varchar(1) REFERENCES q)`, afterTruncate(copied(freeze, "1\t{k}  \n"))),
+		accelerated("frozen rows are read back", parent+`CREATE TABLE q (id varchar(2) PRIMARY KEY); INSERT INTO q VALUES ('é3');
+			CREATE TABLE c (id int, pid varchar(2) REFERENCES q)`, func(key string) Step {
+			return Steps(Query("SET client_encoding = LATIN1"), afterTruncate(copied(freeze, "1\t\xe9{k}  \n"))(key))
+		}),
 		{Name: "the server still refuses it", Setup: family, Errors: "55000 55000 25000", Script: Steps(
 			rows("3"), inTransaction(rows)("3"), Query("BEGIN", "TRUNCATE c", "DECLARE k CURSOR FOR SELECT 1"), rows("3"), Query("COMMIT"))},
 		handedBack("twice, with a deferred key", parent+`CREATE TABLE c (id int, pid int REFERENCES p INITIALLY DEFERRED)`,

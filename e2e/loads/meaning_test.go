@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	. "pgsluice/e2e/harness"
+	"pgsluice/internal/pgtest/testdb"
 )
 
 // The proxy runs a twin of the client's statement, which must mean what the original means.
@@ -72,10 +73,27 @@ func TestTheGuardNeverFailsALoad(t *testing.T) {
 	CompareAll(t, cases)
 }
 
+func TestOddlySpelledKeysNeedNoScan(t *testing.T) {
+	t.Parallel()
+	const tables = `CREATE TABLE p (w varchar(3) PRIMARY KEY, n int UNIQUE); INSERT INTO p VALUES ('鍵  ', 10), ('a  ', 8), ('abc', -26), ('   ', 1000);
+		CREATE TABLE c (w varchar(3) REFERENCES p, n int REFERENCES p (n))`
+	unscanned := func(name, data string) Case {
+		return Case{Name: name, Setup: tables, Want: Accelerated, Script: Steps(Query("BEGIN"), Copy("COPY c FROM STDIN", data),
+			Query("SELECT seq_scan FROM pg_stat_xact_user_tables WHERE relname = 'c'", "COMMIT"))}
+	}
+	cases := []Case{unscanned("padding", "鍵  \t10\n鍵      \t10\na     \t8\nabc \t8\n       \t8\n")}
+	if testdb.Server(t).Major >= 16 {
+		cases = append(cases, unscanned("integers", "abc\t0_10\nabc\t0o10\nabc\t-0X1a\nabc\t\\t1_000 \nabc\t0b_1010\n"))
+	}
+	CompareAll(t, cases)
+}
+
 func TestReadingACopyBack(t *testing.T) {
 	t.Parallel()
-	const words = `CREATE TABLE p (w varchar(2) PRIMARY KEY); INSERT INTO p VALUES ('鍵'), ('a'); CREATE TABLE c (w varchar(2) REFERENCES p);`
-	trimmed := Copy("COPY c FROM STDIN", "a\na   \n") // the server cuts the spaces, so the data does not show the key
+	const words = `CREATE TABLE p (w varchar(2) PRIMARY KEY); INSERT INTO p VALUES ('鍵'), ('a'); 
+		CREATE TABLE c (w varchar(2)) PARTITION BY LIST (w); CREATE TABLE keyless PARTITION OF c FOR VALUES IN ('z');
+		CREATE TABLE keyed PARTITION OF c (FOREIGN KEY (w) REFERENCES p) DEFAULT;`
+	trimmed := Copy("COPY c FROM STDIN", "a\na   \n") // the data does not show which partition, so which keys, a row gets
 	CompareAll(t, []Case{
 		{Name: "an earlier row that the client cannot spell", Setup: words + "INSERT INTO p VALUES ('a ')", Params: "client_encoding=LATIN1", Want: Batched,
 			Script: Steps(Query("BEGIN", "INSERT INTO c SELECT w FROM p"), trimmed, Query("COMMIT"))},

@@ -50,32 +50,6 @@ func TestModesAndSettings(t *testing.T) {
 	})
 }
 
-func TestSizes(t *testing.T) {
-	t.Parallel()
-	values := func(n int) Step { return Query("INSERT INTO c VALUES " + lines(n, "(%d, 1)", ", ")) }
-	selected := func(n int) Step { return Extended("INSERT INTO c SELECT g, 1 FROM generate_series(1, $1::int) g", n) }
-	copies := func(n int) Step { return Copy("COPY c FROM STDIN", lines(n, "%d\t1", "\n")) }
-	pipelined := func(n int) Step {
-		return Steps(prepareRow(oneRow), Synced(rowByRow(bound, slices.Repeat([]string{"1"}, n)...)...))
-	}
-	learned := func(name string, of func(n int) Step) Case {
-		return Case{Name: name, Setup: family, Flags: []string{"--min-rows", "100"}, Script: Steps(
-			Expect("of unknown size", Accelerated, of(200)),
-			of(2), of(2), of(2), Expect("after three small runs", Declined("below_min_rows"), of(2)),
-			of(200), Expect("after a large run", Accelerated, of(200)))}
-	}
-	CompareAll(t, []Case{
-		{Name: "VALUES are counted", Setup: family, Flags: []string{"--min-rows", "100"}, Script: Steps(
-			Expect("99 rows", Native, values(99)), Expect("100 rows", Accelerated, values(100)), Expect("1 row", Native, values(1)))},
-		learned("the size of a SELECT is learned", selected),
-		learned("the size of a COPY is learned", copies),
-		declined("too_large", "deep nesting", family, simple("INSERT INTO c VALUES (1, 1), (2, "+strings.Repeat("(", 300)+"{k}"+strings.Repeat(")", 300)+")")),
-		{Name: "the default threshold", Setup: family, Flags: []string{}, Script: Steps(
-			Expect("1 row", Native, values(1)), Expect("20 rows", Native, values(20)), Expect("a pipeline of 20", Native, pipelined(20)),
-			Expect("1,000 rows", Accelerated, values(1000)), Expect("a pipeline of 5,000", Batched, pipelined(5000)))},
-	})
-}
-
 func TestVerdicts(t *testing.T) {
 	t.Parallel()
 	const secret = "7654321"

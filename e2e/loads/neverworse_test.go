@@ -24,7 +24,7 @@ func TestUnchangedKeysAreNeitherCheckedNorLocked(t *testing.T) {
 		"an upsert that sets the id": `INSERT INTO c VALUES (1, 1), (2, 3)` + setPid + `, "id" = EXCLUDED."id"`,
 		"an upsert that sets no key": "INSERT INTO c VALUES (1, 2), (3, 3) ON CONFLICT (id) DO UPDATE SET id = excluded.id",
 	} {
-		for mode, setup := range map[string]string{"": twoKeys, ", deferred": strings.ReplaceAll(twoKeys, "REFERENCES p", "REFERENCES p INITIALLY DEFERRED")} {
+		for mode, setup := range map[string]string{"": twoKeys, ", deferred": strings.Replace(twoKeys, "REFERENCES p, qid int REFERENCES p", "REFERENCES p INITIALLY DEFERRED, qid int", 1)} {
 			cases = append(cases, Case{Name: name + mode, Setup: setup, Want: Accelerated, Script: Steps(
 				Aside("BEGIN; SELECT FROM p WHERE id = 1 FOR UPDATE"), Query("BEGIN", sql, "COMMIT"), Aside("COMMIT"))})
 		}
@@ -143,14 +143,12 @@ func TestSteppingAside(t *testing.T) {
 			lines(partitions, "CREATE TABLE c%[1]d PARTITION OF c FOR VALUES IN (-%[1]d)", ";")
 	}
 	values := func(n int, key string) Step { return Query("INSERT INTO c VALUES " + lines(n, "(%d, "+key+")", ", ")) }
-	copies := Copy("COPY c FROM STDIN", lines(500, "%d\t1", "\n"))
-	flags := []string{"--min-rows", "16"}
 	CompareAll(t, []Case{
-		{Name: "a load that is small beside its table's catalog", Setup: tree(130), Flags: flags, Script: Steps(
-			Expect("few rows", Declined("many_partitions"), values(20, "1")), Expect("more rows", Accelerated, values(300, "1")),
-			Expect("of unknown size", Native, copies), Expect("once its size is known", Accelerated, copies))},
-		{Name: "a load with nothing to check", Setup: family, Flags: flags, Script: Steps(
-			values(100, "NULL"), Expect("the next run", Declined("little_gain"), values(100, "NULL")))},
+		{Name: "a load that is small beside its table's catalog", Setup: tree(130), Flags: defaultFlags, Script: Steps(
+			Expect("few rows", Declined("many_partitions"), values(1500, "1")), Expect("of unknown size", Native, copies(1500)),
+			Expect("more rows", Accelerated, copies(50_000)))},
+		{Name: "a load with nothing to check", Setup: family, Flags: defaultFlags, Script: Steps(
+			values(large, "NULL"), Expect("the next run", Declined("little_gain"), values(large, "NULL")))},
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	"pgsluice/internal/pgtest/testdb"
 )
 
-// With these flags a batch of 20 rows is small, and the bracket stands from the third.
+// With these flags a batch of 20 rows is small, and the bracket stands from the second.
 var standingFlags = []string{"--min-rows", "40"}
 
 func batchInto(table, key string) string {
@@ -29,11 +29,11 @@ var batchKinds = map[string]load{
 	},
 }
 
-// stood demands that Postgres checked the keys of the first two batches, and at most so many more.
+// stood demands that Postgres checked the keys of the first batch, and at most so many more.
 func stood(more int64) Outcome {
 	return func(t testing.TB, r Result) {
 		t.Helper()
-		if got := r.Proxied.Checks; got.Lookups == 0 || got.Native > 40+more {
+		if got := r.Proxied.Checks; got.Lookups == 0 || got.Native > 20+more {
 			t.Errorf("the bracket did not stand: the server counts %+v", got)
 		}
 	}
@@ -102,7 +102,7 @@ func TestRunsOfBatches(t *testing.T) {
 				if got := r.Proxied.Checks.Lookups; got != 1 {
 					t.Errorf("%d lookups", got)
 				}
-				if got := r.Proxied.Verdicts(1); len(got) != 1 || !got[0].Accelerated || got[0].Rows != 200 {
+				if got := r.Proxied.Verdicts(1); len(got) != 1 || !got[0].Accelerated || got[0].Rows != 220 {
 					t.Errorf("want one verdict for the run, got %+v", got)
 				}
 			})},

@@ -185,10 +185,7 @@ func TestSmallStatementsGetNoFloodOfVerdicts(t *testing.T) {
 		w.MustQuery("BEGIN; INSERT INTO c VALUES (1, 1); DELETE FROM c; COMMIT; CALL nap(0); SELECT generate_series(1, 60); COPY p TO STDOUT")
 	}
 	w.MustQuery("COPY c (id) FROM PROGRAM 'seq 70'")
-	const tried = "copy public.c 1"
-	if v := w.expect(tried, tried, tried, "copy public.c 1 below_min_rows", "copy public.c 70 statement_shape")[3]; strings.Contains(v.Fix, "use COPY") {
-		t.Errorf("a COPY was told: %s", v.Fix)
-	}
+	w.expect("copy public.c 70 statement_shape")
 }
 
 func TestVerdictsSpellATableOneWay(t *testing.T) {

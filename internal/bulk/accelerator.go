@@ -3,7 +3,10 @@
 package bulk
 
 import (
+	"errors"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine"
@@ -11,6 +14,7 @@ import (
 	"pgsluice/internal/session"
 	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
+	"pgsluice/internal/worth"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/statement"
 )
@@ -28,33 +32,37 @@ type Config struct {
 
 // Accelerator holds what all connections share.
 type Accelerator struct {
-	config    Config
-	shared    *engine.Engine
-	histories *histories
+	config Config
+	shared *engine.Engine
+	policy *worth.Policy
 }
 
 // NewAccelerator returns an Accelerator with empty caches.
 func NewAccelerator(config Config) *Accelerator {
-	shared := engine.New(engine.Config{Observe: config.Observe, MinRows: config.MinRows, Tables: config.Tables, Vouched: config.Vouched, Budget: config.Budget})
-	return &Accelerator{config: config, shared: shared, histories: newHistories()}
+	shared := engine.New(engine.Config{Observe: config.Observe, Tables: config.Tables, Vouched: config.Vouched, Budget: config.Budget})
+	return &Accelerator{config: config, shared: shared, policy: worth.New(config.MinRows, time.Now)}
 }
 
 // connection is the Accelerator's state for one session.
 type connection struct {
-	config    *Config
-	histories *histories
-	session   *session.Session
-	engine    *engine.Conn
-	gate      gatekeeper
-	verdicts  *verdict.Conn
+	config   *Config
+	policy   *worth.Policy
+	account  *worth.Account
+	session  *session.Session
+	engine   *engine.Conn
+	gate     gatekeeper
+	verdicts *verdict.Conn
 
-	// passUntil is the position in the client's stream up to which a look ahead found too few rows.
-	passUntil int64
-	watchers  map[uint64]*sizeWatcher
-	trickle   trickle
+	// found is the load at the head of the client's stream, if looked is set and it has a verb.
+	found  load
+	looked bool
+	// These are positions in the client's stream up to which a look ahead has found too few rows, or no run.
+	passUntil, offeredUntil int64
 
-	batches batches
-	twins   twins
+	shapes        *simplelru.LRU[uint64, *shape]
+	trickle       trickle
+	batchVerdicts map[string]*batchVerdict // by their tables' names as written
+	twins         twins
 
 	inScript bool // the current Query is a piece of a script
 }
@@ -63,14 +71,19 @@ type connection struct {
 func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
 	e := a.shared.Attach(s.Link, s.Config.Database, s.Settings().Major)
 	c := &connection{
-		config: &a.config, histories: a.histories, session: s, engine: e, twins: twins{session: s},
+		config: &a.config, policy: a.policy, account: a.policy.Open(s.Settings().Major), batchVerdicts: map[string]*batchVerdict{},
+		session: s, engine: e, twins: twins{session: s},
 		verdicts: verdict.Attach(s, verdict.Config{MinRows: a.config.MinRows, Slow: a.config.Slow}),
 	}
 	c.gate = gatekeeper{session: s, engine: e, runEnded: c.runEnded, classifier: classifier{
 		session: s, engine: e, controls: controls{session: s, byName: map[string]control{}},
 	}}
-	c.batches.standAfter = a.config.MinRows
-	s.OnCommand(e.CommandDone)
+	c.shapes, _ = simplelru.NewLRU[uint64, *shape](maxShapes, nil) // fails only for a size below 1
+	s.OnCommand(func(tag []byte) {
+		if e.CommandDone(tag) {
+			c.account.Reconfigured()
+		}
+	})
 	s.OnCommand(c.gate.classifier.controls.commandDone)
 	s.Watch(c.first)
 	return c
@@ -79,7 +92,10 @@ func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
 // first sees every message before any accelerator does. Only a script's pieces and a run's batches reach the gate by another way.
 func (c *connection) first(h wire.Header) (handled bool, err error) {
 	c.engine.ForgetIfIdle()
-	if handled, err := c.offerToRun(h); handled || err != nil {
+	if c.looked = false; c.account.KeepsKeys() && !c.engine.KeepsKeys() {
+		c.account.Settled(c.engine.TakeHandBack())
+	}
+	if handled, err := unlessAnswered(c.offerToRun(h)); handled || err != nil {
 		return handled, err
 	}
 	if h.Type == wire.Query && !c.inScript {
@@ -93,7 +109,7 @@ func (c *connection) first(h wire.Header) (handled bool, err error) {
 // Intercept implements session.Interceptor.
 func (c *connection) Intercept(h wire.Header) (handled bool, err error) {
 	c.verdicts.ExpectExecute(h)
-	if handled, err := c.accelerate(h); handled || err != nil {
+	if handled, err := unlessAnswered(c.accelerate(h)); handled || err != nil {
 		return handled, err
 	}
 	return c.verdicts.Watch(h)
@@ -120,15 +136,36 @@ func (c *connection) runEnded(failed bool) {
 }
 
 func (c *connection) accelerate(h wire.Header) (handled bool, err error) {
-	switch h.Type {
-	case wire.Query:
-		return c.interceptQuery(h)
-	case wire.Bind:
-		return c.interceptBind(h)
-	case wire.Parse:
+	l, found := &c.found, c.looked && c.found.outline.Verb != statement.NotALoad
+	switch {
+	case h.Type == wire.Parse:
 		return false, c.beforeParse(h)
+	case c.session.Client.Position() < c.passUntil && !c.inScript:
+		return false, nil
+	case !c.looked:
+		found, err = c.find(h, l)
 	}
-	return false, nil
+	if !found || err != nil {
+		return false, err
+	}
+	// A pipeline that must not wait yet is looked at again further on.
+	if l.rows != statement.UnknownRows && (l.rows < c.config.MinRows || l.prepared != nil && l.several && c.mustNotWait()) {
+		c.passSmall(l)
+		return false, nil
+	}
+	if l.shape == nil {
+		if err := c.weigh(l, false); err != nil {
+			return true, err
+		}
+	}
+	return c.follow(l)
+}
+
+func unlessAnswered(handled bool, err error) (bool, error) {
+	if errors.Is(err, errAnswered) {
+		return true, nil
+	}
+	return handled, err
 }
 
 // mayBePooled is true until the server has shown the process id that the client was given.

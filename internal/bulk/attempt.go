@@ -1,16 +1,17 @@
 package bulk
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
 	"pgsluice/internal/engine"
 	"pgsluice/internal/engine/driver"
-	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
+	"pgsluice/internal/worth"
 	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
 )
@@ -42,6 +43,7 @@ type attempt struct {
 	inBlock bool
 	// afterExecute says that an earlier statement shares the load's ReadyForQuery, before which the server may report a setting.
 	afterExecute bool
+	merged       bool            // some of a pipeline's rows went as a COPY
 	enclosed     *enclosedResult // nil unless the load is an INSERT in a WITH
 
 	began   time.Time
@@ -50,37 +52,42 @@ type attempt struct {
 }
 
 // try runs a load in a bracket if it can, and forwards it untouched if not.
-func (c *connection) try(l *load, adapt func(*attempt) adapter) error {
+func (c *connection) try(l *load) error {
 	s := c.session
-	if l.batch != nil {
-		class := gate.Batch
-		if c.bindsLastParsed(l.header) {
-			class = gate.ParsedBatch
-		}
-		if handled, err := c.gate.admitAs(l.header, class); handled || err != nil {
+	if l.step == worth.Stand {
+		if handled, err := c.gate.admitAs(l.header, c.classOfBatch(l)); handled || err != nil {
 			return err
 		}
+		l.batch = c.batchVerdictOf(l)
 	}
 	a := &attempt{conn: c, session: s, engine: c.engine, load: l, began: s.Client.Began(), replies: newHeldReplies(s, c.config.Budget)}
 	defer a.replies.close()
 	a.replies.holdsAll = l.deletes()
 	a.arrival, a.ownTime = s.Client.Arrived().Sub(a.began), time.Since(s.Client.Arrived())
-	through := adapt(a)
-	if c.mustNotWait() {
-		a.begin(through, link.State{})
-		return a.pass(through, reason.UnansweredSync.Because(""))
+	var through adapter = &queryAdapter{at: a, text: l.sql}
+	if l.prepared != nil {
+		through = &pipelineAdapter{at: a, prepared: l.prepared, first: l.first, justParsed: s.JustParsed(l.prepared)}
 	}
-	state, err := s.Server.Wait()
-	if err != nil {
-		return err
+	if l.step == worth.Pass {
+		return a.passAsSmall(through)
 	}
-	if state.Skipping {
+	if c.examine(l); !l.asked {
+		if c.mustNotWait() {
+			a.begin(through)
+			return a.pass(through, reason.UnansweredSync.Because(""))
+		}
+		var err error
+		if l.state, err = s.Server.Wait(); err != nil {
+			return err
+		}
+	}
+	if l.state.Skipping {
 		return s.Pass(l.header, nil)
 	}
-	a.begin(through, state)
+	a.begin(through)
 	defer a.bracket.Free()
 
-	decline, err := a.admit(through, state)
+	decline, err := a.admit(through, l.state)
 	if decline != nil {
 		return a.pass(through, decline)
 	}
@@ -93,38 +100,44 @@ func (c *connection) try(l *load, adapt func(*attempt) adapter) error {
 	return a.conclude(through, err)
 }
 
-func (a *attempt) begin(through adapter, state link.State) {
-	s := a.session
-	a.afterExecute = state.Executed
-	if a.inBlock = state.InBlock; !a.inBlock {
-		a.load.batch = nil // the block's end was still unanswered when the load was taken for one
+// passAsSmall is for a load that the policy leaves alone. The server is asked only whether the client wants to be told.
+func (a *attempt) passAsSmall(through adapter) error {
+	c, l := a.conn, a.load
+	if !c.engine.PreferencesKnown() {
+		if err := c.inquire(l, func(_ *load, q *engine.Inquiry) error { return q.Preferences() }); err != nil {
+			return err
+		}
 	}
-	if small := a.load.batch != nil && a.load.rows < a.conn.config.MinRows; small && a.load.batch.trace != nil {
-		a.trace = a.load.batch.trace
-	} else if a.trace = s.Config.Trace.StartLoad(a.load.query, a.load.kind, a.tableName()); small {
-		a.load.batch.trace = a.trace
-	}
-	a.trace.Phase("guard", "")
-	s.Config.Trace.Busy(a.load.query, a.began)
-	s.Client.TakeWait()
-	load := engine.Load{
-		Read: a.load.read, Decline: a.load.decline, Identity: a.load.history, Source: through, Trace: a.trace,
-		Batch: a.load.batch != nil, Rows: a.expectedRows(), Long: a.load.rows == statement.UnknownRows || a.load.rows >= longLoad,
-		CommitFollows: a.load.header.Type == wire.Query && !state.InBlock,
-	}
-	load.WholeTransaction = (load.CommitFollows || a.load.syncFollows) && !a.load.several && !state.InBlock && !state.BlockInDoubt && !state.Executed
-	if a.load.decline == nil {
-		load.First = &a.load.statements[0]
-	}
-	a.bracket = a.engine.Begin(load)
+	decline := cmp.Or(l.decline, l.tooSmall)
+	l.decline = decline
+	a.begin(through)
+	return a.pass(through, decline)
 }
 
-// expectedRows may fall short for a pipeline, of which only the start has been counted.
-func (a *attempt) expectedRows() int64 {
-	if last := a.load.history.lastRows.Load(); last > 0 && (a.load.rows == statement.UnknownRows || a.load.kind == "pipeline") {
-		return max(last, int64(a.load.rows))
+func (a *attempt) begin(through adapter) {
+	s, l, state := a.session, a.load, a.load.state
+	a.afterExecute = state.Executed
+	if a.inBlock = state.InBlock; !a.inBlock {
+		l.batch = nil // the block's end was still unanswered when the load was taken for one
 	}
-	return int64(a.load.rows)
+	if small := l.batch != nil && l.rows < a.conn.config.MinRows; small && l.batch.trace != nil {
+		a.trace = l.batch.trace
+	} else if a.trace = s.Config.Trace.StartLoad(l.query, l.kind(), a.tableName()); small {
+		l.batch.trace = a.trace
+	}
+	a.trace.Phase("guard", "")
+	s.Config.Trace.Busy(l.query, a.began)
+	s.Client.TakeWait()
+	load := engine.Load{
+		Read: l.read, Decline: l.decline, Source: through, Trace: a.trace,
+		Batch: l.batch != nil, Long: l.rows == statement.UnknownRows || l.rows >= longLoad,
+		CommitFollows: l.header.Type == wire.Query && !state.InBlock,
+	}
+	load.WholeTransaction = (load.CommitFollows || l.syncFollows) && !l.several && !state.InBlock && !state.BlockInDoubt && !state.Executed
+	if l.decline == nil {
+		load.First = &l.statements[0]
+	}
+	a.bracket = a.engine.Begin(load)
 }
 
 func (a *attempt) admit(through adapter, state link.State) (*reason.Decline, error) {
@@ -134,15 +147,14 @@ func (a *attempt) admit(through adapter, state link.State) (*reason.Decline, err
 	if decline := through.obstacle(state); decline != nil {
 		return decline, nil
 	}
-	if a.load.decline == nil && a.load.history.takeRest() {
-		return reason.LittleGain.Because(""), nil
-	}
 	decline, err := a.bracket.Guard(state)
 	if decline == nil && err == nil {
 		decline, err = through.obstacleAfterGuard()
 	}
 	if decline != nil {
-		a.noteDecline(decline)
+		if a.conn.account.Declined(&a.load.worth, decline); a.load.step == worth.Stand {
+			a.conn.account.Batch(&a.load.worth, false)
+		}
 		if a.engine.Standing() {
 			return decline, nil
 		}
@@ -159,15 +171,13 @@ func (a *attempt) conclude(through adapter, outcome error) error {
 		outcome = &driver.Failure{Report: driver.StorageError(a.replies.err), At: driver.LastResult}
 	}
 	if outcome == nil {
-		a.noteBatch()
-		a.load.history.record(a.replies.rows, a.conn.config.MinRows)
-		if len(a.bracket.Plan().Keys) > 0 {
-			a.load.history.recordGain(a.replies.rows, a.bracket.Checks(), a.conn.config.MinRows)
-		}
+		a.learn()
 		if a.engine.KeepsKeys() {
 			a.session.WakeWhenIdle()
 		}
-		if !a.sharesVerdict() {
+		if a.sharesVerdict() {
+			a.load.batch.verdict = a.verdict(a.load.batch.verdict.Rows+a.replies.rows, "")
+		} else {
 			a.conn.sendNotice(a.verdict(a.replies.rows, ""))
 		}
 		return through.succeed()
@@ -185,6 +195,24 @@ func (a *attempt) conclude(through adapter, outcome error) error {
 	}
 	a.conn.finishVerdicts()
 	return a.session.Output.Flush()
+}
+
+// learn tells the policy what the bracket has gained.
+func (a *attempt) learn() {
+	l, w := a.load, &a.load.worth
+	if w.Kind == worth.Pipelined {
+		w.Rows = a.replies.statements * int64(l.outline.Rows)
+	}
+	if len(a.bracket.Plan().Keys) > 0 {
+		a.conn.account.Accelerated(w, worth.Outcome{
+			Rows: a.replies.rows, Checks: a.bracket.Checks(), Merged: a.merged, Kept: a.engine.KeepsKeys(), Scanned: a.bracket.Scanned(),
+		})
+	} else {
+		a.conn.account.Carried(w)
+	}
+	if l.step == worth.Stand {
+		a.conn.account.Batch(w, true)
+	}
 }
 
 // readyAtOnce ends a batch while the bracket stands. A Sync inside a block cannot fail, so the client need not wait for it.
@@ -219,11 +247,11 @@ func (a *attempt) addTag(body []byte) {
 
 // nameTable learns the full name of a declined load's table, while the guard can still recover from an error.
 func (a *attempt) nameTable(state link.State) error {
-	return a.conn.verdicts.LearnName(a.load.table, func() (string, error) {
+	return a.conn.verdicts.LearnName(a.load.shape.table, func() (string, error) {
 		if name := a.bracket.Table(); name != "" {
 			return name, nil
 		}
-		return a.bracket.LookUp(state, a.load.table)
+		return a.bracket.LookUp(state, a.load.shape.table)
 	})
 }
 
@@ -232,5 +260,5 @@ func (a *attempt) tableName() string {
 	if a.bracket != nil && a.bracket.Table() != "" {
 		return a.bracket.Table()
 	}
-	return a.conn.verdicts.Name(a.load.table)
+	return a.conn.verdicts.Name(a.load.shape.table)
 }

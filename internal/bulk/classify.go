@@ -27,7 +27,8 @@ type classifier struct {
 	strayPortal bool
 	// begunAt is the position in the client's stream after its last Query with a BEGIN.
 	begunAt int64
-	size    int // of the message being classified
+	begun   bool // and nothing has ended that block, though the server may not have answered
+	size    int  // of the message being classified
 }
 
 // class is what a message is to the gate, and to its transaction.
@@ -136,8 +137,11 @@ func (c *classifier) execute(portal []byte) class {
 }
 
 func (c *classifier) alone(st script.Statement) class {
-	if c.engine.Note(st.Kind); st.Kind == script.Begin {
-		c.begunAt = c.session.Client.Position() + int64(c.size)
+	switch c.engine.Note(st.Kind); st.Kind {
+	case script.Begin:
+		c.begun, c.begunAt = true, c.session.Client.Position()+int64(c.size)
+	case script.Commit, script.Rollback, script.Unreadable:
+		c.begun = false
 	}
 	return class{message: c.messageOf(st), commits: st.Kind == script.Commit, ends: st.Kind == script.Commit || st.Kind == script.Rollback}
 }

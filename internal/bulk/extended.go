@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"pgsluice/internal/link"
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/reason"
@@ -13,7 +14,7 @@ import (
 // preparedLoad is what has been worked out about a prepared statement's text.
 type preparedLoad struct {
 	statement.Statement
-	watcher *sizeWatcher
+	shape   *shape
 	read    *statement.Load
 	decline *reason.Decline
 }
@@ -39,104 +40,68 @@ type execution struct {
 	size      int // in bytes
 }
 
-func (c *connection) interceptBind(h wire.Header) (handled bool, err error) {
+func (c *connection) findAtBind(h wire.Header, l *load) (bool, error) {
 	s := c.session
-	if s.Client.Position() < c.passUntil {
-		return false, nil
-	}
 	prefix, err := s.Prefix(h)
-	if err != nil {
-		return false, err
-	}
 	_, name, _ := wire.BindNames(prefix)
 	st := s.Statement(name)
-	if st == nil || len(st.SQL) == 0 {
-		return false, nil
-	}
-	p := loadOf(st)
-	if c.passesOver(&p.Outline) {
-		return false, nil
-	}
-	threshold := c.threshold(st.SQL, &p.Outline)
-	if threshold == notABatch {
-		return false, nil
-	}
-	_, whole, err := s.Inspect(h)
-	if err != nil {
+	if l.size, l.outline.Verb = 0, statement.NotALoad; err != nil || st == nil || len(st.SQL) == 0 || c.passesOver(&loadOf(st).Outline) {
 		return false, err
 	}
-	first, complete := c.executionAt(0, st)
-	if !complete && whole && s.Client.Buffered() == h.Size && (p.Rows >= c.config.MinRows || p.Rows == statement.UnknownRows && h.Size > 4*c.config.MinRows) {
-		s.Client.Patiently(func() { first, complete = c.executionAt(0, st) }) // a large Bind's Execute is worth waiting for
+	p := loadOf(st)
+	*l = load{header: h, sql: st.SQL, outline: p.Outline, prepared: st, count: 1, rows: p.Rows}
+	if _, l.whole, err = s.Inspect(h); err != nil {
+		return false, err
 	}
-
-	count, rows := 1, p.Rows
-	if complete && rows != statement.UnknownRows {
-		var size int
-		count, size = c.measureRun(first, p.Rows)
-		complete = !c.reusesPortal(first.size) // that message may have come only now
-		// A run that must not wait yet is looked at again further on.
-		if rows *= count; !c.batches.trying && (rows < threshold || count > 1 && c.mustNotWait()) {
-			c.passUntil = s.Client.Position() + int64(size)
-		}
+	complete := false
+	l.first, complete = c.executionAt(0, st)
+	if !complete && l.whole && s.Client.Buffered() == h.Size && (p.Rows >= c.config.MinRows || p.Rows == statement.UnknownRows && h.Size > 4*c.config.MinRows) {
+		s.Client.Patiently(func() { l.first, complete = c.executionAt(0, st) }) // a large Bind's Execute is worth waiting for
 	}
-	if c.batches.trying && (!complete || rows < threshold) {
-		return false, nil
+	if !complete || p.Rows == statement.UnknownRows {
+		return true, nil
 	}
-	if rows != statement.UnknownRows && rows < threshold || s.Client.Position() < c.passUntil {
-		c.noteSmall(st.SQL, &p.Outline, rows)
-		return false, nil
+	l.size = l.first.size
+	if c.measureRun(l, c.config.MinRows); c.reusesPortal(l.first.size) { // that message may have come only now
+		l.first = execution{}
 	}
-	if p.watcher == nil {
-		p.watcher = c.watcher(st.Query, st.SQL, &p.Outline)
-	}
-	if rows == statement.UnknownRows && !c.mayBeLarge(p.watcher.history, &p.Outline, h.Size+len(st.SQL)) {
-		if !complete {
-			return true, c.verdicts.PassBind(h, nil, p.watcher)
-		}
-		return true, c.passExecution(first, p.watcher)
-	}
-
-	if p.read == nil && p.decline == nil {
-		p.read, p.decline = statement.ReadLoad([]statement.Statement{p.Statement}, st.Types, dialectOf(st.Settings))
-	}
-	l := &load{
-		header: h, kind: kindOf(p.Verb), table: p.watcher.table, query: st.Query, statements: []statement.Statement{p.Statement},
-		rows: rows, history: p.watcher.history, read: p.read, decline: p.decline, several: count > 1,
-	}
-	if c.batches.trying {
-		l.batch = c.batches.table(p.Table(st.SQL))
-	}
-	l.syncFollows = complete && p.Verb != statement.Copy && c.syncAt(first.size)
-	if l.several {
-		l.kind = "pipeline"
-	}
-	switch {
-	case !whole:
-		l.decline = reason.TooLarge.Because("")
-	case !complete:
-		l.decline = reason.PortalInParts.Because("")
-	case first.rowLimit > 0 && p.Returning:
-		l.decline = reason.RowLimit.Because("")
-	}
-	return true, c.try(l, func(a *attempt) adapter {
-		return &pipelineAdapter{at: a, prepared: st, first: first, justParsed: s.JustParsed(st)}
-	})
+	return true, nil
 }
 
-// measureRun counts the executions that follow first without a pause, and their
-// bytes, until it is clear that they make a load. It consumes nothing, so a
-// short run is forwarded as it came.
-func (c *connection) measureRun(first execution, rowsEach int) (count, size int) {
-	count, size = 1, first.size
-	for count < 2 || count*rowsEach < c.config.MinRows {
-		next, ok := c.executionAt(size, first.statement)
-		if !ok {
-			break
+// measureRun counts the executions that follow the first without a pause, until they have
+// enough rows. It consumes nothing, so a short run is forwarded as it came.
+func (c *connection) measureRun(l *load, enough int) {
+	for !l.ended && (l.count < 2 || l.rows < enough) {
+		next, ok := c.executionAt(l.size, l.prepared)
+		if l.ended = !ok; ok {
+			l.count, l.rows, l.size, l.several = l.count+1, l.rows+l.outline.Rows, l.size+next.size, true
 		}
-		count, size = count+1, size+next.size
 	}
-	return count, size
+}
+
+func (c *connection) examineExecution(l *load) {
+	st, p := l.prepared, loadOf(l.prepared)
+	l.statements = []statement.Statement{p.Statement}
+	if p.read == nil && p.decline == nil {
+		p.read, p.decline = statement.ReadLoad(l.statements, st.Types, dialectOf(st.Settings))
+	}
+	l.read, l.decline = p.read, p.decline
+	l.syncFollows = l.first.size > 0 && p.Verb != statement.Copy && c.syncAt(l.first.size)
+	switch {
+	case !l.whole:
+		l.decline = reason.TooLarge.Because("")
+	case l.first.size == 0:
+		l.decline = reason.PortalInParts.Because("")
+	case l.first.rowLimit > 0 && p.Returning:
+		l.decline = reason.RowLimit.Because("")
+	}
+}
+
+// parseAgain is for the unnamed statement after a Sync of ours, since a pooler may have changed servers.
+func (c *connection) parseAgain(st *session.Statement, route link.Route) {
+	if st != nil && st.Name == "" && c.mayBePooled() {
+		c.session.Server.SendParse(route, "", st.Types, st.SQL)
+	}
 }
 
 // executionAt reads an execution of like's text at offset in the client's stream.
@@ -224,7 +189,7 @@ func (c *connection) beforeParse(h wire.Header) error {
 	parse, _ := wire.ViewParse(body)
 	switch o := statement.NextOutline(parse.SQL, s.Settings().StandardStrings); {
 	case c.passesOver(&o) || !whole:
-	case max(o.Rows, 1) >= c.config.MinRows || o.Rows == statement.UnknownRows && !o.Pointed || c.gate.classifier.begunAt == s.Client.Position():
+	case c.gate.classifier.begunAt == s.Client.Position() || c.mayPay(parse.SQL, &o, o.Rows):
 		_, err = s.Server.Wait()
 	}
 	return err

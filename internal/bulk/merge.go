@@ -55,6 +55,7 @@ func (m *merger) storeNext() (merged bool, err error) {
 		}
 		m.pipeline.storedSingly = false
 	}
+	m.pipeline.at.merged = true
 	m.pipeline.at.session.Client.Discard(size)
 	m.pipeline.at.bracket.AddStatements(int64(len(m.rows)))
 	return true, m.pipeline.at.sendCopy(m.copy, m.data, m.answer())

@@ -15,7 +15,7 @@ import (
 func (a *attempt) pass(through adapter, decline *reason.Decline) error {
 	if a.sharesVerdict() {
 		if a.load.batch.verdict.Accelerated { // that one is the earlier batches'
-			a.trace = a.session.Config.Trace.StartLoad(a.load.query, a.load.kind, a.tableName())
+			a.trace = a.session.Config.Trace.StartLoad(a.load.query, a.load.kind(), a.tableName())
 		} else {
 			a.load.batch.trace = nil
 		}
@@ -31,7 +31,7 @@ func (a *attempt) pass(through adapter, decline *reason.Decline) error {
 	if state.Usable() && !state.Busy {
 		a.conn.sendNotice(w.verdict)
 	}
-	w.leaveAlone = state.Executed && a.load.header.Type == wire.Query
+	w.leaveAlone = state.Executed && !a.load.asked && a.load.header.Type == wire.Query
 	a.trace.Decline(decline.Code)
 	a.trace.Phase("insert", "")
 	return through.forward(func() link.Watcher {
@@ -96,11 +96,11 @@ func (w *nativeLoad) Done(outcome link.Outcome) {
 		return
 	}
 	if w.verdict.SQLState == "" && !w.skipped {
-		a.load.history.record(w.verdict.Rows, a.conn.config.MinRows)
+		a.conn.account.Ran(a.load.worth.Shape, w.verdict.Rows)
 	}
 	if w.leaveAlone {
 		a.trace.Finish(w.verdict)
 		return
 	}
-	a.conn.verdicts.ReleaseLater(a.load.table, a.trace.Hold(w.verdict, false))
+	a.conn.verdicts.ReleaseLater(a.load.shape.table, a.trace.Hold(w.verdict, false))
 }

@@ -47,11 +47,8 @@ func (p *pipelineAdapter) Accepts(plan *rewrite.Plan) *reason.Decline {
 
 func (p *pipelineAdapter) Guarding() { p.describe(p.prepared) }
 
-// Restarted parses the unnamed statement again, since a pooler may have changed servers.
 func (p *pipelineAdapter) Restarted() {
-	if p.prepared.Name == "" && p.at.conn.mayBePooled() {
-		p.at.session.Server.SendParse(link.Route{Handler: p.at.bracket.Driver.Quiet()}, "", p.prepared.Types, p.prepared.SQL)
-	}
+	p.at.conn.parseAgain(p.prepared, link.Route{Handler: p.at.bracket.Driver.Quiet()})
 }
 
 func (p *pipelineAdapter) obstacleAfterGuard() (*reason.Decline, error) {

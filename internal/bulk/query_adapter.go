@@ -20,7 +20,9 @@ type queryAdapter struct {
 	text []byte // nil once the Query is consumed
 }
 
-func (q *queryAdapter) obstacle(state link.State) *reason.Decline {
+func (*queryAdapter) obstacle(state link.State) *reason.Decline { return queryObstacle(state) }
+
+func queryObstacle(state link.State) *reason.Decline {
 	if state.Executed && !state.InBlock {
 		// From 18, a Query would not commit if we had executed anything since the
 		// last Sync; and a Sync of ours would commit what the client has.
@@ -79,13 +81,19 @@ func (q *queryAdapter) Store() error {
 }
 
 func (q *queryAdapter) forward(watch func() link.Watcher) error {
-	if q.at.bracket.Driver.SentAny() {
-		q.at.session.Server.Send(wire.Sync, driver.Ignore) // ends our own implicit transaction, if any
+	c, l := q.at.conn, q.at.load
+	if l.copyBegun {
+		n, err := c.beginCopy(l)
+		if err != nil {
+			return err
+		}
+		return n.finish(watch())
 	}
-	return q.at.session.Pass(q.at.load.header, watch())
+	l.asked = l.asked || q.at.bracket.Driver.SentAny()
+	c.endQuestions(l)
+	return c.session.Pass(l.header, watch())
 }
 
-// succeed sends the last tag after the commit, and not if that fails.
 func (q *queryAdapter) succeed() error {
 	s := q.at.session
 	if err := q.at.replies.send(q.at.replies.tagMark); err != nil {
@@ -96,24 +104,29 @@ func (q *queryAdapter) succeed() error {
 		return q.at.readyAtOnce()
 	}
 	q.at.trace.Phase("commit", "")
-	tag := q.at.replies.tag
+	q.at.conn.endQuery(func() []byte { return q.at.replies.tag }, q.at.finisher())
+	return nil
+}
+
+// endQuery sends a Query's last tag after the commit, and not if that fails.
+func (c *connection) endQuery(tag func() []byte, watcher link.Watcher) {
+	s, due := c.session, true
 	sendTag := func() {
-		if tag != nil {
-			s.Output.Emit(wire.CommandComplete, tag)
-			tag = nil
+		if due && tag() != nil {
+			s.Output.Emit(wire.CommandComplete, tag())
 		}
+		due = false
 	}
 	s.Relay.BeforeNotification(sendTag)
-	s.Server.Send(wire.Sync, link.Route{Watcher: q.at.finisher(), Handler: link.HandlerFunc(func(kind byte, body []byte) {
+	s.Server.Send(wire.Sync, link.Route{Watcher: watcher, Handler: link.HandlerFunc(func(kind byte, body []byte) {
 		switch kind {
 		case wire.ErrorResponse:
-			tag = nil
+			due = false
 		case wire.ReadyForQuery:
 			sendTag()
 		}
 		s.Output.Emit(kind, body)
 	})})
-	return nil
 }
 
 func (q *queryAdapter) fail(f *driver.Failure) error {
@@ -126,6 +139,7 @@ func (q *queryAdapter) fail(f *driver.Failure) error {
 		return err
 	}
 	q.consume()
+	s.Server.SendClose(driver.Ignore, 'S', driver.Name)
 	s.Server.Send(wire.Sync, link.Route{})
 	return nil
 }

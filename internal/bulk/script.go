@@ -100,8 +100,7 @@ func (c *connection) loadAt(sql []byte, statements []script.Statement) (count in
 	case c.passesOver(&first) || c.config.Observe:
 		return 1, false
 	case first.Rows == statement.UnknownRows:
-		history := c.watcher(c.session.Identify(text(0)), text(0), &first).history
-		return 1, c.config.MinRows <= 1 || (!first.Pointed || history.wasLarge.Load()) && history.smallStreak.Load() < smallRuns
+		return 1, c.mayPay(text(0), &first, first.Rows)
 	}
 	rows := first.Rows
 	for count = 1; count < len(statements); count++ {
@@ -111,7 +110,7 @@ func (c *connection) loadAt(sql []byte, statements []script.Statement) (count in
 		}
 		rows += o.Rows
 	}
-	return count, rows >= c.config.MinRows && rows/count >= min(minRowsPerStatement, c.config.MinRows)
+	return count, !c.eachIsSmall(count, rows) && c.mayPay(text(0), &first, rows)
 }
 
 // scriptRun holds back the replies to a script's pieces, since a syntax error in any of them replaces all.

@@ -102,7 +102,7 @@ func TestRelayingAllocatesNothing(t *testing.T) {
 	for name, request := range map[string][]byte{
 		"a Query":          encode(&pgproto3.Query{String: "SELECT generate_series(1, 5000)"}),
 		"a small INSERT":   encode(&pgproto3.Query{String: "INSERT INTO c VALUES (1), (1)"}),
-		"a pointed UPDATE": encode(&pgproto3.Query{String: "UPDATE c SET pid = 1 WHERE pid = 2"}),
+		"a small UPDATE":   encode(&pgproto3.Query{String: "UPDATE c SET pid = 1 WHERE pid = 2"}),
 		"a bound SELECT":   extended("SELECT $1::int"),
 		"a bound INSERT":   extended("INSERT INTO c VALUES ($1)"),
 		"a DELETE":         encode(&pgproto3.Query{String: "DELETE FROM c WHERE pid = 2"}),
@@ -111,6 +111,9 @@ func TestRelayingAllocatesNothing(t *testing.T) {
 		"a WITH":           encode(&pgproto3.Query{String: "WITH x AS (SELECT 1) TABLE x"}),
 		"COPY out":         encode(&pgproto3.Query{String: "COPY p TO STDOUT"}),
 	} {
+		for range 4 { // until it is known to be small
+			r.exchange(request, io.Discard)
+		}
 		if n := testing.AllocsPerRun(100, func() { r.exchange(request, io.Discard) }); n != 0 {
 			t.Errorf("%s: %v allocations", name, n)
 		}

@@ -45,12 +45,12 @@ func (a *attempt) finisher() *finisher {
 
 func (a *attempt) work() []telemetry.Work {
 	a.describeTable()
-	return []telemetry.Work{a.conn.verdicts.Work(a.tableName(), a.load.kind, a.replies.rows, a.bracket.Checks())}
+	return []telemetry.Work{a.conn.verdicts.Work(a.tableName(), a.load.kind(), a.replies.rows, a.bracket.Checks())}
 }
 
 // describeTable passes on to the account what the guard has learnt.
 func (a *attempt) describeTable() {
-	a.conn.verdicts.Describe(a.load.table, a.bracket.Table(), a.load.kind, a.bracket.KeysPerRow())
+	a.conn.verdicts.Describe(a.load.shape.table, a.bracket.Table(), a.load.kind(), a.bracket.KeysPerRow())
 }
 
 // Done implements link.Watcher.

@@ -3,7 +3,6 @@ package catalog
 import (
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // twoLevelsSQL is a scalar subquery that counts the tables in the first two levels under a table.
@@ -12,16 +11,6 @@ func twoLevelsSQL(oidSQL string) string {
 	return `(WITH top AS (SELECT inhrelid FROM @pg_inherits WHERE inhparent = (` + oidSQL + `))
 		SELECT (SELECT @count(*) FROM top) OPERATOR(@+) (SELECT @count(*) FROM @pg_inherits
 			WHERE inhparent = ANY(ARRAY(SELECT partrelid FROM @pg_partitioned_table INTERSECT SELECT inhrelid FROM top))))`
-}
-
-// CountPartitions returns how many tables lie in the first two levels under the one that SQL names.
-// It is cheap, takes no lock, and gives 0 if there is no such table.
-func CountPartitions(q Querier, oidSQL string) (int, error) {
-	rows, err := q.Query("SELECT " + strings.Replace(Qualified(twoLevelsSQL("{table}")), "{table}", oidSQL, 1))
-	if err != nil {
-		return 0, err
-	}
-	return strconv.Atoi(string(rows[0][0]))
 }
 
 // WrittenTables returns the tables that the transaction has locked for writing. It has stored no row in any other.

@@ -21,7 +21,7 @@ func TestPartitionsAreCountedOnTwoLevels(t *testing.T) {
 		CREATE TABLE deep233 PARTITION OF deep23 FOR VALUES IN (3);
 		CREATE TABLE c (a int REFERENCES plain, b int REFERENCES flat, d int REFERENCES deep)`)
 	q := catalog.OnConn(t.Context(), db.Connect(t).PgConn())
-	facts, err := catalog.ReadFacts(q, catalog.Lookup{Major: testdb.Server(t).Major, Table: "c"})
+	facts, err := catalog.ReadFacts(q, catalog.Lookup{Major: testdb.Server(t).Major, Table: "c"}, &catalog.Common{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,8 +33,9 @@ func TestPartitionsAreCountedOnTwoLevels(t *testing.T) {
 		if got, read := inFacts[table]; !read || got != want {
 			t.Errorf("%s: the facts count %v, want %v", table, got, want)
 		}
-		if got, err := catalog.CountPartitions(q, "'"+table+"'::regclass"); err != nil || got != want[1] {
-			t.Errorf("%s: counted %d (%v), want %d", table, got, err, want[1])
+		var sketch catalog.Sketch
+		if err := sketch.ReadSize(q, catalog.Lookup{Table: table}); err != nil || sketch.Partitions != want[1] {
+			t.Errorf("%s: counted %d (%v), want %d", table, sketch.Partitions, err, want[1])
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,24 +42,46 @@ func (s *scope) hasTarget() bool { return len(s.Tree) > 0 }
 // ReadFacts follows a Lookup through the catalogs. Each round reads all that
 // the last one found, until one finds nothing new; so the result comes from
 // one statement and matches its fingerprint.
-func ReadFacts(q Querier, lookup Lookup) (*Facts, error) {
-	known := &scope{lookup: lookup, Types: lookup.Types}
+func ReadFacts(q Querier, lookup Lookup, common *Common) (*Facts, error) {
+	known := common.scope(lookup)
+	if err := known.guess(q); err != nil {
+		return nil, err
+	}
+	return known.complete(q, common)
+}
+
+func (s *scope) complete(q Querier, common *Common) (*Facts, error) {
+	known := s
 	for range maxRounds {
 		facts, err := known.readFacts(q)
 		if err != nil {
 			return nil, err
 		}
-		next := facts.follow(lookup)
 		if facts.Rows() > maxFactRows {
 			break
 		}
-		if reflect.DeepEqual(next, known) {
+		next := facts.follow(s.lookup)
+		next.readsAll, next.Functions = s.readsAll, union(next.Functions, s.builtIns()...)
+		if next.sameQuestions(known) {
 			facts.Tree, facts.Sources, facts.Ancestors = next.Tree, next.Sources, next.Ancestors
+			if facts.Target != nil {
+				common.learn(next)
+			}
 			return facts, nil
 		}
 		known = next
 	}
 	return nil, ErrTooComplex
+}
+
+// sameQuestions reports whether another round would read and watch just what the last one did.
+func (s *scope) sameQuestions(other *scope) bool {
+	if !slices.Equal(s.lists(), other.lists()) {
+		return false
+	}
+	changeable, guarded := s.fingerprints()
+	otherChangeable, otherGuarded := other.fingerprints()
+	return s.readsAll || changeable == otherChangeable && guarded == otherGuarded && s.factsSQL() == other.factsSQL()
 }
 
 // lists returns each placeholder of the descriptors, followed by its SQL.

@@ -1,6 +1,9 @@
 package catalog
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+)
 
 // Preferences is what a client has asked of the proxy through pgsluice.* settings.
 type Preferences struct{ OptOut, Notice bool }
@@ -26,4 +29,14 @@ func abbreviates(value string, words ...string) bool {
 		}
 	}
 	return false
+}
+
+// PreferenceColumns are the little of the Environment that a load needs when it is left alone.
+var PreferenceColumns = Qualified(`@current_setting('pgsluice.mode', true), @current_setting('pgsluice.notice', true), @pg_backend_pid()`)
+
+// ReadPreferences takes PreferenceColumns from the start of a row, and returns the rest.
+func (e *Environment) ReadPreferences(row [][]byte) [][]byte {
+	pid, _ := strconv.ParseUint(string(row[2]), 10, 32)
+	e.Preferences, e.PID = readPreferences(string(row[0]), string(row[1])), uint32(pid)
+	return row[3:]
 }

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -27,9 +26,7 @@ type Survey struct {
 	connQuerier
 	names   map[string]string // of prepared statements, by their text
 	parents map[uint32][]uint32
-	// What the tables so far have needed, and the next may too.
-	builtIns   []uint32
-	registries []string
+	common  Common
 }
 
 // BeginSurvey takes an idle connection of the caller's own until End. It opens
@@ -48,39 +45,12 @@ func BeginSurvey(ctx context.Context, conn *pgconn.PgConn) (*Survey, error) {
 	return q, err
 }
 
-// Facts is ReadFacts for a target whose OID is known. It starts from a guess at
-// the scope, which is right for most tables and then saves all rounds but one.
+// Facts is ReadFacts for a target whose OID is known.
 func (q *Survey) Facts(lookup Lookup, target uint32) (*Facts, error) {
-	known := &scope{
-		lookup: lookup, Tree: []uint32{target}, Parents: union(q.parents[target]), WithColumns: union(q.parents[target], target),
-		Functions: q.builtIns, Registries: q.registries,
-	}
-	for range maxRounds {
-		known.readsAll = true
-		facts, err := known.readFacts(q)
-		if err != nil {
-			return nil, err
-		}
-		if facts.Rows() > maxFactRows {
-			break
-		}
-		next := facts.follow(lookup)
-		next.Functions = union(next.Functions, q.builtIns...)
-		if slices.Equal(next.lists(), known.lists()) {
-			facts.Tree, facts.Sources, facts.Ancestors = next.Tree, next.Sources, next.Ancestors
-			q.builtIns = slices.DeleteFunc(next.Functions, func(oid uint32) bool { return oid >= FirstUserOID })
-			q.registries = next.Registries
-			return facts, nil
-		}
-		known = next
-	}
-	return nil, ErrTooComplex
-}
-
-func union(oids []uint32, more ...uint32) []uint32 {
-	all := slices.Concat(oids, more)
-	slices.Sort(all)
-	return slices.Compact(all)
+	known := q.common.scope(lookup)
+	known.assume(target, q.parents[target], nil)
+	known.readsAll = true
+	return known.complete(q, &q.common)
 }
 
 // Query implements Querier.

@@ -19,14 +19,10 @@ type Load struct {
 	Read    *statement.Load
 	Decline *reason.Decline
 	First   *statement.Statement
-	// Identity is equal for runs of the same statement.
-	Identity any
 	// WholeTransaction says that it is one statement, that a commit follows, and that nothing came before.
 	WholeTransaction bool
 	// CommitFollows says that the Source will commit it without another message of the client's.
 	CommitFollows bool
-	// Rows is how many it has, or last had, or statement.UnknownRows.
-	Rows int64
 	// Batch says that the bracket is to stand afterwards. A transaction block must be open.
 	Batch bool
 	// Long says that it may run long enough for DDL to be likely meanwhile.
@@ -194,7 +190,7 @@ func (b *Bracket) settleEarly() error {
 	if b.conn.ledger.Keys() == gate.NoKeys || !undecided && !b.load.CommitFollows {
 		return nil
 	}
-	return b.conn.ledger.Settle(b.Driver, b.conn.link, b.conn.major, !undecided)
+	return b.conn.settle(b.Driver, !undecided)
 }
 
 // steps starts the time that an obligation may take. Several statements had a timeout each.
@@ -256,6 +252,14 @@ func (b *Bracket) Checks() (spared int64) {
 		spared += o.spared()
 	}
 	return spared
+}
+
+// Scanned returns the time that went on searching the table for a COPY's rows.
+func (b *Bracket) Scanned() time.Duration {
+	if b.parents == nil {
+		return 0
+	}
+	return b.parents.check.Scanned
 }
 
 // AddRow takes the plan's hidden columns of one row, in binary. A Failure for that row will carry the mark.

@@ -22,7 +22,6 @@ import (
 // Config holds the operator's choices.
 type Config struct {
 	Observe bool // give verdicts, but change nothing
-	MinRows int
 	Tables  rewrite.TableFilter
 	Vouched catalog.Vouched
 	Budget  *keyset.Budget
@@ -33,13 +32,12 @@ type Engine struct {
 	config Config
 	cache  *fkcache.Cache
 
-	trees       *trees
 	setRefusals setRefusals
 }
 
 // New returns an Engine with an empty cache.
 func New(config Config) *Engine {
-	return &Engine{config: config, cache: fkcache.New(), trees: newTrees(), setRefusals: newSetRefusals()}
+	return &Engine{config: config, cache: fkcache.New(), setRefusals: newSetRefusals()}
 }
 
 // Conn is the Engine's state for one connection. It belongs to the client's goroutine.
@@ -52,8 +50,8 @@ type Conn struct {
 	// environment is the last one read. It only predicts: each guard reads it again.
 	environment catalog.Environment
 	// reconfigured is set after a command that may have changed the role or a setting.
-	reconfigured atomic.Bool
-	refusal      refusal
+	reconfigured     atomic.Bool
+	preferencesKnown atomic.Bool
 
 	triggers gate.Triggers
 	run      run
@@ -61,6 +59,7 @@ type Conn struct {
 	ending   func() bool // see EndsIf
 	// savepoints counts those that the transaction's deletes have made.
 	savepoints int
+	handedBack bool
 }
 
 // Attach returns the Conn for a connection that has just logged in.
@@ -79,14 +78,18 @@ func (e *Engine) Attach(to *link.Link, database string, major int) *Conn {
 // Environment returns the connection's settings as last read.
 func (c *Conn) Environment() *catalog.Environment { return &c.environment }
 
-// CommandDone takes the tag of each command that the client completes. Any goroutine may call it.
-func (c *Conn) CommandDone(tag []byte) {
+// CommandDone takes the tag of each command that the client completes, and reports whether
+// it may have changed a setting, a right or a definition. Any goroutine may call it.
+func (c *Conn) CommandDone(tag []byte) bool {
+	c.ledger.CommandDone(tag)
 	verb, _, _ := bytes.Cut(tag, []byte(" "))
 	switch string(verb) {
 	case "SET", "RESET", "DISCARD", "GRANT", "REVOKE", "ALTER", "DROP":
 		c.reconfigured.Store(true)
+		c.preferencesKnown.Store(false)
+		return true
 	}
-	c.ledger.CommandDone(tag)
+	return string(verb) == "CREATE"
 }
 
 // Release gives back all that the Conn holds, once its connection has ended.

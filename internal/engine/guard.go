@@ -14,15 +14,8 @@ import (
 	"pgsluice/rewrite/reason"
 )
 
-const (
-	// maxAttempts is how often stale facts are read again before the load is left alone.
-	maxAttempts = 4
-
-	// A load declined refusalStreak times in a row is forwarded unasked for
-	// refusalRest, so that a table we cannot help does not pay for the question each time.
-	refusalStreak = 8
-	refusalRest   = time.Second
-)
+// maxAttempts is how often stale facts are read again before the load is left alone.
+const maxAttempts = 4
 
 // errStale says that the server has contradicted what the guard assumed, and that no harm is done.
 var errStale = errors.New("the cached facts or settings are out of date")
@@ -35,6 +28,7 @@ type guard struct {
 	load    *Load
 
 	recovery    recovery
+	restarted   func()
 	refusal     wire.Report // of the statements now queued
 	lastRefusal string
 	// environmentRead says that the Conn's environment is no longer a prediction.
@@ -43,7 +37,7 @@ type guard struct {
 }
 
 func (b *Bracket) newGuard(state link.State) *guard {
-	return &guard{bracket: b, conn: b.conn, driver: b.Driver, load: &b.load, recovery: recoveryIn(state)}
+	return &guard{bracket: b, conn: b.conn, driver: b.Driver, load: &b.load, recovery: recoveryIn(state), restarted: b.load.Source.Restarted}
 }
 
 // Guard decides whether the load may run in the bracket. It changes nothing
@@ -89,12 +83,6 @@ func (b *Bracket) decide(state link.State) (*reason.Decline, error) {
 
 func (b *Bracket) ask(state link.State) (*reason.Decline, error) {
 	reconfigured := b.conn.reconfigured.Swap(false)
-	if reconfigured {
-		b.conn.refusal = refusal{}
-	}
-	if decline := b.conn.refusal.standing(b.load.Identity); decline != nil && !b.conn.InRun() {
-		return decline, nil
-	}
 	defer b.conn.link.WatchClient(b.conn.environment.ClientCheckInterval)()
 	g := b.newGuard(state)
 	decline, err := g.examine(reconfigured)
@@ -102,7 +90,6 @@ func (b *Bracket) ask(state link.State) (*reason.Decline, error) {
 		b.conn.reconfigured.Store(true)
 		return nil, err
 	}
-	b.conn.refusal.note(b.load.Identity, decline)
 	if b.Driver.Cancelled() {
 		return nil, b.Driver.FailWith(wire.Cancelled)
 	}
@@ -119,9 +106,6 @@ func (g *guard) examine(reconfigured bool) (*reason.Decline, error) {
 			err = nil
 		}
 		return g.load.Decline, err
-	}
-	if decline, err := g.admitSizeFirst(); decline != nil || err != nil {
-		return decline, err
 	}
 	for attempt := range maxAttempts {
 		if decline, err := g.judge(attempt > 0); !errors.Is(err, errStale) {
@@ -146,8 +130,10 @@ func (g *guard) judge(retrying bool) (*reason.Decline, error) {
 	if facts != nil && facts != stale {
 		return g.confirm(g.makePlan(facts))
 	}
-	facts, decline, err := g.readFacts()
-	if facts == nil {
+	facts, decline, err := g.reloadFacts()
+	if errors.Is(err, catalog.ErrTooComplex) {
+		return reason.TooManyObjects.Because(""), nil
+	} else if facts == nil {
 		return decline, err
 	}
 	if decline := g.makePlan(facts); decline != nil {
@@ -171,6 +157,7 @@ func (g *guard) readEnvironment() error {
 func (g *guard) adopt(e catalog.Environment) {
 	e.MayUseSet = e.NeedsSet() && !g.conn.engine.setRefusals.stands(roleKey{g.conn.database, e.Role}, time.Now())
 	g.conn.environment, g.environmentRead = e, true
+	g.conn.preferencesKnown.Store(true)
 }
 
 func (g *guard) admitEnvironment() *reason.Decline {
@@ -277,32 +264,4 @@ func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
 	}
 	g.bracket.facts = g.bracket.plan.Closing(g.bracket.facts)
 	return nil, nil
-}
-
-// refusal is the connection's latest decline that took a query to find.
-type refusal struct {
-	identity any
-	decline  *reason.Decline
-	streak   int
-	until    time.Time
-}
-
-func (r *refusal) standing(identity any) *reason.Decline {
-	if r.identity == identity && time.Now().Before(r.until) {
-		return r.decline
-	}
-	return nil
-}
-
-func (r *refusal) note(identity any, decline *reason.Decline) {
-	if decline == nil || r.decline == nil || r.identity != identity || r.decline.Reason != decline.Reason {
-		*r = refusal{}
-	}
-	if decline == nil {
-		return
-	}
-	r.identity, r.decline = identity, decline
-	if r.streak++; r.streak >= refusalStreak && decline.Lasting() {
-		r.until = time.Now().Add(refusalRest)
-	}
 }

@@ -57,7 +57,7 @@ func (g *guard) recoverable(steps func()) error {
 		return err
 	}
 	if g.recovery == byRestart {
-		g.load.Source.Restarted()
+		g.restarted()
 	}
 	return errStale
 }

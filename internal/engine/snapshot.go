@@ -17,7 +17,7 @@ func (g *guard) reloadFacts() (*catalog.Facts, *reason.Decline, error) {
 		facts, err := cache.Reload(g.cacheKey(), untimed{g}, lookup)
 		return facts, nil, err
 	}
-	facts, err := catalog.ReadFacts(untimed{g}, lookup)
+	facts, err := catalog.ReadFacts(untimed{g}, lookup, &catalog.Common{})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -86,7 +86,7 @@ func (c *Conn) stepKeys(m gate.Message, endsBatch bool) error {
 	case steps&gate.Refuse != 0 && !state.Skipping:
 		return d.Conclude(&driver.Failure{Report: errBlindCommit, At: driver.LastResult})
 	case steps&(gate.Prove|gate.HandBack) != 0 && state.Usable():
-		return d.Conclude(c.ledger.Settle(d, c.link, c.major, steps&gate.Prove != 0))
+		return d.Conclude(c.settle(d, steps&gate.Prove != 0))
 	}
 	return nil
 }
@@ -103,6 +103,19 @@ func (c *Conn) catchUp(state link.State, m gate.Message) {
 
 // KeepsKeys reports whether the transaction may have deferrable keys in the ledger.
 func (c *Conn) KeepsKeys() bool { return c.ledger.Keys() != gate.NoKeys }
+
+// TakeHandBack reports, once, that kept keys have gone back to Postgres.
+func (c *Conn) TakeHandBack() (handedBack bool) {
+	handedBack, c.handedBack = c.handedBack, false
+	return handedBack
+}
+
+// settle proves the kept keys if it may and can, and otherwise hands their rows back.
+func (c *Conn) settle(d *driver.Driver, prove bool) error {
+	handedBack, err := c.ledger.Settle(d, c.link, c.major, prove)
+	c.handedBack = c.handedBack || handedBack
+	return err
+}
 
 // KeysCanBeOwedAgain reports that a rollback to a savepoint could keep rows, and undo their hand-back. The server must be idle.
 func (c *Conn) KeysCanBeOwedAgain() bool { return c.KeepsKeys() && c.ledger.Undoable() }

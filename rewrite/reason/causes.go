@@ -12,11 +12,17 @@ func (r *Reason) cause(explanation, fix string) *Reason {
 // Causes that the caller finds out for itself.
 var (
 	ExpectedSmall = BelowMinRows.cause(
-		"The statement was expected to be small, from its text or its last three runs.",
+		"The statement was expected to be small, from its plan or its earlier runs.",
 		"None needed: its next run will be tried.")
-	SmallCopies = BelowMinRows.cause(
-		"The COPY had fewer rows than --min-rows, as in its last three runs. This is said once a minute at most.",
-		"Send more rows in each COPY.")
+	NotWorth = LittleGain.cause(
+		"The statement has too few rows and keys to pay for the proxy's own queries, on this server and at this distance.",
+		"Send more rows per statement, or send the statements in one transaction.")
+	NotYetWorth = LittleGain.cause(
+		"The statement would gain less than it costs to read its table's definition for the first time.",
+		"None needed: more such statements will be accelerated.")
+	OftenHandedBack = LittleGain.cause(
+		"The rows of its last two transactions had to be handed back to Postgres, which costs more than the load gains.",
+		"Send SET and DDL on these tables before the load or after the commit, and do not delete its rows and their parents meanwhile.")
 	InScript = StatementShape.cause(
 		"The statement shares its Query message with others, and the proxy could not run it apart from them.",
 		"Send it in a message of its own, as psql -f does.")

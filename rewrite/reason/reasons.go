@@ -2,7 +2,6 @@
 package reason
 
 import (
-	"slices"
 	"strings"
 )
 
@@ -48,16 +47,10 @@ func (r *Reason) NothingToGain() bool {
 	return r == NoForeignKeys || r == KeysDisabled || r == UpsertLittleGain || r == UpsertNoUniqueIndex
 }
 
-// Lasting reports whether the reason is likely to hold for the statement's next run too.
-func (r *Reason) Lasting() bool {
-	passing := []*Reason{ProtocolState, LittleGain, ManyPartitions, CatalogChanging, TooLarge, BelowMinRows, IsolationLevel, ReadOnly}
-	return !slices.ContainsFunc(passing, func(p *Reason) bool { return p.Code == r.Code })
-}
-
 // Reasons that the caller finds out for itself, from its flags and the state of the connection.
 var (
 	BelowMinRows = reason("below_min_rows",
-		"The statement has fewer rows than --min-rows, or had in its last three runs.",
+		"The statement has fewer rows than --min-rows.",
 		"Send more rows per statement, or use COPY.")
 	ObserveMode = reason("observe_mode",
 		"The statement would be accelerated, but the proxy only observes.",
@@ -81,11 +74,11 @@ var (
 		"The connection is in a failed transaction, or the messages use a named portal, a row limit on RETURNING, or a Query inside an unfinished pipeline.",
 		"Bind and execute the unnamed portal together, and fetch all rows.")
 	LittleGain = reason("little_gain",
-		"Few rows of the statement's last run needed a check: their keys were null, or unchanged.",
-		"None needed. The proxy tries again after a few runs.")
+		"Few rows of the statement's last run needed a check: they were not stored, or their keys were null or unchanged.",
+		"None needed. The proxy tries again after a while.")
 	ManyPartitions = reason("many_partitions",
 		"The table has so many partitions that reading their definitions would cost more than a load of this size gains.",
-		"Send more rows per statement, or load into the partition. A load of unknown size is tried once a run of it was large enough.")
+		"Send more rows per statement, or load into the partition.")
 	LockWait = reason("lock_wait",
 		"The statement waited for a lock that another transaction held.",
 		"End that transaction, or run the statement at another time. --monitor names the session at the head of the queue.")

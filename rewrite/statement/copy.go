@@ -133,6 +133,8 @@ type CopyPlan struct {
 	Freeze bool
 	// SkipsRows says that the server may leave out rows of the data. Its count then shows that.
 	SkipsRows bool
+	// UTF8 says that the data and the server both count characters that way.
+	UTF8 bool
 	// OtherFormat is neither text, csv nor binary.
 	OtherFormat bool
 }
@@ -169,6 +171,7 @@ func (l *Load) PlanCopy(facts *catalog.Facts, columns []string) *CopyPlan {
 
 	plan := &CopyPlan{Options: options, Freeze: !isFalse(value("freeze", "false"))}
 	plan.SkipsRows = strings.EqualFold(value("on_error", "stop"), "ignore")
+	plan.UTF8 = l.Dialect.ClientEncoding == "UTF8" && l.Dialect.ServerEncoding == "UTF8"
 	plan.OtherFormat = !slices.Contains([]string{"text", "csv", "binary"}, value("format", "text"))
 	for _, column := range columns {
 		plan.Fields = append(plan.Fields, slices.Index(listed, column))

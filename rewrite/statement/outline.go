@@ -31,8 +31,6 @@ const maxNesting = 200
 type Outline struct {
 	Verb Verb
 	Rows int // or UnknownRows
-	// Pointed marks an UPDATE or a DELETE that picks its rows by equality alone, so is likely small.
-	Pointed bool
 	// End is just after the last token; Next is just after the semicolon, or the text's length.
 	End, Next int
 	Returning bool
@@ -182,11 +180,7 @@ func (o *Outline) readUpdate(c *Cursor) {
 	o.readAlias(c, "set")
 	o.malformed = !c.Accept("set")
 	o.assignment = c.previous.End
-	joins := false
-	for ; !c.Done() && !c.clause("where") && !c.clause("returning"); c.Advance() {
-		joins = joins || c.clause("from")
-	}
-	o.readWhere(c, joins)
+	o.readWhere(c)
 }
 
 func (o *Outline) readTail(c *Cursor) {

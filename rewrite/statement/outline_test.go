@@ -14,32 +14,31 @@ func TestOutline(t *testing.T) {
 		table     string
 		rows      int
 		returning bool
-		pointed   bool
 	}
 	for sql, want := range map[string]summary{
-		`INSERT INTO c VALUES (1, f(2, 3)), (ARRAY[4, 5], ')')`:                                            {Insert, "c", 2, false, false},
-		`;/**/insert into S."C" as x (a) overriding user value values (1) ;`:                               {Insert, "s.C", 1, false, false},
-		`INSERT INTO c VALUES (1), (2) ON CONFLICT DO NOTHING RETURNING *`:                                 {Insert, "c", 2, true, false},
-		`INSERT INTO c DEFAULT VALUES`:                                                                     {Insert, "c", 1, false, false},
-		`INSERT INTO c VALUES (1) UNION SELECT 2`:                                                          {Insert, "c", UnknownRows, false, false},
-		`INSERT INTO c VALUES (generate_series(1, 9))`:                                                     {Insert, "c", UnknownRows, false, false},
-		`INSERT INTO c SELECT s.returning, 1 AS returning FROM s`:                                          {Insert, "c", UnknownRows, false, false},
-		`WITH a(x) AS (SELECT f()), update AS (TABLE a) INSERT INTO c TABLE a`:                             {Insert, "c", UnknownRows, false, false},
-		`UPDATE ONLY c x SET a = a + 1 WHERE x.id = $1 AND b = 'in'`:                                       {Update, "c", UnknownRows, false, true},
-		`UPDATE c SET a = 1 WHERE id < 5 RETURNING id`:                                                     {Update, "c", UnknownRows, true, false},
-		`UPDATE c SET a = s.a FROM s WHERE c.id = s.id`:                                                    {Update, "c", UnknownRows, false, false},
-		`COPY BINARY c (a) FROM STDIN`:                                                                     {Copy, "c", UnknownRows, false, false},
+		`INSERT INTO c VALUES (1, f(2, 3)), (ARRAY[4, 5], ')')`:                                            {Insert, "c", 2, false},
+		`;/**/insert into S."C" as x (a) overriding user value values (1) ;`:                               {Insert, "s.C", 1, false},
+		`INSERT INTO c VALUES (1), (2) ON CONFLICT DO NOTHING RETURNING *`:                                 {Insert, "c", 2, true},
+		`INSERT INTO c DEFAULT VALUES`:                                                                     {Insert, "c", 1, false},
+		`INSERT INTO c VALUES (1) UNION SELECT 2`:                                                          {Insert, "c", UnknownRows, false},
+		`INSERT INTO c VALUES (generate_series(1, 9))`:                                                     {Insert, "c", UnknownRows, false},
+		`INSERT INTO c SELECT s.returning, 1 AS returning FROM s`:                                          {Insert, "c", UnknownRows, false},
+		`WITH a(x) AS (SELECT f()), update AS (TABLE a) INSERT INTO c TABLE a`:                             {Insert, "c", UnknownRows, false},
+		`UPDATE ONLY c x SET a = a + 1 WHERE x.id = $1 AND b = 'in'`:                                       {Update, "c", UnknownRows, false},
+		`UPDATE c SET a = 1 WHERE id < 5 RETURNING id`:                                                     {Update, "c", UnknownRows, true},
+		`UPDATE c SET a = s.a FROM s WHERE c.id = s.id`:                                                    {Update, "c", UnknownRows, false},
+		`COPY BINARY c (a) FROM STDIN`:                                                                     {Copy, "c", UnknownRows, false},
 		`COPY c TO STDOUT`:                                                                                 {rows: UnknownRows},
 		`COPY c FROM 'stdin'`:                                                                              {rows: UnknownRows},
-		`WITH i AS (INSERT INTO c VALUES (1) RETURNING *) SELECT 1 FOR UPDATE`:                             {Insert, "c", 1, true, false},
-		`WITH a AS (TABLE b), i(x) AS MATERIALIZED (WITH v AS (SELECT 1) INSERT INTO s.c TABLE v) TABLE a`: {Insert, "s.c", UnknownRows, true, false},
+		`WITH i AS (INSERT INTO c VALUES (1) RETURNING *) SELECT 1 FOR UPDATE`:                             {Insert, "c", 1, true},
+		`WITH a AS (TABLE b), i(x) AS MATERIALIZED (WITH v AS (SELECT 1) INSERT INTO s.c TABLE v) TABLE a`: {Insert, "s.c", UnknownRows, true},
 		`WITH i AS (INSERT INTO c VALUES (1)), d AS (WITH v AS (TABLE b) DELETE FROM p) SELECT 1`:          {rows: UnknownRows},
 		`WITH RECURSIVE i AS (INSERT INTO c TABLE v), v AS (SELECT 1) SELECT 1`:                            {rows: UnknownRows},
 		`WITH u AS (UPDATE c SET a = 1) SELECT 1`:                                                          {rows: UnknownRows},
-		`MERGE INTO ONLY s.c x USING v ON true WHEN MATCHED THEN DO NOTHING RETURNING 1`:                   {Merge, "s.c", UnknownRows, true, false},
+		`MERGE INTO ONLY s.c x USING v ON true WHEN MATCHED THEN DO NOTHING RETURNING 1`:                   {Merge, "s.c", UnknownRows, true},
 	} {
 		o := NextOutline([]byte(sql), true)
-		got := summary{verb: o.Verb, rows: o.Rows, returning: o.Returning, pointed: o.Pointed}
+		got := summary{verb: o.Verb, rows: o.Rows, returning: o.Returning}
 		if o.Verb != NotALoad {
 			got.table = o.tableName([]byte(sql))
 		}

@@ -4,6 +4,7 @@ package check
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine/driver"
@@ -36,6 +37,8 @@ type Check struct {
 	// Undecided is set if Postgres has accepted a row of a deferrable key that
 	// the lookups had missed. The rest of that key's misses are then not judged.
 	Undecided bool
+	// Scanned is the time that went on reading rows back.
+	Scanned time.Duration
 
 	skipLocked bool // a parent that would have to be waited for counts as a miss
 }
@@ -151,6 +154,7 @@ func (c *Check) readBack(rows int64) error {
 	if c.Keys.reset(); rows == 0 { // the latest rows in the table are an earlier statement's
 		return nil
 	}
+	defer func(start time.Time) { c.Scanned = time.Since(start) }(time.Now())
 	err := c.ask(driver.Statement{SQL: c.Keys.plan.Rows().ReadBackSQL(), Binary: true, OnRow: func(stored [][]byte) { c.Keys.AddStored(0, stored) }})
 	if err == nil && !c.Keys.accountFor(rows) {
 		return c.Driver.FailWith(driver.ErrRowsMissing)

@@ -3,11 +3,15 @@ package check
 import (
 	"bytes"
 	"encoding/binary"
+	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/copyscan"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/rewrite/checksql"
+	"pgsluice/rewrite/statement"
 )
 
 // CopyData reads the keys out of a COPY's data as it passes.
@@ -40,7 +44,7 @@ func (d *CopyData) Close() {
 func (d *CopyData) addRow(fields [][]byte) {
 	k := d.keys
 	for i := 0; i < len(fields) && !k.doubtful; i++ {
-		value, sure := copiedValue(&k.plan.Columns[i], fields[i], k.form == checksql.Binary, &d.scratch[i])
+		value, sure := d.value(&k.plan.Columns[i], fields[i], &d.scratch[i])
 		d.values[i], k.doubtful = value, !sure
 	}
 	if !k.doubtful {
@@ -48,20 +52,22 @@ func (d *CopyData) addRow(fields [][]byte) {
 	}
 }
 
-// copiedValue returns a field of COPY data as the value that the server stores,
+// value returns a field of COPY data as the value that the server stores,
 // in the form that arrays of the column take, or false if that is not certain.
 // Text that the server would refuse may give anything. The result may be built in scratch.
-func copiedValue(column *checksql.Column, field []byte, isBinary bool, scratch *[16]byte) ([]byte, bool) {
-	switch {
+func (d *CopyData) value(column *checksql.Column, field []byte, scratch *[16]byte) ([]byte, bool) {
+	switch isBinary := d.keys.form == checksql.Binary; {
 	case field == nil:
 		return nil, true
 	case column.Class == checksql.Text:
-		mayBeTrimmed := column.MaxLength > 0 && len(field) > column.MaxLength && field[len(field)-1] == ' '
-		return field, !mayBeTrimmed
+		return trimmed(field, column.MaxLength, d.keys.plan.Copy.UTF8)
 	case column.Class == checksql.Integer && isBinary:
 		return field, len(field) == column.Width
 	case column.Class == checksql.Integer:
 		n, ok := parseDecimal(field)
+		if !ok {
+			n, ok = parseOtherInteger(field)
+		}
 		binary.BigEndian.PutUint64(scratch[:], uint64(n))
 		return scratch[8-column.Width : 8], ok
 	case column.Class == checksql.UUID && !isBinary:
@@ -72,7 +78,26 @@ func copiedValue(column *checksql.Column, field []byte, isBinary bool, scratch *
 	return field, true
 }
 
-// parseDecimal reads plain decimal integers only: 0x2 and 1_000 differ between majors.
+// trimmed cuts the spaces past a varchar's limit, as the server does.
+func trimmed(text []byte, limit int, isUTF8 bool) ([]byte, bool) {
+	if limit == 0 || len(text) <= limit || text[len(text)-1] != ' ' {
+		return text, true
+	}
+	kept := bytes.TrimRight(text, " ")
+	spaces := max(0, limit-utf8.RuneCount(kept))
+	return text[:min(len(text), len(kept)+spaces)], isUTF8 || statement.IsASCII(kept)
+}
+
+// parseOtherInteger reads forms such as 0x2 and 1_000, which the server refuses before 16.
+func parseOtherInteger(field []byte) (int64, bool) {
+	text, base := strings.ReplaceAll(strings.Trim(string(field), " \t\n\v\f\r"), "_", ""), 10
+	if strings.ContainsAny(text, "xXoObB") { // otherwise a leading zero would mean octal
+		base = 0
+	}
+	n, err := strconv.ParseInt(text, base, 64)
+	return n, err == nil
+}
+
 func parseDecimal(text []byte) (int64, bool) {
 	if len(text) > 0 && (text[0] <= ' ' || text[len(text)-1] <= ' ') {
 		text = bytes.Trim(text, " ")

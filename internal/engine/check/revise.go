@@ -34,7 +34,7 @@ func (c *Check) whileTablesMove(judge func() error) error {
 func (c *Check) Reread(table uint32) (facts *catalog.Facts, written map[uint32]bool, err error) {
 	lookup := c.Keys.plan.Relookup()
 	lookup.Target = table
-	facts, err = catalog.ReadFacts(c.Steps, lookup)
+	facts, err = catalog.ReadFacts(c.Steps, lookup, &catalog.Common{})
 	if errors.Is(err, catalog.ErrTooComplex) {
 		err = c.Driver.FailWith(driver.ErrRulesChanged)
 	}

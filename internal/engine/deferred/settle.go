@@ -30,15 +30,23 @@ type settlement struct {
 	clients catalog.Environment
 	role    string
 	prove   bool
+
+	handedBack bool
 }
 
 // Settle proves the keys if it is asked to and can, and otherwise hands their rows back. It never reports
 // a key itself: Postgres does, when it would have. The server must be idle and usable.
-func (l *Ledger) Settle(d *driver.Driver, to *link.Link, major int, prove bool) error {
+func (l *Ledger) Settle(d *driver.Driver, to *link.Link, major int, prove bool) (handedBack bool, err error) {
+	s := &settlement{driver: d}
+	err = l.settle(s, to, major, prove)
+	return s.handedBack, err
+}
+
+func (l *Ledger) settle(s *settlement, to *link.Link, major int, prove bool) error {
+	d := s.driver
 	if !l.rolledBack.Swap(false) && !slices.ContainsFunc(l.debts, func(d *debt) bool { return d.settled == 0 }) {
 		return nil
 	}
-	s := &settlement{driver: d}
 	inForce, err := l.catchUp(s, major, prove)
 	if err != nil {
 		return err
@@ -130,6 +138,7 @@ func (s *settlement) proveOrHandBack(d *debt) error {
 	if !found.mayHandBack {
 		return s.driver.FailWith(driver.ErrRulesChanged)
 	}
+	s.handedBack = true
 	return s.handBack(d, d.keys.Plan().Rows(), found.files == d.origin.files)
 }
 

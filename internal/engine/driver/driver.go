@@ -37,6 +37,7 @@ func New(to *link.Link) *Driver { return &Driver{link: to} }
 // Statement is SQL of the engine's own. Its callbacks may be nil, and run on the server's goroutine.
 type Statement struct {
 	SQL       string
+	Types     []byte // as in a Parse
 	Arguments []byte // as in a Bind
 	Binary    bool   // the format of its results
 
@@ -82,12 +83,12 @@ func (d *Driver) Queue(s Statement) {
 	}
 	if name, fresh := d.Prepared.name(s.SQL); name != "" {
 		if fresh {
-			d.link.Server.SendPrepare(&s, name, s.SQL, nil)
+			d.link.Server.SendPrepare(&s, name, s.SQL, s.Types)
 		}
 		d.link.Server.SendRun(&s, name, arguments, formats)
 		return
 	}
-	d.link.Server.SendPrepare(&s, Name, s.SQL, nil)
+	d.link.Server.SendPrepare(&s, Name, s.SQL, s.Types)
 	d.link.Server.SendRun(&s, Name, arguments, formats)
 	d.link.Server.SendClose(link.Route{Handler: &s}, 'S', Name)
 }

@@ -1,0 +1,118 @@
+package loads
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	. "pgsluice/e2e/harness"
+	"pgsluice/internal/pgtest/testdb"
+)
+
+const large = 20_000
+
+var defaultFlags = []string{}
+
+func listed(n int) Step { return Query("INSERT INTO c VALUES " + lines(n, "(%d, 1)", ", ")) }
+func selected(n int) Step {
+	return Extended("INSERT INTO c SELECT g, 1 FROM generate_series(1, $1::int) g", n)
+}
+func copyData(n int) []string { return Chunks(lines(n, "%d\t1", "\n")+"\n", 8192) }
+func copies(n int) Step       { return Copy("COPY c FROM STDIN", copyData(n)...) }
+func rowsPiped(n int) Step {
+	return Steps(prepareRow(oneRow), Synced(rowByRow(bound, slices.Repeat([]string{"1"}, n)...)...))
+}
+
+func TestAFloorThatIsSet(t *testing.T) {
+	t.Parallel()
+	floor := func(name string, of func(n int) Step) Case {
+		return Case{Name: name, Setup: family, Flags: []string{"--min-rows", "100"}, Script: Steps(
+			Expect("99 rows", Native, of(99)), Expect("100 rows", Accelerated, of(100)))}
+	}
+	CompareAll(t, []Case{
+		floor("VALUES", listed), floor("SELECT", selected), floor("COPY", copies),
+		declined("too_large", "deep nesting", family, simple("INSERT INTO c VALUES (1, 1), (2, "+strings.Repeat("(", 300)+"{k}"+strings.Repeat(")", 300)+")")),
+	})
+}
+
+func TestDefaultFlagsJudgeAFirstRun(t *testing.T) {
+	t.Parallel()
+	const filled = family + "INSERT INTO c SELECT g, 1 FROM generate_series(1, 20000) g; ANALYZE c; CREATE TABLE staged AS SELECT 1 id, 1 pid;"
+	first := func(name, setup string, want Outcome, steps ...Step) Case {
+		return Case{Name: name, Setup: setup, Flags: defaultFlags, Want: want, Script: Steps(steps...)}
+	}
+	noFacts := Query("SELECT seq_scan + idx_scan FROM pg_stat_xact_sys_tables WHERE relname = 'pg_policy'")
+	var cases []Case
+	for name, of := range map[string]func(int) Step{"VALUES": listed, "SELECT": selected, "COPY": copies, "pipeline": rowsPiped} {
+		cases = append(cases, first("large "+name, family, Batched, of(large)), first("large "+name+" in a block", family, Batched, Query("BEGIN"), of(large), Query("END")),
+			first("small "+name, family, Native, Query("BEGIN"), of(50), noFacts, Query("END")),
+			first("keyless "+name, "CREATE TABLE c (id int, pid int)", Declined("no_foreign_keys"), Query("BEGIN"), of(large), noFacts, Query("END")))
+	}
+	CompareAll(t, append(cases,
+		first("an UPDATE by equality", filled, Accelerated, Query("UPDATE c SET pid = 2 WHERE pid = 1")),
+		first("an UPDATE of one row", filled, Native, Query("BEGIN"), Extended("UPDATE c SET pid = 2 WHERE id = $1", 7), noFacts, Query("END")),
+		first("a source that was never analysed", filled, Native, Query("BEGIN", "INSERT INTO c TABLE staged"), noFacts, Query("END")),
+		first("a script", family, Batched, Query("SELECT 1; INSERT INTO c SELECT g, 1 FROM generate_series(1, 20000) g; SELECT 2")),
+		first("too few rows to pay for the facts", family, Declined("little_gain"), listed(600)),
+		first("a large COPY after small ones", family, Batched, copies(3), copies(3), copies(large)),
+	))
+}
+
+func TestAHeldCopyLooksTheSame(t *testing.T) {
+	t.Parallel()
+	const counted = `CREATE TABLE fired (n serial); CREATE FUNCTION count_it() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO fired DEFAULT VALUES; RETURN NULL; END';`
+	var cases []Case
+	for size, n := range map[string]int{"small": 5, "large": large} {
+		want, data := Native, copyData(n)
+		if n == large {
+			want = Batched
+		}
+		held := func(name, setup, errors string, want Outcome, steps ...Step) {
+			after := Query("SELECT count(*) FROM c", "SELECT count(*) FROM pg_prepared_statements", "SELECT count(*) FROM pg_cursors")
+			cases = append(cases, Case{Name: size + ", " + name, Setup: setup, Flags: defaultFlags, Errors: errors, Want: want, Script: Steps(Steps(steps...), after)})
+		}
+		ending := func(last ...Message) Step {
+			return Steps(Send(Q("COPY c FROM STDIN")), Await('G'), Send(CopyData(data...)...), Send(last...), Await('Z'))
+		}
+		row := binaryRow([]byte{0, 0, 0, 1}, []byte{0, 0, 0, 1})
+		held("binary", family, "", want, Copy("COPY c FROM STDIN (FORMAT binary)", Chunks(binaryFile(slices.Repeat([]string{row}, n)...), 8192)...))
+		held("a header", family, "", want, Copy("COPY c FROM STDIN (FORMAT csv, HEADER, DELIMITER '\t')", append([]string{"id\tpid\n"}, data...)...))
+		held("frozen", family, "", want, Query("BEGIN", "TRUNCATE c"), Copy("COPY c FROM STDIN (FREEZE)", data...), Query("END"))
+		held("an orphan", family, orphan, nil, Copy("COPY c FROM STDIN", append(data, "0\t9\n")...))
+		held("bad data", family, "22P02", nil, Copy("COPY c FROM STDIN", append(data, "x\t1\n")...))
+		held("an orphan at the commit", parent+"CREATE TABLE c (id int, pid int REFERENCES p INITIALLY DEFERRED)", orphan, nil, Copy("COPY c FROM STDIN", append(data, "0\t9\n")...))
+		held("CopyFail", family, "57014", nil, ending(&pgproto3.CopyFail{Message: "no"}))
+		held("a Sync and a Flush in the data", family, "", want, ending(&pgproto3.Sync{}, &pgproto3.Flush{}, &pgproto3.CopyDone{}))
+		held("a missing column", family, "42703", Native, Query("COPY c (nothing) FROM STDIN"))
+		long := strings.Repeat("x", 70)
+		held("a notice before the data", family+"ALTER TABLE c RENAME id TO "+long, "", nil, Copy("COPY c ("+long+", pid) FROM STDIN", data...))
+		held("a row trigger", family+counted+"CREATE TRIGGER t AFTER INSERT ON c FOR EACH ROW WHEN (new.id = 1) EXECUTE FUNCTION count_it()", "", Native, copies(n))
+		held("a statement trigger", family+counted+"CREATE TRIGGER t BEFORE INSERT ON c EXECUTE FUNCTION count_it()", "", Native, copies(n))
+		if testdb.Server(t).Major >= 15 {
+			held("HEADER MATCH", family, "", nil, Copy("COPY c FROM STDIN (HEADER MATCH)", append([]string{"id\tpid\n"}, data...)...))
+		}
+	}
+	CompareAll(t, cases)
+}
+
+func TestAnEstimateLeavesNoTrace(t *testing.T) {
+	t.Parallel()
+	const planned = family + `CREATE SEQUENCE s; CREATE FUNCTION next() RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$BEGIN
+		RAISE NOTICE 'planning'; PERFORM set_config('my.count', coalesce(current_setting('my.count', true), '') || 'x', false); RETURN nextval('s'); END$$`
+	const load, after = "INSERT INTO c SELECT next(), 1", "SELECT nextval('s'), current_setting('my.count'), current_setting('transaction_read_only')"
+	estimated := func(name, errors string, steps ...Step) Case {
+		return Case{Name: name, Setup: planned, Flags: defaultFlags, Errors: errors, Script: Steps(steps...)}
+	}
+	CompareAll(t, []Case{
+		estimated("a Query", "", Query(load, after)),
+		estimated("a Bind", "", Extended(load), Query(after)),
+		estimated("in a block", "", Query("BEGIN", load, after, "END")),
+		estimated("in a pipeline", "", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement(load), Statement(after))...)),
+		estimated("a pipeline that fails later", "22012", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement("SELECT 1/0"))...)),
+		estimated("a statement with an error", "42703", Query("BEGIN", "INSERT INTO c SELECT nothing", "END")),
+		estimated("a parameter with an error", "22P02", Extended("INSERT INTO c SELECT $1::int, 1", "x")),
+		estimated("a lock that times out", "55P03", Aside("BEGIN; LOCK c"), Query("SET lock_timeout = 20", "INSERT INTO c SELECT 1, 1"), Aside("END")),
+	})
+}

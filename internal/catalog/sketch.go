@@ -1,0 +1,59 @@
+package catalog
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Sketch is the answer to the cheap question about a load's target. No fingerprint covers it, so it decides only speed.
+type Sketch struct {
+	Exists bool
+	// Keys counts those that Postgres checks for a new row.
+	Keys       int
+	Deferrable bool
+	// StatementTriggers says that an INSERT or a COPY does something even with no rows.
+	StatementTriggers bool
+	Partitions        int
+	Pages             int64
+}
+
+// 1644 is RI_FKey_check_ins, and 4 marks a statement trigger on INSERT. Each subquery costs planning, which is most of what this costs.
+var sketchSQL = Qualified(`@count(*) FILTER (WHERE tgfoid = 1644::@oid), @bool_or(tgfoid = 1644::@oid AND tgdeferrable),
+	@bool_or((tgtype & 5::@int2) = 4::@int2), {table}, @pg_partition_root({table}) IS NOT NULL
+	FROM @pg_trigger WHERE tgrelid = {table}::@oid AND (tgenabled <> 'D')`)
+
+// SketchSQL is the question, from its first column on. It locks no table.
+func (l Lookup) SketchSQL() string { return strings.ReplaceAll(sketchSQL, "{table}", l.regclass()) }
+
+func (l Lookup) regclass() string {
+	if l.Target != 0 {
+		return strconv.FormatUint(uint64(l.Target), 10) + "::pg_catalog.regclass"
+	}
+	name := Identifier(l.Table)
+	if l.Schema != "" {
+		name = Identifier(l.Schema, l.Table)
+	}
+	return "pg_catalog.to_regclass(" + Literal(name) + ")"
+}
+
+// ParseSketch reads the question's row, and reports whether ReadSize has anything to add.
+func ParseSketch(row [][]byte) (s Sketch, sizeMatters bool) {
+	s.Keys, _ = strconv.Atoi(string(row[0]))
+	s.Deferrable, s.StatementTriggers, s.Exists = string(row[1]) == "t", string(row[2]) == "t", row[3] != nil
+	return s, s.Deferrable || string(row[4]) == "t"
+}
+
+var sizeSQL = Qualified(`SELECT relpages, relkind, CASE WHEN relkind = 'p' THEN ` + twoLevelsSQL("c.oid") + ` END FROM @pg_class c WHERE oid = {table}::@oid`)
+
+// ReadSize fills in Pages and Partitions. A partitioned table is taken to have a key, since only its partitions may.
+func (s *Sketch) ReadSize(q Querier, l Lookup) error {
+	rows, err := q.Query(strings.ReplaceAll(sizeSQL, "{table}", l.regclass()))
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	s.Pages, _ = strconv.ParseInt(string(rows[0][0]), 10, 64)
+	if s.Partitions, _ = strconv.Atoi(string(rows[0][2])); s.Partitions > 0 {
+		s.Keys = max(s.Keys, 1)
+	}
+	return nil
+}

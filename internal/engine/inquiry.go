@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/link"
+	"pgsluice/rewrite"
+)
+
+// Inquiry puts the cheap questions that come before a guard. Their answers decide
+// only speed. The error is ErrUnanswered, a *driver.Failure, or a lost connection.
+type Inquiry struct {
+	Driver *driver.Driver
+	guard  guard
+}
+
+// ErrUnanswered says that the server has refused a question, and that no harm is done.
+var ErrUnanswered = errStale
+
+// Inquire returns nil if a question could harm the transaction. The server must be idle. restarted is as Source.Restarted.
+func (c *Conn) Inquire(state link.State, restarted func()) *Inquiry {
+	if !state.Usable() || recoveryIn(state) == impossible || c.Standing() || rewrite.AdmitVersion(c.major) != nil {
+		return nil
+	}
+	d := driver.New(c.link)
+	return &Inquiry{Driver: d, guard: guard{conn: c, driver: d, recovery: recoveryIn(state), restarted: restarted}}
+}
+
+// RoundTrip times a request that needs no work.
+func (q *Inquiry) RoundTrip() (time.Duration, error) {
+	start := time.Now()
+	q.guard.conn.link.Server.SendClose(link.Route{Handler: q.Driver.Quiet()}, 'P', driver.Name)
+	err := q.Driver.Wait()
+	return time.Since(start), err
+}
+
+// PreferencesKnown reports whether Environment has the client's current pgsluice.mode and pgsluice.notice.
+func (c *Conn) PreferencesKnown() bool { return c.preferencesKnown.Load() }
+
+// Preferences reads them.
+func (q *Inquiry) Preferences() error {
+	_, err := q.withPreferences("")
+	return err
+}
+
+func (q *Inquiry) withPreferences(rest string) ([][]byte, error) {
+	c := q.guard.conn
+	c.preferencesKnown.Store(true)
+	rows, err := q.guard.Query("SELECT " + catalog.PreferenceColumns + rest)
+	if err != nil {
+		return nil, err
+	}
+	return c.environment.ReadPreferences(rows[0]), nil
+}
+
+// Sketch asks about a load's target.
+func (q *Inquiry) Sketch(l catalog.Lookup) (catalog.Sketch, error) {
+	row, err := q.withPreferences(", " + l.SketchSQL())
+	if err != nil {
+		return catalog.Sketch{}, err
+	}
+	sketch, sizeMatters := catalog.ParseSketch(row)
+	if sizeMatters {
+		err = sketch.ReadSize(&q.guard, l)
+	}
+	return sketch, err
+}
+
+var readOnlySQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on")
+
+// Estimate has the planner guess how many rows a statement will write. From doubtedFrom rows, it also looks at the size of the sources.
+// Planning can call the user's functions, so it may not write, and is rolled back.
+func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int64, error) {
+	g := &q.guard
+	undo := []string{"BEGIN", "ROLLBACK"}
+	if g.recovery == bySavepoint {
+		undo = []string{"ROLLBACK TO " + savepointName}
+	}
+	var rows [][][]byte
+	err := g.recoverable(func() {
+		g.driver.Queue(driver.Statement{SQL: readOnlySQL, OnError: g.refused})
+		g.driver.Queue(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, OnRow: driver.Collect(&rows), OnError: g.refused})
+		for _, sql := range undo {
+			g.driver.Queue(driver.Statement{SQL: sql})
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	estimate, ok := catalog.ParseEstimate(rows)
+	if !ok {
+		return 0, ErrUnanswered
+	}
+	if estimate.Rows >= doubtedFrom {
+		if err := estimate.Clamp(g); !errors.Is(err, ErrUnanswered) {
+			return estimate.Rows, err
+		}
+	}
+	return estimate.Rows, nil
+}
