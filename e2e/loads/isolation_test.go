@@ -26,6 +26,9 @@ const (
 
 // settled waits until no snapshot can see a row that was deleted so far.
 func settled(r *Run) {
+	if Stack() == TimescaleDB {
+		r.T.Skip("no load above READ COMMITTED is accelerated there")
+	}
 	now := r.Aside().MustQuery("SELECT txid_current() % 4294967296").Rows()[0]
 	older := fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE greatest(age(backend_xmin), age(backend_xid)) > age('%s'::xid)", now)
 	Eventually(r.T, "older transactions to end", func() bool { return r.Aside().MustQuery(older).Rows()[0] == "0" })
@@ -89,6 +92,16 @@ func TestLoadsAboveReadCommitted(t *testing.T) {
 		cases[i] = isolated(cases[i])
 	}
 	CompareAll(t, cases)
+}
+
+func TestASnapshotCouldHideAHypertable(t *testing.T) {
+	t.Parallel()
+	const registry = "CREATE SCHEMA _timescaledb_catalog; CREATE TABLE _timescaledb_catalog.hypertable (schema_name name, table_name name);"
+	setup := family + registry
+	if Stack() == TimescaleDB {
+		setup = family
+	}
+	Compare(t, declined("isolation_level", "", setup, under(repeatable, insertKey)))
 }
 
 func TestChangesThatTheSnapshotHides(t *testing.T) {
