@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"pgsluice/internal/upsert"
+	"pgsluice/internal/worth"
 )
 
 // Mode says how much the proxy does beyond relaying.
@@ -28,7 +29,7 @@ const (
 // What a zero in Config stands for.
 const (
 	DefaultListen         = "127.0.0.1:6543"
-	DefaultMinRows        = 400 // the break-even in docs/benchmarks.md
+	DefaultMinRows        = worth.DefaultFloor
 	DefaultMinUpserts     = upsert.DefaultMinUses
 	DefaultMemoryBudget   = 64 << 20
 	DefaultInspectLimit   = 16 << 20

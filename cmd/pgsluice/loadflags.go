@@ -9,7 +9,7 @@ import (
 // loadFlags is embedded by the commands that start a proxy.
 type loadFlags struct {
 	Mode       string   `group:"Acceleration" env:"PGSLUICE_MODE" enum:"on,observe,off" default:"on" help:"on accelerates, observe only gives verdicts, off only relays and traces."`
-	MinRows    int      `group:"Acceleration" env:"PGSLUICE_MIN_ROWS" default:"${min_rows}" help:"Leave smaller statements alone."`
+	MinRows    int      `group:"Acceleration" env:"PGSLUICE_MIN_ROWS" default:"${min_rows}" help:"Leave smaller statements alone. Below the default, try all others."`
 	MinUpserts int      `group:"Acceleration" env:"PGSLUICE_MIN_UPSERTS" default:"${min_upserts}" help:"Leave a prepared upsert alone until it has run this often on its connection."`
 	Include    []string `group:"Acceleration" env:"PGSLUICE_INCLUDE" placeholder:"PATTERN" help:"Accelerate only tables that match, such as sales.*."`
 	Exclude    []string `group:"Acceleration" env:"PGSLUICE_EXCLUDE" placeholder:"PATTERN" help:"Never accelerate tables that match."`
