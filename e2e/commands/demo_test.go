@@ -91,7 +91,7 @@ func commandsUsed(t *testing.T, conn *pgx.Conn, sql string) (used int) {
 
 func TestDemoTimesBothLoadsAndRefusesABadKey(t *testing.T) {
 	got := run(t, nil, "demo", "--rows", "30000")
-	got.expect(t, 0, "violates foreign key constraint", "Key (customer_id)=(10001) is not present", "still has 30,000 rows")
+	got.expect(t, 0, "violates foreign key constraint", "Key (customer_id)=(10001) is not present", "still has 30,000 rows", "orders were deleted")
 	find(t, got.stdout, `direct +(\d+\.\d\d) s`)
 	find(t, got.stdout, `through pgsluice +(\d+\.\d\d) s`)
 	if strings.ContainsAny(got.stdout, "\r\x1b") {

@@ -215,3 +215,27 @@ func TestDeleteMeetsAnotherTransaction(t *testing.T) {
 		interrupted("a timeout", "BEGIN; SET LOCAL statement_timeout = 500", Steps()),
 	})
 }
+
+func TestDeletesWithDefaultFlags(t *testing.T) {
+	t.Parallel()
+	const tenants = `CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p SELECT generate_series(1, 10);
+		CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES p ON DELETE CASCADE); INSERT INTO c SELECT n, n % 10 + 1 FROM generate_series(1, 1000) n;
+		CREATE INDEX ON c (pid); CREATE TABLE g (cid int); INSERT INTO g SELECT n % 1000 + 1 FROM generate_series(1, 20000) n;
+		ALTER TABLE g ADD FOREIGN KEY (cid) REFERENCES c ON DELETE SET NULL; ANALYZE p, c, g;`
+	counted := func(t testing.TB, r Result) {
+		t.Helper()
+		const want = "100 deleted from public.c, 2000 set to NULL in public.g"
+		if v := r.Proxied.Verdicts(1)[0]; v.Rows != 1 || !strings.Contains(v.Detail, want) {
+			t.Errorf("the verdict is %+v, and should say %q", v, want)
+		}
+	}
+	CompareAll(t, []Case{
+		{Name: "one tenant above an unindexed table", Setup: tenants, Flags: []string{}, Want: All(Accelerated, counted), Script: Query("DELETE FROM p WHERE id = 1")},
+		{Name: "an array of keys", Setup: tenants, Flags: []string{}, Want: Accelerated, Script: Extended("DELETE FROM c WHERE id = ANY($1::int[])", "{"+lines(200, "%d", ",")+"}")},
+		{Name: "in a script", Setup: tenants, Flags: []string{}, Want: Accelerated, Script: Query("BEGIN; DELETE FROM c WHERE id < 200; COMMIT")},
+		{Name: "single rows are left alone", Setup: tenants + "CREATE INDEX ON g (cid)", Flags: []string{}, Want: Native,
+			Script: Steps(Query("DELETE FROM c WHERE id = 1", "DELETE FROM p WHERE id = 1", "DELETE FROM g WHERE cid < 9"), Extended("DELETE FROM c WHERE id = $1", 2))},
+		{Name: "errors met by the questions", Setup: tenants, Flags: []string{}, Errors: "42P01 42703 42703", Want: Native,
+			Script: Query("DELETE FROM nothing", "DELETE FROM c WHERE nothing", "BEGIN", "DELETE FROM c WHERE nothing > 1", "ROLLBACK")},
+	})
+}

@@ -148,6 +148,9 @@ func (c *connection) accelerate(h wire.Header) (handled bool, err error) {
 	if !found || err != nil {
 		return false, err
 	}
+	if l.deletes() {
+		return c.offerDelete(l)
+	}
 	// A pipeline that must not wait yet is looked at again further on.
 	if l.rows != statement.UnknownRows && (l.rows < c.config.MinRows || l.prepared != nil && l.several && c.mustNotWait()) {
 		c.passSmall(l)

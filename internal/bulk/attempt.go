@@ -95,6 +95,7 @@ func (c *connection) try(l *load) error {
 		err = a.bracket.Run()
 	}
 	if undone, ok := errors.AsType[*engine.Undone](err); ok {
+		c.account.DeleteDeclined(&l.worth, undone.Why)
 		return a.pass(through, undone.Why)
 	}
 	return a.conclude(through, err)
@@ -152,7 +153,7 @@ func (a *attempt) admit(through adapter, state link.State) (*reason.Decline, err
 		decline, err = through.obstacleAfterGuard()
 	}
 	if decline != nil {
-		if a.conn.account.Declined(&a.load.worth, decline); a.load.step == worth.Stand {
+		if a.noteDecline(decline); a.load.step == worth.Stand {
 			a.conn.account.Batch(&a.load.worth, false)
 		}
 		if a.engine.Standing() {
@@ -203,7 +204,9 @@ func (a *attempt) learn() {
 	if w.Kind == worth.Pipelined {
 		w.Rows = a.replies.statements * int64(l.outline.Rows)
 	}
-	if len(a.bracket.Plan().Keys) > 0 {
+	if l.deletes() {
+		a.conn.account.Deleted(w, a.bracket.Checks())
+	} else if len(a.bracket.Plan().Keys) > 0 {
 		a.conn.account.Accelerated(w, worth.Outcome{
 			Rows: a.replies.rows, Checks: a.bracket.Checks(), Merged: a.merged, Kept: a.engine.KeepsKeys(), Scanned: a.bracket.Scanned(),
 		})

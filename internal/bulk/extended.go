@@ -45,7 +45,7 @@ func (c *connection) findAtBind(h wire.Header, l *load) (bool, error) {
 	prefix, err := s.Prefix(h)
 	_, name, _ := wire.BindNames(prefix)
 	st := s.Statement(name)
-	if l.size, l.outline.Verb = 0, statement.NotALoad; err != nil || st == nil || len(st.SQL) == 0 || c.passesOver(&loadOf(st).Outline) {
+	if l.size, l.outline.Verb = 0, statement.NotALoad; err != nil || st == nil || len(st.SQL) == 0 || loadOf(st).Verb == statement.NotALoad {
 		return false, err
 	}
 	p := loadOf(st)
@@ -188,7 +188,7 @@ func (c *connection) beforeParse(h wire.Header) error {
 	}
 	parse, _ := wire.ViewParse(body)
 	switch o := statement.NextOutline(parse.SQL, s.Settings().StandardStrings); {
-	case c.passesOver(&o) || !whole:
+	case o.Verb == statement.NotALoad || !whole:
 	case c.gate.classifier.begunAt == s.Client.Position() || c.mayPay(parse.SQL, &o, o.Rows):
 		_, err = s.Server.Wait()
 	}

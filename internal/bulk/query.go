@@ -20,7 +20,7 @@ func (c *connection) findInQuery(h wire.Header, l *load) (bool, error) {
 	if *l = (load{header: h, sql: sql, whole: whole}); err != nil || whole && (!terminated || len(rest) > 0) {
 		return false, err
 	}
-	if l.outline = statement.NextOutline(sql, standardStrings); c.passesOver(&l.outline) {
+	if l.outline = statement.NextOutline(sql, standardStrings); l.outline.Verb == statement.NotALoad {
 		l.outline.Verb = statement.NotALoad
 		return false, nil
 	}

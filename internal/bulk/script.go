@@ -97,7 +97,7 @@ func (c *connection) loadAt(sql []byte, statements []script.Statement) (count in
 	text := func(i int) []byte { return sql[statements[i].Start:statements[i].End] }
 	first := statement.NextOutline(text(0), standardStrings)
 	switch {
-	case c.passesOver(&first) || c.config.Observe:
+	case first.Verb == statement.NotALoad || c.config.Observe:
 		return 1, false
 	case first.Rows == statement.UnknownRows:
 		return 1, c.mayPay(text(0), &first, first.Rows)

@@ -67,6 +67,9 @@ func (c *connection) mayPay(sql []byte, o *statement.Outline, rows int) bool {
 		return false
 	}
 	l := sizeOf(c.shapeOf(c.session.Identify(sql), sql, o), o, rows, len(sql))
+	if o.Verb == statement.Delete {
+		return c.account.DeleteMayPay(&l)
+	}
 	return c.account.MayPay(&l)
 }
 

@@ -18,7 +18,7 @@ func (c *connection) sendNotice(v telemetry.Verdict) {
 func (a *attempt) verdict(rows int64, sqlState string) telemetry.Verdict {
 	b := a.bracket
 	v := telemetry.Verdict{Table: a.tableName(), Accelerated: true, Rows: rows, RoundTrips: b.Driver.RoundTrips(), SQLState: sqlState}
-	if !b.Ran() {
+	if v.Detail = a.cascadeDetail(); !b.Ran() {
 		v = verdict.FailedEarly(v)
 	}
 	return v
@@ -45,7 +45,7 @@ func (a *attempt) finisher() *finisher {
 
 func (a *attempt) work() []telemetry.Work {
 	a.describeTable()
-	return []telemetry.Work{a.conn.verdicts.Work(a.tableName(), a.load.kind(), a.replies.rows, a.bracket.Checks())}
+	return append([]telemetry.Work{a.conn.verdicts.Work(a.tableName(), a.load.kind(), a.replies.rows, a.bracket.Checks())}, a.cascadeWork()...)
 }
 
 // describeTable passes on to the account what the guard has learnt.

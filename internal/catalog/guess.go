@@ -49,14 +49,21 @@ func (s *scope) builtIns() []uint32 {
 var guessSQL = Qualified(`SELECT {table}::@oid, ARRAY(SELECT confrelid FROM @pg_constraint WHERE conrelid = {table}::@oid AND contype = 'f' AND conparentid = 0::@oid),
 	ARRAY(SELECT @to_regclass(@quote_ident(n))::@oid FROM @unnest({tables}) n), EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = {table}::@oid)`)
 
-// guess asks for the target, its parents and the tables that the statement names.
+// guess asks for the target, its parents or what a DELETE reaches, and the tables that the statement names.
 func (s *scope) guess(q Querier) error {
-	rows, err := q.Query(strings.NewReplacer("{table}", s.lookup.regclass(), "{tables}", nameArray(s.lookup.Tables)).Replace(guessSQL))
+	sql := guessSQL
+	if s.deletes() {
+		sql = guessReachSQL
+	}
+	rows, err := q.Query(strings.NewReplacer("{table}", s.lookup.regclass(), "{tables}", nameArray(s.lookup.Tables)).Replace(sql))
 	if err != nil || rows[0][0] == nil {
 		return err
 	}
-	tree := oidsIn(rows[0][0])
-	s.assume(tree[0], oidsIn(rows[0][1]), slices.DeleteFunc(oidsIn(rows[0][2]), func(oid uint32) bool { return oid == tree[0] }))
+	tree, parents := oidsIn(rows[0][0]), oidsIn(rows[0][1])
+	if s.deletes() {
+		s.Reached, parents = union(parents), nil
+	}
+	s.assume(tree[0], parents, slices.DeleteFunc(oidsIn(rows[0][2]), func(oid uint32) bool { return oid == tree[0] }))
 	s.HasDefaults = string(rows[0][3]) == "t"
 	return nil
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // Referrers is what the catalogs say about the tables that a DELETE can reach through their keys. It is empty for a load.
@@ -54,13 +55,15 @@ func (t Trigger) ActsOnDelete() bool {
 }
 
 // The OIDs of RI_FKey_cascade_del, restrict_del, setnull_del, setdefault_del and noaction_del, which never change.
-var deleteActions = []uint32{1646, 1648, 1650, 1652, 1654}
+var deleteActions = []uint32{cascadeDelete, 1648, 1650, 1652, noActionDelete}
+
+const cascadeDelete, noActionDelete = 1646, 1654
 
 const (
 	actsOnDelete = `tgfoid = ANY('{1646,1648,1650,1652,1654}'::@oid[])`
 
-	// reachSQL starts a query over reach(oid, loses), from the tables that {seed} selects. pg_constraint has no index on the parent.
-	reachSQL = `WITH RECURSIVE reach(oid, loses) AS (SELECT c.oid, true FROM @pg_class c WHERE {seed}
+	// reachSQL starts a query over reach(oid, loses), from the tables in {deleted}. pg_constraint has no index on the parent.
+	reachSQL = `WITH RECURSIVE reach(oid, loses) AS (SELECT oid, true FROM @pg_class WHERE oid = ANY({deleted})
 		UNION SELECT e.* FROM reach r, LATERAL (SELECT inhrelid, r.loses FROM @pg_inherits WHERE inhparent = r.oid
 			UNION ALL SELECT tgconstrrelid, tgfoid = 1646::@oid FROM @pg_trigger WHERE r.loses AND tgrelid = r.oid AND ` + actsOnDelete + ` OFFSET 0) e) `
 )
@@ -69,16 +72,21 @@ func (s *scope) deletes() bool { return s.lookup.Events == OnDelete }
 func (s *scope) reaches() bool { return len(s.Reached) > 0 }
 
 // referrerLists returns the placeholders that only referrerDescriptors use.
-func (s *scope) referrerLists(schemas string) []string {
-	seed, nulled := "false", "NULL"
+func (s *scope) referrerLists() []string {
+	deleted, nulled := OIDArray(nil), "NULL"
 	if s.deletes() {
-		seed = Qualified(`c.relname = ANY(`) + nameArray([]string{s.lookup.Table}) + Qualified(`) AND (@pg_table_is_visible(c.oid) OR c.relnamespace = ANY(`) + schemas + "))"
+		deleted = OIDArray(s.Tree)
 	}
 	if s.lookup.Major >= 15 {
 		nulled = "confdelsetcols"
 	}
-	return []string{"{seed}", seed, "{nulled}", nulled, "{reached}", OIDArray(s.Reached)}
+	return []string{"{deleted}", deleted, "{nulled}", nulled, "{reached}", OIDArray(s.Reached)}
 }
+
+var guessReachSQL = Qualified(`SELECT {table}::@oid, ARRAY(` + reachFromTable + `SELECT oid FROM reach),
+	ARRAY(SELECT @to_regclass(@quote_ident(n))::@oid FROM @unnest({tables}) n), EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = {table}::@oid)`)
+
+var reachFromTable = strings.Replace(reachSQL, "{deleted}", "ARRAY[{table}::@oid]", 1)
 
 // referrerDescriptors need no watch on "reached": a table joins it only by a new trigger or partition of one that is in it.
 var referrerDescriptors = []descriptor{{

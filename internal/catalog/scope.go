@@ -136,7 +136,7 @@ func (s *scope) lists() []string {
 		"{partial}", since(15, "(prqual IS NOT NULL OR prattrs IS NOT NULL)", "false"),
 		"{temporal}", since(18, "conperiod", "false"),
 	}
-	lists = append(lists, s.referrerLists(schemas)...)
+	lists = append(lists, s.referrerLists()...)
 	return append(lists, "{managed}", strings.NewReplacer(lists...).Replace(Qualified(managedSQL(s.Registries))))
 }
 

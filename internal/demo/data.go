@@ -8,7 +8,7 @@ import (
 const (
 	schema = `
 		CREATE TABLE customers (id int PRIMARY KEY, name text NOT NULL);
-		CREATE TABLE orders (id int NOT NULL, customer_id int NOT NULL REFERENCES customers, cents int NOT NULL);
+		CREATE TABLE orders (id int NOT NULL, customer_id int NOT NULL REFERENCES customers ON DELETE CASCADE, cents int NOT NULL);
 		INSERT INTO customers SELECT i, 'Customer ' || i FROM generate_series(1, %d) i`
 	copyOrders = "COPY orders FROM STDIN"
 

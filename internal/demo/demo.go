@@ -73,7 +73,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer func() { _ = d.admin.Close(ctx) }()
 
-	for _, step := range []func(context.Context) error{d.createTables, d.race, d.refuseBadKey} {
+	for _, step := range []func(context.Context) error{d.createTables, d.race, d.refuseBadKey, d.racePurge} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -173,10 +173,10 @@ func (c *childCheck) rollBack() error {
 	return nil
 }
 
-// Cascaded returns how many rows a DELETE's keys have taken from each table.
-func (b *Bracket) Cascaded() map[string]int64 {
+// Cascaded returns what a DELETE's keys have done to each table.
+func (b *Bracket) Cascaded() []cascade.Change {
 	if b.children == nil || b.phase != released {
 		return nil
 	}
-	return b.children.cascade.Deleted()
+	return b.children.cascade.Changes()
 }

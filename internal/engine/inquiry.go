@@ -69,6 +69,11 @@ func (q *Inquiry) Sketch(l catalog.Lookup) (catalog.Sketch, error) {
 	return sketch, err
 }
 
+// Reach asks about the tables that a DELETE can reach.
+func (q *Inquiry) Reach(l catalog.Lookup) (catalog.ReachSketch, error) {
+	return catalog.ReadReach(&q.guard, l)
+}
+
 var readOnlySQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on")
 
 // Estimate has the planner guess how many rows a statement will write. From doubtedFrom rows, it also looks at the size of the sources.

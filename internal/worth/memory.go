@@ -71,6 +71,7 @@ type table struct {
 	reading time.Time // when a connection began to read them
 	// lastRun is the latest run of batches that began with this table.
 	lastRun run
+	reach   reach
 }
 
 // Shape is what the runs of one normalised statement have shown.
@@ -92,6 +93,10 @@ type Shape struct {
 
 	// stored is the share of its listed rows that its last run stored.
 	stored float64
+
+	// deleted is a DELETE's latest estimate, and deletedBytes its length then.
+	deleted      int64
+	deletedBytes int
 
 	// Learned from its last try.
 	unmerged  bool

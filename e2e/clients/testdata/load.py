@@ -1,4 +1,4 @@
-"""Loads a CSV file into the table child: load.py CALL FILE.
+"""Loads a CSV file into the table child, or deletes parents: load.py CALL FILE.
 
 The PG* variables name the server. Prints what the driver returned, or the
 fields of the server's error.
@@ -15,6 +15,7 @@ with open(path, newline="") as source:
 COLUMNS = ("id", "parent_id", "note")
 DICTS = [dict(zip(COLUMNS, row)) for row in ROWS]
 INSERT = "INSERT INTO child (id, parent_id, note) VALUES "
+LAST_DELETED = 20000
 
 
 def with_psycopg2(name):
@@ -79,7 +80,15 @@ def with_sqlalchemy(name):
         parent_id = sa.Column(sa.BigInteger)
         note = sa.Column(sa.Text)
 
+    class Parent(orm.declarative_base()):
+        __tablename__ = "parent"
+        id = sa.Column(sa.BigInteger, primary_key=True)
+
     with orm.Session(engine) as session, session.begin():
+        if name == "delete":
+            return session.execute(sa.delete(Parent.__table__).where(Parent.id <= LAST_DELETED)).rowcount
+        if name == "delete_each":
+            return len([session.delete(parent) for parent in session.query(Parent).filter(Parent.id <= LAST_DELETED)])
         if name == "core":
             return session.execute(sa.insert(Child.__table__), DICTS).rowcount
         children = [Child(parent_id=parent, note=note) for _, parent, note in ROWS]
@@ -106,21 +115,24 @@ def with_django(name):
 
     settings.configure(
         DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}},
+        INSTALLED_APPS=["__main__"],  # or a delete would not find the children
         DEFAULT_AUTO_FIELD="django.db.models.BigAutoField",
     )
     django.setup()
 
     class Parent(models.Model):
         class Meta:
-            app_label, db_table = "load", "parent"
+            app_label, db_table = "__main__", "parent"
 
     class Child(models.Model):
         parent = models.ForeignKey(Parent, models.CASCADE, null=True)
         note = models.TextField()
 
         class Meta:
-            app_label, db_table = "load", "child"
+            app_label, db_table = "__main__", "child"
 
+    if name == "delete":
+        return Parent.objects.filter(id__lte=LAST_DELETED).delete()
     if name == "bulk_update":
         return Child.objects.bulk_update([Child(**row) for row in DICTS], ["parent"])
     created = Child.objects.bulk_create(Child(parent_id=parent, note=note) for _, parent, note in ROWS)

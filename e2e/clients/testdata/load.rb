@@ -1,4 +1,4 @@
-# Loads a CSV file into the table child with Rails's Active Record: ruby load.rb CALL FILE.
+# Loads a CSV file into the table child, or deletes parents, with Rails's Active Record: ruby load.rb CALL FILE.
 # The PG* variables name the server. Prints what it returned, or the fields of the server's error.
 require "active_record"
 require "csv"
@@ -12,8 +12,19 @@ class Child < ActiveRecord::Base
   self.table_name = "child"
 end
 
+class Parent < ActiveRecord::Base
+  self.table_name = "parent"
+end
+
 begin
-  if call == "create!"
+  doomed = Parent.where(id: ..20_000)
+  if call == "delete_all"
+    p doomed.delete_all
+  elsif call == "in_batches"
+    p doomed.in_batches(of: 100).delete_all
+  elsif call == "destroy_all"
+    p doomed.destroy_all.size
+  elsif call == "create!"
     p Child.transaction { Child.create!(rows).map(&:id) }
   else
     p Child.public_send(call, rows).rows

@@ -1,4 +1,4 @@
-// Loads a CSV file into the table child with Prisma: node prisma.js CALL FILE.
+// Loads a CSV file into the table child, or deletes parents, with Prisma: node prisma.js CALL FILE.
 // The PG* variables name the server. Prints what Prisma returned, or the
 // fields of the server's error.
 const fs = require('node:fs')
@@ -16,6 +16,7 @@ const calls = {
   createMany: (prisma) => prisma.child.createMany({ data }),
   skipDuplicates: (prisma) => prisma.child.createMany({ data, skipDuplicates: true }),
   createManyAndReturn: (prisma) => prisma.child.createManyAndReturn({ data }),
+  deleteMany: (prisma) => prisma.parent.deleteMany({ where: { id: { lte: 20000 } } }),
   create: (prisma) => prisma.$transaction(data.map((row) => prisma.child.create({ data: row })), { timeout: 60000, maxWait: 60000 }),
 }
 

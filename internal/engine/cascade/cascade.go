@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine/check"
@@ -51,7 +52,7 @@ type Cascade struct {
 
 	// Set on the server's goroutine.
 	next    level
-	deleted map[string]int64
+	changed []Change
 	found   *referrers.Key
 }
 
@@ -88,15 +89,33 @@ func (c *Cascade) collect(table *referrers.Table, row [][]byte) {
 	}
 }
 
-// Deleted returns how many rows the keys have taken from each table.
-func (c *Cascade) Deleted() map[string]int64 { return c.deleted }
+// Change is how many rows of a table the keys have deleted, or else set to NULL.
+type Change struct {
+	Table   string
+	Deleted bool
+	Rows    int64
+}
+
+// Changes lists them in the order that they were first made.
+func (c *Cascade) Changes() []Change { return c.changed }
+
+func (c *Cascade) counter(table *referrers.Table, deleted bool) func(rows int64) {
+	return func(rows int64) {
+		name := table.String()
+		if i := slices.IndexFunc(c.changed, func(o Change) bool { return o.Table == name && o.Deleted == deleted }); i >= 0 {
+			c.changed[i].Rows += rows
+		} else if rows > 0 {
+			c.changed = append(c.changed, Change{name, deleted, rows})
+		}
+	}
+}
 
 // Close gives back the keys' memory and files.
 func (c *Cascade) Close() { c.next.close() }
 
 // Run follows the keys until no row is left to follow. The client's statement must have been answered.
 func (c *Cascade) Run(steps *driver.Steps) error {
-	c.steps, c.deleted = steps, map[string]int64{}
+	c.steps = steps
 	for indexed := int64(0); len(c.next.all) > 0; {
 		if indexed > int64(freeLevels+len(c.Graph.Keys))+c.Spared/queriesPerLevel {
 			return &Yield{reason.DeepCascade.Because("")}
@@ -184,16 +203,12 @@ func (c *Cascade) follow(key *referrers.Key, step referrers.Step, k *keys) error
 func (c *Cascade) statement(key *referrers.Key, step referrers.Step, search checksql.Search) driver.Statement {
 	switch step {
 	case referrers.Null:
-		return driver.Statement{SQL: key.SQL.NullSQL(search, key.Nulled)}
+		return driver.Statement{SQL: key.SQL.NullSQL(search, key.Nulled), OnCount: c.counter(key.Child, false)}
 	case referrers.Delete:
 		return driver.Statement{
 			SQL: key.SQL.DeleteSQL(search, key.Child.Returning()), Binary: true,
-			OnRow: func(row [][]byte) { c.collect(key.Child, row) },
-			OnCount: func(rows int64) {
-				if rows > 0 {
-					c.deleted[key.Child.String()] += rows
-				}
-			},
+			OnRow:   func(row [][]byte) { c.collect(key.Child, row) },
+			OnCount: c.counter(key.Child, true),
 		}
 	}
 	return driver.Statement{SQL: key.SQL.ProbeSQL(search), OnRow: func([][]byte) { c.found = cmp.Or(c.found, key) }}
