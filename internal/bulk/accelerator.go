@@ -70,10 +70,11 @@ type connection struct {
 // Attach returns the Interceptor for a session that has not started running.
 func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
 	e := a.shared.Attach(s.Link, s.Config.Database, s.Settings().Major)
+	account := a.policy.Open(s.Settings().Major)
 	c := &connection{
-		config: &a.config, policy: a.policy, account: a.policy.Open(s.Settings().Major), batchVerdicts: map[string]*batchVerdict{},
+		config: &a.config, policy: a.policy, account: account, batchVerdicts: map[string]*batchVerdict{},
 		session: s, engine: e, twins: twins{session: s},
-		verdicts: verdict.Attach(s, verdict.Config{MinRows: a.config.MinRows, Slow: a.config.Slow}),
+		verdicts: verdict.Attach(s, verdict.Config{MinRows: a.config.MinRows, Slow: a.config.Slow, MayLookUp: account.MayReport}),
 	}
 	c.gate = gatekeeper{session: s, engine: e, runEnded: c.runEnded, classifier: classifier{
 		session: s, engine: e, controls: controls{session: s, byName: map[string]control{}},

@@ -65,9 +65,11 @@ func (n *nativeCopy) Reply(kind byte, body []byte) {
 	switch {
 	case kind == wire.CommandComplete:
 		n.tag = bytes.Clone(body)
+		s.Config.Trace.Completed(n.load.query, 0, body)
 	case kind == wire.ErrorResponse:
 		s.Output.Emit(kind, body)
 		n.sqlState = wire.Report(body).Code()
+		s.Config.Trace.Failed(n.load.query, 0, n.sqlState)
 		n.driver.Fail(&driver.Failure{Report: bytes.Clone(body), At: delivered})
 		s.Client.Interrupt()
 	case kind == wire.ParseComplete || kind == wire.BindComplete:

@@ -21,7 +21,6 @@ func (c *connection) findInQuery(h wire.Header, l *load) (bool, error) {
 		return false, err
 	}
 	if l.outline = statement.NextOutline(sql, standardStrings); l.outline.Verb == statement.NotALoad {
-		l.outline.Verb = statement.NotALoad
 		return false, nil
 	}
 	l.count, l.rows, l.uniform = survey(sql, &l.outline, standardStrings, nil)

@@ -100,16 +100,16 @@ func TestRelayingAllocatesNothing(t *testing.T) {
 			&pgproto3.Describe{ObjectType: 'P'}, &pgproto3.Execute{}, &pgproto3.Sync{})
 	}
 	for name, request := range map[string][]byte{
-		"a Query":          encode(&pgproto3.Query{String: "SELECT generate_series(1, 5000)"}),
-		"a small INSERT":   encode(&pgproto3.Query{String: "INSERT INTO c VALUES (1), (1)"}),
-		"a small UPDATE":   encode(&pgproto3.Query{String: "UPDATE c SET pid = 1 WHERE pid = 2"}),
-		"a bound SELECT":   extended("SELECT $1::int"),
-		"a bound INSERT":   extended("INSERT INTO c VALUES ($1)"),
-		"a DELETE":         encode(&pgproto3.Query{String: "DELETE FROM c WHERE pid = 2"}),
-		"a bound DELETE":   extended("DELETE FROM c WHERE pid = $1"),
-		"a script":         encode(&pgproto3.Query{String: "BEGIN; DELETE FROM c WHERE pid = 2; INSERT INTO c VALUES (1); COMMIT"}),
-		"a WITH":           encode(&pgproto3.Query{String: "WITH x AS (SELECT 1) TABLE x"}),
-		"COPY out":         encode(&pgproto3.Query{String: "COPY p TO STDOUT"}),
+		"a Query":        encode(&pgproto3.Query{String: "SELECT generate_series(1, 5000)"}),
+		"a small INSERT": encode(&pgproto3.Query{String: "INSERT INTO c VALUES (1), (1)"}),
+		"a small UPDATE": encode(&pgproto3.Query{String: "UPDATE c SET pid = 1 WHERE pid = 2"}),
+		"a bound SELECT": extended("SELECT $1::int"),
+		"a bound INSERT": extended("INSERT INTO c VALUES ($1)"),
+		"a DELETE":       encode(&pgproto3.Query{String: "DELETE FROM c WHERE pid = 2"}),
+		"a bound DELETE": extended("DELETE FROM c WHERE pid = $1"),
+		"a script":       encode(&pgproto3.Query{String: "BEGIN; DELETE FROM c WHERE pid = 2; INSERT INTO c VALUES (1); COMMIT"}),
+		"a WITH":         encode(&pgproto3.Query{String: "WITH x AS (SELECT 1) TABLE x"}),
+		"COPY out":       encode(&pgproto3.Query{String: "COPY p TO STDOUT"}),
 	} {
 		for range 4 { // until it is known to be small
 			r.exchange(request, io.Discard)

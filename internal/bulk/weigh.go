@@ -89,6 +89,7 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 	if !failed {
 		return err
 	}
+	s.Config.Trace.Failed(l.query, 0, failure.Report.Code())
 	s.Config.Trace.Record(telemetry.Execution{Query: l.query, Start: began, Server: time.Since(began), SQLState: failure.Report.Code()})
 	if err := q.Driver.FailTransaction(); err != nil {
 		return err
@@ -127,6 +128,9 @@ func (c *connection) answer(l *load, q *engine.Inquiry) error {
 		return err
 	}
 	c.policy.RoundTrip(time.Since(start))
+	if written := l.shape.table; written.Qualified && sketch.Exists && sketch.Partitions == 0 {
+		c.verdicts.Describe(written, written.Text, "insert", sketch.Keys)
+	}
 	table := worth.Table{Keys: sketch.Keys, Partitions: sketch.Partitions}
 	if sketch.Deferrable {
 		table.ScannedPages = sketch.Pages

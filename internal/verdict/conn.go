@@ -11,6 +11,7 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
+	"pgsluice/internal/worth"
 	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
 )
@@ -22,6 +23,8 @@ const maxMeters = 256
 type Config struct {
 	MinRows int
 	Slow    time.Duration // from which a DELETE, DO or CALL gets one; 0 means a second
+	// MayLookUp rations the reading of names.
+	MayLookUp func() bool
 }
 
 // Conn gives the verdicts of one session.
@@ -84,4 +87,6 @@ func (c *Conn) Describe(written statement.TableRef, table, kind string, keys int
 	c.session.Config.Trace.Describe(telemetry.Description{Written: written.Text, Table: table, Kind: kind, Keys: keys, SavedPerCheck: c.saved(1)})
 }
 
-func (c *Conn) saved(checks int64) time.Duration { return time.Duration(checks) * 8 * time.Microsecond }
+func (c *Conn) saved(checks int64) time.Duration {
+	return worth.Saved(c.session.Settings().Major, checks)
+}

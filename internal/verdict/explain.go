@@ -141,7 +141,7 @@ func (c *Conn) Explain() error {
 	q := &aside{session: s}
 	for _, f := range c.unexplained.take() {
 		written, known := c.recall(f)
-		if !known && q.lost == nil {
+		if !known && q.lost == nil && (f.seekKeys || c.config.MayLookUp()) {
 			maxKeys := 0
 			if f.seekKeys {
 				maxKeys = maxKeysNamed + 1

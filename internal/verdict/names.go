@@ -21,16 +21,18 @@ const (
 // knownTables remembers what the catalogs said about the names in a connection's
 // statements, so that verdicts spell a table one way. Both goroutines use it.
 type knownTables struct {
-	mu     sync.Mutex
-	byName *simplelru.LRU[string, knownTable]
+	mu      sync.Mutex
+	byName  *simplelru.LRU[string, knownTable]
+	changed time.Time
 }
 
 type knownTable struct {
 	catalog.Written
 	withKeys bool // Scanned was read
-	until    time.Time
+	read     time.Time
 }
 
+// find gives the name last read, even if that is in doubt.
 func (k *knownTables) find(table statement.TableRef, withKeys bool) (catalog.Written, bool) {
 	if !withKeys && (table.Qualified || table.SQL == "") {
 		return catalog.Written{Name: table.Text}, true
@@ -38,8 +40,8 @@ func (k *knownTables) find(table statement.TableRef, withKeys bool) (catalog.Wri
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	known, _ := k.byName.Get(table.SQL)
-	if time.Now().After(known.until) || withKeys && !known.withKeys {
-		return catalog.Written{}, false
+	if known.read.Before(k.changed) || time.Since(known.read) > knownFor || withKeys && !known.withKeys {
+		return catalog.Written{Name: known.Name}, false
 	}
 	return known.Written, true
 }
@@ -47,17 +49,17 @@ func (k *knownTables) find(table statement.TableRef, withKeys bool) (catalog.Wri
 func (k *knownTables) learn(table statement.TableRef, written catalog.Written, withKeys bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.byName.Add(table.SQL, knownTable{Written: written, withKeys: withKeys, until: time.Now().Add(knownFor)})
+	k.byName.Add(table.SQL, knownTable{Written: written, withKeys: withKeys, read: time.Now()})
 }
 
-// commandDone forgets everything after a command that could give a name another meaning, or a key an index.
+// commandDone doubts everything after a command that could give a name another meaning, or a key an index.
 func (k *knownTables) commandDone(tag []byte) {
 	verb, _, _ := bytes.Cut(tag, []byte(" "))
 	switch string(verb) {
 	case "SET", "RESET", "DISCARD", "CREATE", "ALTER", "DROP":
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		k.byName.Purge()
+		k.changed = time.Now()
 	}
 }
 

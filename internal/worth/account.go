@@ -21,8 +21,8 @@ type Account struct {
 	policy *Policy
 	major  int
 
-	balance time.Duration
-	earned  time.Time // up to when
+	// questions pays for sizes and tries, and reports for what only verdicts need.
+	questions, reports allowance
 	// warm says that the backend has run a guard; until then, forgone is what its loads would have gained.
 	warm    bool
 	forgone time.Duration
@@ -35,17 +35,39 @@ type Account struct {
 
 // Open returns the Account of a connection that has just logged in.
 func (p *Policy) Open(major int) *Account {
-	return &Account{policy: p, major: major, balance: openingBalance, earned: p.now(), changed: p.now()}
+	return &Account{policy: p, major: major, questions: allowance{openingBalance, p.now()}, reports: allowance{0, p.now()}, changed: p.now()}
 }
 
-func (a *Account) add(gain time.Duration) { a.balance = min(a.balance+gain, maxBalance) }
+// allowance is time that may be spent on what may gain nothing.
+type allowance struct {
+	balance time.Duration
+	earned  time.Time // up to when
+}
 
-// affords reports whether the connection can spend this much on what may gain nothing.
+func (b *allowance) has(cost time.Duration, now time.Time) bool {
+	b.balance, b.earned = min(b.balance+now.Sub(b.earned)/timeShare, maxBalance), now
+	return b.balance >= min(cost, maxBalance)
+}
+
+// add takes a gain or a loss. A try that has lost much rests its own shape, and must not blind the connection to the next large load.
+func (a *Account) add(gain time.Duration) {
+	floor := min(a.questions.balance, 0) - question - a.trips(2)
+	a.questions.balance = min(max(a.questions.balance+gain, floor), maxBalance)
+}
+
 func (a *Account) affords(cost time.Duration) bool {
-	now := a.policy.now()
-	a.add(now.Sub(a.earned) / timeShare)
-	a.earned = now
-	return a.told() || a.balance >= min(cost, maxBalance)
+	return a.told() || a.questions.has(cost, a.policy.now())
+}
+
+// MayReport reports whether the catalogs may be read for the sake of a verdict, and charges for that.
+func (a *Account) MayReport() bool {
+	a.policy.mu.Lock()
+	defer a.policy.mu.Unlock()
+	if !a.told() && !a.reports.has(0, a.policy.now()) {
+		return false
+	}
+	a.reports.balance -= reportQuestion + a.trips(1)
+	return true
 }
 
 func (a *Account) told() bool { return a.policy.floor < DefaultFloor }
@@ -77,8 +99,10 @@ func (a *Account) Held(l *Load, rows int64) {
 func (a *Account) Answered(l *Load, answer Table) {
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()
-	a.add(-question - a.trips(1))
 	t := l.Shape.table
+	if !t.asked.IsZero() { // a table's first is never refused
+		a.add(-question - a.trips(1))
+	}
 	t.Table, t.asked, l.asked = answer, a.policy.now(), true
 }
 

@@ -209,7 +209,7 @@ func (a *Account) wantsTable(l *Load, cost time.Duration) bool {
 	case could <= cost:
 		return false
 	case t.asked.IsZero():
-		return could > cost+a.coldCost(l)-t.forgone || a.affords(question)
+		return could > cost+a.coldCost(l)-t.forgone || could > 2*cost || a.affords(question)
 	case t.Keys == 0 && could > surelyWorthAsking*(question+bracket):
 		return true
 	}
