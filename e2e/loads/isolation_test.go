@@ -111,6 +111,7 @@ func TestChangesThatTheSnapshotHides(t *testing.T) {
 		source   = `CREATE TABLE s (id int, pid int); INSERT INTO s VALUES (1, 3);`
 		plantsV  = ` AS SELECT public.innocent(id) AS id, pid FROM public.s;`
 	)
+	largeCopy := Copy("COPY c FROM STDIN", strings.Repeat("1\t1\n", 20_000))
 	var cases []Case
 	for _, c := range []struct{ name, setup, sql, ddl, errors string }{
 		{"a key is added", family + secondParent, "", "ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES q", orphan},
@@ -170,6 +171,10 @@ func TestChangesThatTheSnapshotHides(t *testing.T) {
 				oid := uint32Of(r.Aside().MustQuery("SELECT 'e'::regtype::oid").Rows()[0])
 				Synced(Parse("", "INSERT INTO c VALUES ($1, 3)", oid), Bind("", 1), Execute())(r)
 			})}),
+		isolated(Case{Name: "a statement trigger is added, under default flags", Setup: family + audit, Flags: []string{}, Want: Declined("isolation_level"),
+			Script: afterSnapshot(repeatable, "CREATE TRIGGER t AFTER INSERT ON c EXECUTE FUNCTION audit()", largeCopy)}),
+		isolated(Case{Name: "nothing is added, under default flags", Setup: family, Flags: []string{}, Want: Accelerated,
+			Script: afterSnapshot(repeatable, "SELECT", largeCopy)}),
 		isolated(Case{Name: "the parent is dropped", Setup: family, Script: Steps(insertKey("3"),
 			Expect("after", Native, afterSnapshot(repeatable, "DROP TABLE p CASCADE", insertKey("9"))))}),
 		isolated(Case{Name: "the load waits for the DDL, and for a parent", Setup: family + audit, Errors: orphan, Want: Reason("isolation_level"), Script: Steps(

@@ -11,7 +11,7 @@ type Sketch struct {
 	// Keys counts those that Postgres checks for a new row.
 	Keys       int
 	Deferrable bool
-	// StatementTriggers says that an INSERT or a COPY does something even with no rows.
+	// StatementTriggers says that an INSERT or a COPY may do something even with no rows. Above READ COMMITTED the snapshot could hide one.
 	StatementTriggers bool
 	Partitions        int
 	Pages             int64
@@ -19,7 +19,8 @@ type Sketch struct {
 
 // 1644 is RI_FKey_check_ins, and 4 marks a statement trigger on INSERT. Each subquery costs planning, which is most of what this costs.
 var sketchSQL = Qualified(`@count(*) FILTER (WHERE tgfoid = 1644::@oid), @bool_or(tgfoid = 1644::@oid AND tgdeferrable),
-	@bool_or((tgtype & 5::@int2) = 4::@int2), {table}, @pg_partition_root({table}) IS NOT NULL
+	@bool_or((tgtype & 5::@int2) = 4::@int2) OR NOT @starts_with(@current_setting('transaction_isolation'), 'read '),
+	{table}, @pg_partition_root({table}) IS NOT NULL
 	FROM @pg_trigger WHERE tgrelid = {table}::@oid AND (tgenabled <> 'D')`)
 
 // SketchSQL is the question, from its first column on. It locks no table.
