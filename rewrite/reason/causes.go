@@ -111,7 +111,7 @@ var (
 		"Under SERIALIZABLE the check could read the loaded table, and so cause serialization failures.",
 		"Use INSERT, perhaps from a staging table; or load under REPEATABLE READ.")
 	SkippedRows = CopyOption.cause(
-		"With ON_ERROR ignore the stored rows may have to be read back, and the table is over 256 MB.",
+		"With ON_ERROR ignore the stored rows may have to be read back, and the table is over 8 MB.",
 		"Copy into a staging table, and INSERT from that.")
 	NotValid = UnsafeUpdate.cause(
 		"A key is NOT VALID, so old rows may break it.",
