@@ -68,7 +68,7 @@ func (s *scope) hasFunctions() bool { return len(s.Functions)+len(s.lookup.Calls
 var codeDescriptors = []descriptor{{
 	catalog: "pg_trigger", joins: []string{"pg_proc"},
 	unseen: []watch{{sql: added("pg_trigger", "tgrelid = k", "{tree}", "tgrelid_tgname"), guarded: (*scope).alone}},
-	facts: []reading{{field: "triggers", needed: (*scope).hasTarget, sql: `SELECT tgrelid::@int8 AS relation, tgname AS name, tgtype AS type, tgenabled AS enabled,
+	facts: []reading{{field: "triggers", needed: (*scope).stores, sql: `SELECT tgrelid::@int8 AS relation, tgname AS name, tgtype AS type, tgenabled AS enabled,
 			tgconstraint::@int8 AS constraint, tgfoid::@int8 AS function, @encode(tgargs, 'hex') AS arguments,
 			(SELECT proname FROM @pg_proc WHERE oid = tgfoid AND tgisinternal AND tgconstraint <> 0::@oid AND oid < 16384::@oid) AS internal
 		FROM @pg_trigger WHERE tgrelid = ANY({tree}) ORDER BY tgrelid, tgname`},

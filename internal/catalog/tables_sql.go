@@ -29,7 +29,8 @@ func operators(oids string) string {
 		JOIN @pg_namespace n ON n.oid = o.oprnamespace ORDER BY k.place)`
 }
 
-func (s *scope) wantsIndexes() bool { return len(s.Indexed) > 0 }
+func (s *scope) wantsIndexes() bool { return len(s.Indexed) > 0 && !s.deletes() }
+func (s *scope) stores() bool       { return s.hasTarget() && !s.deletes() }
 func (s *scope) publishes() bool    { return s.Publishes }
 
 // tableDescriptors cover the tables of a load and their keys. They watch pg_class
@@ -93,7 +94,7 @@ var tableDescriptors = []descriptor{{
 }, {
 	catalog: "pg_constraint", joins: []string{"pg_trigger", "pg_operator"},
 	unseen: []watch{{sql: added("pg_constraint", "conrelid = k", "{code}", "conrelid_contypid_conname"), guarded: (*scope).alone}},
-	facts: []reading{{field: "foreignkeys", needed: (*scope).hasTarget, sql: `SELECT oid::@int8, conname AS name, conrelid::@int8 AS child, confrelid::@int8 AS parent,
+	facts: []reading{{field: "foreignkeys", needed: (*scope).stores, sql: `SELECT oid::@int8, conname AS name, conrelid::@int8 AS child, confrelid::@int8 AS parent,
 			` + columnNames("conrelid", "conkey") + ` AS columns, ` + columnNames("confrelid", "confkey") + ` AS parentcolumns,
 			` + operators("conpfeqop") + ` AS operators, ` + operators("conffeqop") + ` AS ownoperators,
 			confmatchtype = 'f' AS matchfull, convalidated AS validated, condeferrable AS deferrable, condeferred AS deferred,
