@@ -36,6 +36,11 @@ func TestABuildWithoutTheCheckCannotCommit(t *testing.T) {
 			t.Errorf("%s was not stopped by the tripwire:\n%s", l.name, c.Replies)
 		}
 	}
+	db.Exec(t, "CREATE TABLE doomed (id int PRIMARY KEY); INSERT INTO doomed VALUES (1); CREATE TABLE heir (id int REFERENCES doomed ON DELETE CASCADE); INSERT INTO heir VALUES (1)")
+	purger := harness.Dial(t, db.URLVia(proxy.Addr))
+	if replies := purger.Query("DELETE FROM doomed"); !strings.Contains(replies.String(), "pgsluice has not checked") || len(purger.MustQuery("TABLE doomed").Rows()) != 1 {
+		t.Errorf("a delete was not stopped by the tripwire:\n%s", replies)
+	}
 	if rows := harness.Dial(t, db.URL()).MustQuery("TABLE c").Rows(); len(rows) > 0 {
 		t.Errorf("committed %q", rows)
 	}

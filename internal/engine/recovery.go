@@ -50,6 +50,10 @@ func (g *guard) recoverable(steps func()) error {
 	g.refusal, g.environmentRead = nil, false
 	g.conn.link.Server.Send(wire.Sync, link.Route{Handler: g.driver.Quiet()})
 	if g.recovery == bySavepoint {
+		// Until the Sync is answered, PgBouncer takes these statements for prepared if the server has just skipped them.
+		if err := g.driver.Wait(); err != nil {
+			return err
+		}
 		g.driver.Queue(driver.Statement{SQL: "ROLLBACK TO " + savepointName})
 		g.driver.Queue(driver.Statement{SQL: "RELEASE " + savepointName})
 	}

@@ -86,6 +86,9 @@ func New(facts *catalog.Facts) *Graph {
 	return g
 }
 
+// Version is a comment for a statement with a result. A pooler may keep that prepared under its text, which must then change along with its types.
+func (g *Graph) Version() string { return " /* " + g.facts.Changeable.Value + " */" }
+
 func (g *Graph) table(oid uint32) *Table {
 	if t := g.tables[oid]; t != nil {
 		return t

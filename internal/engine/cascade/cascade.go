@@ -206,7 +206,7 @@ func (c *Cascade) statement(key *referrers.Key, step referrers.Step, search chec
 		return driver.Statement{SQL: key.SQL.NullSQL(search, key.Nulled), OnCount: c.counter(key.Child, false)}
 	case referrers.Delete:
 		return driver.Statement{
-			SQL: key.SQL.DeleteSQL(search, key.Child.Returning()), Binary: true,
+			SQL: key.SQL.DeleteSQL(search, key.Child.Returning()) + c.Graph.Version(), Binary: true,
 			OnRow:   func(row [][]byte) { c.collect(key.Child, row) },
 			OnCount: c.counter(key.Child, true),
 		}
