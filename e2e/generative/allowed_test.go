@@ -10,7 +10,7 @@ import (
 
 const (
 	foreignKeyViolation = "23503"
-	objectInUse         = "55006"
+	featureNotSupported = "0A000"
 )
 
 // difference returns how the replies to a step differ beyond what the manual allows, or "".
@@ -31,17 +31,25 @@ func reportsALaterFault(direct, proxied harness.Replies) bool {
 		proxied.Errors()[0] != foreignKeyViolation && len(proxied.Tags()) > len(direct.Tags())
 }
 
+// refusedBlindCommit reports the proxy's refusal of a whole Query, of which nothing has run.
+func refusedBlindCommit(proxied harness.Replies) bool {
+	return slices.Equal(proxied.Errors(), []string{featureNotSupported}) && proxied.Tags() == nil &&
+		strings.HasPrefix(proxied.OfType(harness.Error)[0].Fields.Message, "pgsluice:")
+}
+
 // transcript leaves out what may differ.
 func transcript(s step, replies harness.Replies, composed bool) []string {
 	lines := replies.Lines()
+	cutShort := len(replies.OfType(harness.Suspended)) > 0
 	for i, reply := range replies {
+		if reply.Type == harness.DataRow && s.anyOrder && cutShort {
+			lines[i] = "DataRow" // rows that were handed back are stored in another order
+		}
 		if reply.Type != harness.Error {
 			continue
 		}
 		fields := *reply.Fields
 		switch fields.Code {
-		case objectInUse: // DDL with checks outstanding, refused for the tripwire's sake
-			fields.Message, fields.Line = "", 0
 		case serializationFailure: // it may be raised during the proxy's check
 			fields.Where, fields.File, fields.Routine, fields.Line = "", "", "", 0
 		case foreignKeyViolation:
@@ -49,7 +57,11 @@ func transcript(s step, replies harness.Replies, composed bool) []string {
 				fields.Where, fields.Line = "", 0
 			}
 			if s.severalFaults {
-				fields.Message, fields.Detail, fields.TableName, fields.ConstraintName, fields.Routine, fields.Line = "", "", "", "", "", 0
+				end, _, _ := strings.Cut(fields.Message, " on table") // "insert or update", or "update or delete"
+				fields.Message, fields.Detail, fields.TableName, fields.ConstraintName, fields.Routine, fields.Line = end, "", "", "", "", 0
+			}
+			if s.severalFaults && s.eitherEnd {
+				fields.Message = ""
 			}
 		default:
 			continue

@@ -56,8 +56,9 @@ func (g *generator) drawBatchStyle() func() step {
 		if g.chance("flawed", 5) {
 			mostFlaws = 1
 		}
-		table, b := "c", g.drawSoManyRows(pick(g, "rows", sizes...), false, mostFlaws)
-		if twoTables && g.chance("other table", 2) {
+		table := "c"
+		b, padded := g.pad(g.drawSoManyRows(pick(g, "rows", sizes...), false, mostFlaws), batchPadding)
+		if twoTables && !padded && g.chance("other table", 2) {
 			table, b = g.declareSibling(), b.only(append([]column{g.columns[0]}, g.keys[0].columns...))
 		}
 		insert := func(s statement) statement {

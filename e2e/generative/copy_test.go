@@ -13,7 +13,7 @@ import (
 )
 
 func (g *generator) drawCopy(freeze bool) step {
-	b := g.drawBatch(false, 3)
+	b, padded := g.pad(g.drawBatch(false, 3), loadPadding)
 	var options, data string
 	switch pick(g, "format", "text", "csv", "binary") {
 	case "text":
@@ -37,6 +37,9 @@ func (g *generator) drawCopy(freeze bool) step {
 	g.markLoad(shape)
 	sql := fmt.Sprintf("COPY %s (%s) FROM STDIN %s", g.drawTarget(), names(b.columns), options)
 	size := pick(g, "chunk size", 1<<16, 1, 7)
+	if padded {
+		size += 1000
+	}
 	chunks := harness.Chunks(data, size)
 	protocol := pick(g, "protocol", "simple", "simple", "simple", "extended", "eager", "abandoned")
 	s := step{load: true, text: fmt.Sprintf("%s COPY in chunks of %d: %s\n%q", protocol, size, sql, data)}

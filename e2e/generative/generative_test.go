@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { harness.MainWithQuickLogins(m) }
 
 func TestProxiedEqualsDirect(t *testing.T) {
 	var total tally
-	check(t, 30, *soak*2/3, func(tb rapidTB) { compareScenario(tb, scenarios.Draw(tb.t, "scenario"), &total) })
+	check(t, 24, *soak*2/3, func(tb rapidTB) { compareScenario(tb, scenarios.Draw(tb.t, "scenario"), &total) })
 	t.Log(total.report(t))
 	if all := total.byShape[everyShape]; all.accelerated <= all.checked/8 {
 		t.Error("too few loads were accelerated for equal results to prove much")

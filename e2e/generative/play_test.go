@@ -24,7 +24,7 @@ func (s *scenario) play(t testing.TB, run runner) *side {
 		for i, step := range s.steps {
 			if s.hasSequence && step.load {
 				// A failing load may use up more values.
-				r.Aside().MustQuery(fmt.Sprintf("SELECT setval('c_n_seq', %d)", 100*i+1))
+				r.Aside().MustQuery(fmt.Sprintf("SELECT setval('c_n_seq', %d)", 100_000*i+1))
 			}
 			start := len(r.Replies)
 			step.run(r)
@@ -43,7 +43,7 @@ func (s *scenario) play(t testing.TB, run runner) *side {
 }
 
 func (s *scenario) asCase(script harness.Step) harness.Case {
-	return harness.Case{Setup: strings.Join(s.setup, ";\n"), User: s.user, Flags: []string{"--min-rows", s.minRows}, Script: script}
+	return harness.Case{Setup: strings.Join(s.setup, ";\n"), User: s.user, Flags: s.minRows.flags(), Script: script}
 }
 
 func compareScenario(t testing.TB, s *scenario, total *tally) {
@@ -64,6 +64,9 @@ func compareScenario(t testing.TB, s *scenario, total *tally) {
 
 func (s *scenario) judge(direct, proxied *side) string {
 	for i, step := range append(slices.Clip(s.steps), step{text: "the settings at the end"}) {
+		if step.mayBeRefused && refusedBlindCommit(proxied.replies[i]) {
+			return "" // the sides have parted
+		}
 		if d := difference(step, direct.replies[i], proxied.replies[i]); d != "" {
 			return fmt.Sprintf("replies to step %d differ %s%s", i, d, s.episodeUpTo(i, direct))
 		}

@@ -70,7 +70,8 @@ func (g *generator) drawRun(way string, source func(batch) statement) []statemen
 	conflict, returning := g.drawConflict(), g.drawReturning()
 	g.markLoad(way + " of " + insertShape(conflict))
 	var run []statement
-	for _, b := range g.drawBatch(conflict != "", 2).each() {
+	all, _ := g.pad(g.drawBatch(conflict != "", 2), loadPadding)
+	for _, b := range all.each() {
 		s := source(b)
 		s.sql = fmt.Sprintf("INSERT INTO c (%s) %s%s%s", names(b.columns), s.sql, conflict, returning)
 		run = append(run, s)

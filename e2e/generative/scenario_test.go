@@ -1,8 +1,10 @@
 package generative
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"pgregory.net/rapid"
@@ -21,22 +23,26 @@ type step struct {
 	anyOrder bool // its rows come in no defined order
 	// severalFaults says that its transaction may have more than one faulty row, of which an error may name any.
 	severalFaults bool
-	episode       int
-	shapes        []string // of a load, for the report
+	// eitherEnd says that a parent may have been deleted, so a missing key can be reported for it or for the child.
+	eitherEnd bool
+	// mayBeRefused says that it rolls back to a savepoint and commits, and cannot be cut.
+	mayBeRefused bool
+	episode      int
+	shapes       []string // of a load, for the report
 }
 
 // scenario is everything that one case does, drawn before any of it runs.
 type scenario struct {
 	schema
 	user      string // "" for the superuser
-	minRows   string
+	minRows   floor
 	steps     []step
 	keysLapse bool // the script itself turns a key off, so orphans are no fault
 }
 
 func (s *scenario) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s;\nas user %q, with --min-rows %s:\n", strings.Join(s.setup, ";\n"), s.user, s.minRows)
+	fmt.Fprintf(&b, "%s;\nas user %q, with %s:\n", strings.Join(s.setup, ";\n"), s.user, s.minRows)
 	for i, step := range s.steps {
 		fmt.Fprintf(&b, "step %d: %s\n", i, step.text)
 	}
@@ -57,20 +63,41 @@ type generator struct {
 	undo          string   // reverses the latest hazard
 	undoAll       []string // reverses a schedule's DDL
 
+	padding padding
+
 	inTransaction bool
 	childrenFirst bool // rows refer to late parents, and have no other flaw
 	literalsOnly  bool // statements have no parameters
 	plainKeys     bool // keys are null, or such that the proxy can read them
 
 	episode       int
-	suspects      int // how many of the episode's rows may be faulty
+	suspects      int  // how many of the episode's rows may be faulty
+	parentsGo     bool // the episode deletes rows that others may refer to
 	episodeShapes []string
 	loadShapes    []string // of the load that is being drawn
 	afterwards    []step   // undo what the episode did that would make most later loads fail
 }
 
-// Values of --min-rows. No single batch reaches the second.
-const everyLoad, onlyRuns = "1", "32"
+// floor is a value of --min-rows.
+type floor int
+
+const (
+	defaultFlags floor = 0
+	everyLoad    floor = 1
+	fewRows      floor = 3  // loads are weighed, explained and held as by default, and then tried
+	onlyRuns     floor = 32 // no single batch reaches it
+)
+
+var floors = []floor{everyLoad, fewRows, onlyRuns, defaultFlags}
+
+func (f floor) flags() []string {
+	if f == defaultFlags {
+		return []string{}
+	}
+	return []string{"--min-rows", strconv.Itoa(int(f))}
+}
+
+func (f floor) String() string { return cmp.Or(strings.Join(f.flags(), " "), "default flags") }
 
 func newGenerator(t *rapid.T) *generator {
 	return &generator{t: t, scenario: scenario{minRows: everyLoad}, sent: map[int]row{}, prepared: map[string]string{}}
@@ -89,8 +116,9 @@ const mostEpisodes = 30
 var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
 	g := newGenerator(t)
 	g.drawSchema()
-	if g.chance("only runs are large", 8) {
-		g.minRows, g.shapes = onlyRuns, append(g.shapes, "--min-rows "+onlyRuns)
+	g.minRows = pick(g, "floor", everyLoad, everyLoad, everyLoad, everyLoad, everyLoad, fewRows, fewRows, fewRows, onlyRuns, defaultFlags, defaultFlags)
+	if g.shapes = append(g.shapes, g.minRows.String()); g.minRows == defaultFlags && g.selfReference {
+		g.declare("CREATE INDEX ON c (up)") // or deleting padded rows is quadratic
 	}
 	if g.chance("ordinary user", 4) {
 		g.user = pick(g, "user", "appender", "appender", "loader", "loader", "inserter", "no_switch")
@@ -101,10 +129,14 @@ var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
 		}
 	}
 	episodes := mostEpisodes
-	if g.minRows == onlyRuns {
+	switch g.minRows {
+	case onlyRuns:
 		episodes /= 10 // they are all long
+	case defaultFlags:
+		episodes /= 3
 	}
 	g.repeat(episodes, func() {
+		g.drawPadding()
 		g.drawEpisode()
 		g.add(g.afterwards...)
 		if g.undo != "" && !g.chance("keep the change", 8) {
@@ -136,13 +168,22 @@ func (g *generator) repeat(most int, draw func()) {
 }
 
 func (g *generator) endEpisode() {
-	g.episode++
+	g.episode, g.parentsGo = g.episode+1, false
 	g.suspects, g.undo, g.episodeShapes, g.afterwards = 0, "", nil, nil
 }
 
 // mark gives a shape to the rest of the episode's loads, and markLoad to the next alone.
 func (g *generator) mark(shape string)     { g.episodeShapes = append(g.episodeShapes, shape) }
 func (g *generator) markLoad(shape string) { g.loadShapes = append(g.loadShapes, shape) }
+
+// markEarlierLoads gives a shape to the loads that the episode has had.
+func (g *generator) markEarlierLoads(shape string) {
+	for i, s := range g.steps {
+		if s.load && s.episode == g.episode {
+			g.steps[i].shapes = append(s.shapes, shape)
+		}
+	}
+}
 
 func (g *generator) suspectSeveral() { g.suspects += 2 }
 
@@ -155,8 +196,16 @@ func (g *generator) drawEpisode() {
 		g.drawBatches()
 		return
 	}
-	switch pick(g, "episode", "load", "load", "load", "load", "transaction", "transaction", "children first", "children first",
-		"batches", "batches", "implicit", "script", "freeze", "ddl", "code", "session") {
+	kinds := []string{"load", "load", "load", "load", "transaction", "transaction", "children first", "children first",
+		"batches", "batches", "implicit", "script", "late error", "late error", "freeze", "ddl", "code", "session"}
+	if g.deferrable() {
+		kinds = append(kinds, slices.Repeat([]string{"kept keys"}, 10)...)
+	}
+	switch pick(g, "episode", kinds...) {
+	case "kept keys":
+		g.drawKeptKeys()
+	case "late error":
+		g.drawLateError()
 	case "load":
 		g.add(g.drawLoad())
 	case "transaction":
@@ -196,7 +245,11 @@ func aside(sql string) step {
 
 func (g *generator) drawLoad() step {
 	var s step
-	switch pick(g, "load", "insert", "copy", "insert", "copy", "pipeline", "update", "script", "pipeline", "merge", "with", "same keys", "constants") {
+	kinds := []string{"insert", "copy", "insert", "copy", "pipeline", "update", "script", "pipeline", "merge", "with", "same keys", "constants"}
+	if g.padding.left > 0 {
+		kinds = []string{"insert", "copy", "insert", "copy", "pipeline", "with", "constants"}
+	}
+	switch pick(g, "load", kinds...) {
 	case "constants":
 		return g.send("simple", g.drawConstants())
 	case "insert":
@@ -220,9 +273,16 @@ func (g *generator) drawLoad() step {
 	return s
 }
 
+// shownText is how much of each end of a padded step a report shows.
+const shownText = 2000
+
 func (g *generator) add(steps ...step) {
 	for _, s := range steps {
 		s.episode, s.severalFaults = g.episode, g.suspects > 1 || g.triggersSpoil
+		g.parentsGo = g.parentsGo || strings.Contains(s.text, "DELETE")
+		if s.eitherEnd = g.parentsGo; len(s.text) > 2*shownText {
+			s.text = s.text[:shownText] + " … " + s.text[len(s.text)-shownText:]
+		}
 		if s.load {
 			s.shapes, g.loadShapes = slices.Concat(g.episodeShapes, g.loadShapes), nil
 		}

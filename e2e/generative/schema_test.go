@@ -107,6 +107,9 @@ func (g *generator) drawForeignKey(name string) {
 	var definitions []string
 	for i := range pick(g, "key width", 1, 1, 1, 2) {
 		c := column{fmt.Sprintf("%s%d", name, i), pick(g, "key type", keyTypes...)}
+		if g.mayDefer && !g.concurrent && g.chance("enum", 16) { // whose labels can change before the commit
+			c.keyType = labelType
+		}
 		if g.declare("%s", c.setup); c.child == "bytea" {
 			g.shapes = append(g.shapes, "bytea key")
 		}

@@ -55,7 +55,19 @@ func boundValues(b batch, binary bool) statement {
 	return s
 }
 
+func unnested(b batch) statement {
+	var s statement
+	s.sql = "SELECT * FROM unnest(" + list(b.columns, func(c column) string {
+		s.params = append(s.params, b.array(len(s.params)))
+		return fmt.Sprintf("$%d::%s[]", len(s.params), c.cast())
+	}) + ")"
+	return s
+}
+
 func (g *generator) drawSource(b batch) statement {
+	if g.padding.left > 0 {
+		return g.drawPaddedSource(b)
+	}
 	sources := []string{"literals", "subquery", "cte", "expressions"}
 	if !g.literalsOnly {
 		sources = append(sources, "text", "binary", "unnest")
@@ -66,12 +78,7 @@ func (g *generator) drawSource(b batch) statement {
 	case "binary":
 		return boundValues(b, true)
 	case "unnest":
-		var s statement
-		s.sql = "SELECT * FROM unnest(" + list(b.columns, func(c column) string {
-			s.params = append(s.params, b.array(len(s.params)))
-			return fmt.Sprintf("$%d::%s[]", len(s.params), c.cast())
-		}) + ")"
-		return s
+		return unnested(b)
 	case "subquery":
 		return statement{sql: "SELECT * FROM (VALUES " + b.typedTuples() + ") v" + pick(g, "tail", "", " ORDER BY 1 DESC", " LIMIT 0")}
 	case "cte":
@@ -114,7 +121,7 @@ func (g *generator) drawInsert() statement {
 func (g *generator) drawConstants() statement {
 	g.markLoad("constants")
 	g.plainKeys = true
-	b := g.drawSoManyRows(g.between("rows", 16, 18), false, 1)
+	b, _ := g.pad(g.drawSoManyRows(g.between("rows", 16, 18), false, 1), loadPadding)
 	g.plainKeys = false
 	spell := cell.constant
 	if slices.ContainsFunc(g.steps, func(s step) bool { return strings.Contains(s.text, "standard_conforming_strings") }) {

@@ -14,7 +14,7 @@ import (
 
 const everyShape = "(all)"
 
-type loadCounts struct{ loads, refused, checked, accelerated int }
+type loadCounts struct{ loads, refused, checked, accelerated, lookedUp, handedBack int }
 
 // tally says how much the cases proved, by the server's count of key checks.
 type tally struct {
@@ -38,10 +38,20 @@ func (t *tally) add(s *scenario, direct, proxied *side) {
 				at = j
 			}
 		}
+		handedBack := false
+		for j := i; j < len(s.steps) && s.steps[j].episode == step.episode; j++ {
+			handedBack = handedBack || proxied.checks[j].HandBacks > 0
+		}
 		for _, shape := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.shapes, step.shapes, []string{everyShape})))) {
 			c := t.byShape[shape]
 			if c.loads++; refused {
 				c.refused++
+			}
+			if proxied.checks[at].Lookups > 0 { // also where Postgres checks nothing, as before a syntax error
+				c.lookedUp++
+			}
+			if handedBack {
+				c.handedBack++
 			}
 			if direct.checks[at].Native > 0 {
 				if c.checked++; accelerated(direct.checks[at], proxied.checks[at]) {
@@ -62,18 +72,19 @@ func (t *tally) report(tb testing.TB) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%d cases on PostgreSQL %d, stack %s. The share is of the loads that Postgres checks keys for.\n",
 		t.cases, testdb.Server(tb).Major, cmp.Or(harness.Stack(), "plain"))
-	fmt.Fprintf(&b, "%-26s %7s %8s %8s %12s %6s\n", "shape", "loads", "refused", "checked", "accelerated", "share")
+	fmt.Fprintf(&b, "%-30s %7s %8s %8s %12s %6s %10s %12s\n", "shape", "loads", "refused", "checked", "accelerated", "share", "looked up", "handed back")
 	for _, shape := range slices.Sorted(maps.Keys(t.byShape)) {
 		c := t.byShape[shape]
-		fmt.Fprintf(&b, "%-26s %7d %8d %8d %12d %5d%%\n", shape, c.loads, c.refused, c.checked, c.accelerated, percent(c.accelerated, c.checked))
+		fmt.Fprintf(&b, "%-30s %7d %8d %8d %12d %5d%% %10d %12d\n", shape, c.loads, c.refused, c.checked, c.accelerated, percent(c.accelerated, c.checked), c.lookedUp, c.handedBack)
 	}
-	verdicts := map[string]int{}
-	for _, minRows := range []string{everyLoad, onlyRuns} {
-		for _, v := range harness.SharedProxy(tb, "--min-rows", minRows).VerdictsWhere(func(harness.Verdict) bool { return true }) {
+	for _, f := range floors {
+		verdicts := map[string]int{}
+		for _, v := range harness.SharedProxy(tb, f.flags()...).VerdictsWhere(func(harness.Verdict) bool { return true }) {
 			verdicts[cmp.Or(v.Reason, "accelerated")]++
 		}
+		fmt.Fprintf(&b, "verdicts with %s: %v\n", f, verdicts)
 	}
-	return fmt.Sprintf("%sthe proxy's verdicts: %v", &b, verdicts)
+	return b.String()
 }
 
 type scheduleTally struct{ cases, schedules, unhindered, accelerated, moves, compared int }

@@ -76,7 +76,7 @@ func (g *generator) drawSchedule() schedule {
 		}
 		i := pick(g, "next connection", waiting...)
 		m := move{scripts[i][0], i}
-		m.severalFaults = g.suspects > 1
+		m.severalFaults, m.eitherEnd = g.suspects > 1, g.parentsGo
 		s.moves, scripts[i] = append(s.moves, m), scripts[i][1:]
 	}
 	s.reset, g.undoAll = append([]string{"DELETE FROM c"}, g.undoAll...), nil
@@ -152,6 +152,7 @@ func (g *generator) drawNeighbour(seeded batch) {
 			sql = fmt.Sprintf("SELECT FROM %s WHERE %s FOR %s", key.parent, key.is(n), pick(g, "strength", "UPDATE", "UPDATE", "UPDATE NOWAIT", "NO KEY UPDATE", "SHARE"))
 		case "parent":
 			g.suspectSeveral()
+			g.parentsGo = true
 			first := key.columns[0]
 			sql = pick(g, "change", g.purge(key, n), key.deleteParent(n), key.insertParents(lateKey, lateKey),
 				fmt.Sprintf("UPDATE %s SET %s = %s WHERE %s", key.parent, first.name, first.key(lateKey).literal(), key.is(n)),

@@ -22,7 +22,10 @@ var (
 	intSpellings = []string{"%d", " +%d ", "0%d"}
 	intType      = keyType{"int", "int", pgtype.Int4OID, intSpellings, "-%d", ""}
 	textType     = keyType{"text", "text", pgtype.TextOID, []string{"k\\%d\t\"é',{\n"}, "K\\%d\t\"é',{\n", ""}
+	labelType    = keyType{"label", "label", pgtype.TextOID, []string{"v%d"}, "w%d", "CREATE TYPE label AS ENUM (" + labels + ")"}
 )
+
+const labels = "'v9', 'v8', 'v7', 'v6', 'v5', 'v4', 'v3', 'v2', 'v1', 'w1', 'w2', 'w3'"
 
 var keyTypes = []keyType{
 	intType,
@@ -59,8 +62,11 @@ var keyTypes = []keyType{
 	{"bytea", "bytea", pgtype.ByteaOID, []string{`\x6b3%d`, "k%d"}, "K%d", ""},
 	{"float8", "float8", pgtype.Float8OID, []string{"%d.25"}, "%d.26", ""},
 	{"citext", "citext", pgtype.TextOID, []string{"Key%d", "kEY%d"}, "Key%d ", "CREATE EXTENSION IF NOT EXISTS citext"},
-	{"label", "label", pgtype.TextOID, []string{"v%d"}, "w%d",
-		"CREATE TYPE label AS ENUM ('v9', 'v8', 'v7', 'v6', 'v5', 'v4', 'v3', 'v2', 'v1', 'w1', 'w2', 'w3')"},
+	labelType,
+	// Whether these near misses are present depends on DateStyle, TimeZone and IntervalStyle.
+	{"date", "date", pgtype.DateOID, []string{"2024-01-0%d"}, "0%d/02/2024", ""},
+	{"timestamptz", "timestamptz", pgtype.TimestamptzOID, []string{"2024-01-0%d 10:00:00+00"}, "2024-01-0%d 10:00:00", ""},
+	{"interval", "interval", pgtype.IntervalOID, []string{"-%d days -02:00:00"}, "-%d 2:00:00", ""},
 	{"int", "positive", pgtype.Int4OID, intSpellings, "-%d", "CREATE DOMAIN positive AS int CHECK (VALUE > 0)"},
 }
 
