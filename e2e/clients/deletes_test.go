@@ -14,7 +14,7 @@ import (
 )
 
 // Each call deletes the parents up to 20,000, which are 200. Their key has no index.
-const family = `INSERT INTO child (parent_id, note) SELECT 100 * (1 + i % 500), '' FROM generate_series(1, 20000) i;
+const family = `INSERT INTO child (parent_id, note) SELECT 100 * (1 + i % 500), '' FROM generate_series(1, 50000) i;
 	ALTER TABLE child DROP CONSTRAINT child_parent_id_fkey, ADD FOREIGN KEY (parent_id) REFERENCES parent {action}; ANALYZE;`
 
 // deleteCalls is the table of deletes in docs/clients.md.
@@ -39,7 +39,7 @@ func TestDeletes(t *testing.T) {
 			}
 			direct := harness.RunDirect(t, scenario)
 			want := shown
-			if left := len(children(direct.Stored)); left != 12_000 {
+			if left := len(children(direct.Stored)); left != 30_000 {
 				t.Fatalf("the direct run left %d children:\n%.2000s", left, want)
 			}
 			proxied := harness.RunProxied(t, scenario)

@@ -200,7 +200,7 @@ func (p purge) play(r *harness.Run) (result purged) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		result.replies = r.Client.Run(script)
+		result.replies = r.Run(script)
 	}()
 	const blocksSQL = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid)))"
 	waits, ended := false, false

@@ -52,7 +52,7 @@ func (c *connection) answerDelete(l *load, q *engine.Inquiry) error {
 	sketch, err := q.Reach(l.read.Lookup)
 	reach := worth.Reach{Tables: len(sketch.Tables), Rows: sketch.Rows(sketch.Target)}
 	sketch.Walk(func(key catalog.SketchedKey, parents float64) {
-		referrer := worth.Referrer{Parents: parents, Queries: 1}
+		referrer := worth.Referrer{Parents: parents, Queries: 1, Refuses: key.Refuses}
 		if key.NoAction {
 			referrer.Queries = 2
 		}

@@ -23,6 +23,7 @@ type SketchedTable struct {
 type SketchedKey struct {
 	Child                        uint32
 	Cascades, NoAction, HasIndex bool
+	Refuses                      bool // it neither cascades nor sets NULL
 }
 
 var reachSketchSQL = Qualified(reachFromTable + `SELECT r.oid, {table}::@oid,
@@ -47,7 +48,10 @@ func ReadReach(q Querier, l Lookup) (ReachSketch, error) {
 		t := &SketchedTable{Partitions: oidsIn(row[3])}
 		t.Rows, _ = strconv.ParseInt(string(row[2]), 10, 64)
 		for key := range slices.Chunk(oidsIn(row[4]), 3) {
-			t.Keys = append(t.Keys, SketchedKey{Child: key[0], Cascades: key[1] == cascadeDelete, NoAction: key[1] == noActionDelete, HasIndex: key[2] != 0})
+			t.Keys = append(t.Keys, SketchedKey{
+				Child: key[0], Cascades: key[1] == cascadeDelete, NoAction: key[1] == noActionDelete, HasIndex: key[2] != 0,
+				Refuses: key[1] != cascadeDelete && key[1] != setNullDelete,
+			})
 		}
 		sketch.Target, sketch.Tables[oidsIn(row[0])[0]] = oidsIn(row[1])[0], t
 	}

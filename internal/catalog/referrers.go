@@ -55,9 +55,9 @@ func (t Trigger) ActsOnDelete() bool {
 }
 
 // The OIDs of RI_FKey_cascade_del, restrict_del, setnull_del, setdefault_del and noaction_del, which never change.
-var deleteActions = []uint32{cascadeDelete, 1648, 1650, 1652, noActionDelete}
+var deleteActions = []uint32{cascadeDelete, 1648, setNullDelete, 1652, noActionDelete}
 
-const cascadeDelete, noActionDelete = 1646, 1654
+const cascadeDelete, setNullDelete, noActionDelete = 1646, 1650, 1654
 
 const (
 	actsOnDelete = `tgfoid = ANY('{1646,1648,1650,1652,1654}'::@oid[])`

@@ -1,6 +1,7 @@
 package worth
 
 import (
+	"slices"
 	"time"
 
 	"pgsluice/rewrite/reason"
@@ -18,6 +19,9 @@ const (
 	// reachQuestion is AskTable for a DELETE.
 	reachQuestion = 1500 * time.Microsecond
 
+	// A try that may come to nothing waits until it costs no more than this part of what Postgres would spend, or has spent.
+	riskedShare = 4
+
 	reachLife = time.Minute
 	// bytesPerKey is for a DELETE too long to explain, which lists its keys.
 	bytesPerKey = 16
@@ -31,6 +35,8 @@ type Referrer struct {
 	Queries int
 	// ScannedRows is the size of the child, if the key has no index.
 	ScannedRows int64
+	// Refuses says that a single child would make the try come to nothing.
+	Refuses bool
 }
 
 // Reach is the answer to AskTable for a DELETE.
@@ -97,11 +103,15 @@ func (a *Account) JudgeDelete(l *Load) Step {
 	}
 	o := a.outlook(s, l.Rows)
 	cold := a.coldDelete(l)
+	stake := o.own + cold
+	if !s.deleteHeld && slices.ContainsFunc(r.Keys, func(key Referrer) bool { return key.Refuses }) {
+		stake *= riskedShare
+	}
 	switch {
 	case a.told():
 	case s.decline != nil && now.Before(s.notBefore) && o.native < timeShare*(o.own+cold):
 		return Pass
-	case o.native-o.own+r.forgone < cold:
+	case o.native+r.forgone < stake:
 		r.forgone += o.native - o.own
 		return Pass
 	}
@@ -126,7 +136,7 @@ func (a *Account) coldDelete(l *Load) time.Duration {
 	if l.Shape.warm {
 		return a.backendCost()
 	}
-	return a.backendCost() + 2*coldFacts + a.trips(coldTrips) + time.Duration(l.Shape.table.reach.Tables)*partitionRead
+	return a.backendCost() + 3*coldFacts + a.trips(coldTrips) + time.Duration(l.Shape.table.reach.Tables)*partitionRead
 }
 
 // DeleteMayPay is MayPay for a DELETE.
@@ -161,7 +171,8 @@ func (a *Account) Deleted(l *Load, queries int64) {
 	share := min(1, float64(queries)/max(o.queries, 1))
 	gain := time.Duration(share*float64(o.native)) - o.own
 	a.add(gain - a.coldDelete(l))
-	if a.warm, s.warm, s.decline, s.table.reach.forgone = true, true, nil, 0; gain < 0 {
+	a.warm, s.warm, s.deleteHeld = true, true, true
+	if s.decline, s.table.reach.forgone = nil, 0; gain < 0 {
 		s.decline, s.notBefore = littleGain, a.policy.now().Add(timeShare*o.own)
 	}
 }
@@ -173,7 +184,8 @@ func (a *Account) DeleteDeclined(l *Load, decline *reason.Decline) {
 	s := l.Shape
 	lost := a.outlook(s, l.Rows).own + a.coldDelete(l)
 	a.add(-lost)
-	if a.warm, s.warm = true, true; decline.Code != reason.ProtocolState.Code {
+	a.warm, s.warm, s.deleteHeld = true, true, false
+	if s.table.reach.forgone = 0; decline.Code != reason.ProtocolState.Code {
 		a.rest(s, decline, lost)
 	}
 }

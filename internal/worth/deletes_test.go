@@ -37,7 +37,8 @@ func TestADeleteIsWeighedByWhatItReaches(t *testing.T) {
 		want  Step
 	}{
 		"no keys": {Reach{Tables: 1}, 1_000_000, Pass}, "few indexed": {indexedChild, 500, Pass}, "many indexed": {indexedChild, 20_000, Try},
-		"one scan either way": {unindexedChild, 1, Pass}, "few unindexed": {unindexedChild, 20, Try}, "one tenant": {tenant, 1, Try},
+		"a key that may refuse": {Reach{Tables: 2, Keys: []Referrer{{Parents: 1, Queries: 2, Refuses: true}}}, 5000, Pass},
+		"one scan either way":   {unindexedChild, 1, Pass}, "few unindexed": {unindexedChild, 20, Try}, "one tenant": {tenant, 1, Try},
 	} {
 		if _, got := newRig(DefaultFloor, 18).delete(c.reach, c.rows); got != c.want {
 			t.Errorf("%s: got step %d, want %d", name, got, c.want)

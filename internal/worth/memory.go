@@ -97,6 +97,8 @@ type Shape struct {
 	// deleted is a DELETE's latest estimate, and deletedBytes its length then.
 	deleted      int64
 	deletedBytes int
+	// deleteHeld says that its last try was not undone.
+	deleteHeld bool
 
 	// Learned from its last try.
 	unmerged  bool

@@ -66,7 +66,7 @@ var (
 		"Send smaller statements, use COPY, or raise --inspect-limit and --memory-budget.")
 	StatementShape = reason("statement_shape",
 		"The statement is not a form that the proxy can prove safe, or shares its message with a different one.",
-		"Send one INSERT, UPDATE or COPY FROM STDIN per message.")
+		"Send one INSERT, UPDATE, DELETE or COPY FROM STDIN per message.")
 	UnsafeEncoding = reason("encoding",
 		"The client's encoding hides ASCII bytes inside characters, or keys or names might not survive conversion.",
 		"Set client_encoding to UTF8, on a UTF8 database.")
