@@ -22,16 +22,31 @@ func TestMain(m *testing.M) { harness.MainWithQuickLogins(m) }
 
 func TestProxiedEqualsDirect(t *testing.T) {
 	var total tally
-	check(t, 24, *soak*2/3, func(tb rapidTB) { compareScenario(tb, scenarios.Draw(tb.t, "scenario"), &total) })
+	check(t, 24, *soak/3, func(tb rapidTB) { compareScenario(tb, scenarios(false).Draw(tb.t, "scenario"), &total) })
 	t.Log(total.report(t))
 	if all := total.byShape[everyShape]; all.accelerated <= all.checked/8 {
 		t.Error("too few loads were accelerated for equal results to prove much")
+	}
+	for _, f := range floors {
+		if *soak == 0 && total.byShape[f.String()].accelerated == 0 {
+			t.Errorf("the fixed cases have no load that is accelerated with %s", f)
+		}
+	}
+}
+
+// Few of the other test's loads have their keys kept until the commit, so these cases have no other kind.
+func TestKeptKeysEqualDirect(t *testing.T) {
+	var total tally
+	check(t, 5, *soak/6, func(tb rapidTB) { compareScenario(tb, scenarios(true).Draw(tb.t, "scenario"), &total) })
+	t.Log(total.report(t))
+	if all := total.byShape[everyShape]; all.lookedUp == 0 || all.handedBack == 0 {
+		t.Error("kept keys did not come to both of their ends")
 	}
 }
 
 func TestSchedulesAreNeverWorse(t *testing.T) {
 	var total scheduleTally
-	check(t, 10, *soak/3, func(tb rapidTB) { compareSchedules(tb, timetables.Draw(tb.t, "timetable"), &total) })
+	check(t, 10, *soak/6, func(tb rapidTB) { compareSchedules(tb, timetables.Draw(tb.t, "timetable"), &total) })
 	t.Log(total)
 	if total.compared <= total.moves/4 || total.accelerated <= total.schedules/8 {
 		t.Error("too few moves were compared, or too few schedules accelerated, to prove much")

@@ -42,7 +42,7 @@ func (g *generator) drawKeptKeys() {
 
 func (g *generator) drawEvent() {
 	kinds := []string{"setting", "setting", "role", "DDL on its tables", "DDL elsewhere", "SET CONSTRAINTS", "savepoint", "load", "bystander"}
-	if slices.ContainsFunc(g.columns, func(c column) bool { return c.keyType.child == labelType.child }) {
+	if slices.ContainsFunc(g.columns, func(c column) bool { return c.child == labelType.child }) {
 		kinds = append(kinds, "enum label", "enum label", "enum label", "enum label")
 	}
 	kind := pick(g, "event", kinds...)

@@ -11,7 +11,7 @@ import (
 const (
 	mostPaddedEpisodes = 3
 	// These are in keys, so a table with more of them takes fewer rows.
-	loadPadding, batchPadding = 9000, 1500
+	loadPadding, batchPadding = 12_000, 2000
 	firstPaddingID            = 1_000_000
 )
 

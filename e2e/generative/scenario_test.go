@@ -58,6 +58,7 @@ type generator struct {
 	prepared      map[string]string // statement names by SQL
 	lastStatement int
 	concurrent    bool     // the schema is for schedules
+	onlyKeptKeys  bool     // every key is deferrable, and every episode is drawKeptKeys
 	mayDefer      bool     // some keys may be deferrable
 	triggersSpoil bool     // a trigger may make any row faulty
 	undo          string   // reverses the latest hazard
@@ -113,10 +114,20 @@ var grants = map[string]string{
 
 const mostEpisodes = 30
 
-var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
-	g := newGenerator(t)
+func scenarios(onlyKeptKeys bool) *rapid.Generator[*scenario] {
+	return rapid.Custom(func(t *rapid.T) *scenario {
+		g := newGenerator(t)
+		g.onlyKeptKeys = onlyKeptKeys
+		return g.drawScenario()
+	})
+}
+
+func (g *generator) drawScenario() *scenario {
 	g.drawSchema()
 	g.minRows = pick(g, "floor", everyLoad, everyLoad, everyLoad, everyLoad, everyLoad, fewRows, fewRows, fewRows, onlyRuns, defaultFlags, defaultFlags)
+	if g.onlyKeptKeys && g.minRows == onlyRuns {
+		g.minRows = everyLoad
+	}
 	if g.shapes = append(g.shapes, g.minRows.String()); g.minRows == defaultFlags && g.selfReference {
 		g.declare("CREATE INDEX ON c (up)") // or deleting padded rows is quadratic
 	}
@@ -146,7 +157,7 @@ var scenarios = rapid.Custom(func(t *rapid.T) *scenario {
 		g.endEpisode()
 	})
 	return &g.scenario
-})
+}
 
 // repeat draws many episodes, since making the schema is most of a case's cost. Each is one draw,
 // which lets rapid shrink by leaving it out.
@@ -192,6 +203,10 @@ func (s *scenario) GoString() string { return "\n" + s.String() }
 
 // drawEpisode starts and ends outside a transaction.
 func (g *generator) drawEpisode() {
+	if g.onlyKeptKeys {
+		g.drawKeptKeys()
+		return
+	}
 	if g.minRows == onlyRuns {
 		g.drawBatches()
 		return

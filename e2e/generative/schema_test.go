@@ -41,7 +41,7 @@ type schema struct {
 func (g *generator) drawSchema() {
 	g.columns = []column{{"id", intType}, {"note", textType}}
 	g.partitioned = g.chance("partitioned child", 4)
-	g.mayDefer = g.chance("deferrable keys", 2)
+	g.mayDefer = g.chance("deferrable keys", 2) || g.onlyKeptKeys
 	g.selfReference = g.chance("self-reference", 5)
 	// Names are drawn so that trigger order is not always name order.
 	for _, name := range shuffled(g, "key names", []string{"a", "b", "z"})[:g.between("keys", 1, 3)] {
@@ -95,6 +95,9 @@ func (g *generator) declare(format string, args ...any) {
 func (g *generator) drawTiming() string {
 	if !g.mayDefer {
 		return ""
+	}
+	if g.onlyKeptKeys {
+		return pick(g, "timing", "DEFERRABLE INITIALLY DEFERRED", "DEFERRABLE")
 	}
 	return pick(g, "timing", "", "DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED", "DEFERRABLE INITIALLY DEFERRED")
 }
