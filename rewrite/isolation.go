@@ -16,6 +16,8 @@ func (p *Plan) AdmitIsolation(e catalog.Environment, wholeTransaction bool) *rea
 	case e.ReadCommitted:
 	case partitioned >= 0:
 		return reason.IsolationLevel.Because("Postgres looks past the snapshot in the partitioned table " + p.Keys[partitioned].Parent.String())
+	case p.Target.Partitioned() && len(p.facts.Tree) == 1: // the probes take it for a table that its lock settles
+		return reason.IsolationLevel.Because("the snapshot could hide the first partition of " + p.Target.String())
 	case p.Deferrable() && !wholeTransaction:
 		return reason.IsolationLevel.Because(p.deferrableKey().Name + " is deferrable")
 	case !e.Serializable:

@@ -21,6 +21,7 @@ const (
 
 	secondParent = `CREATE TABLE q (id int PRIMARY KEY); INSERT INTO q VALUES (1), (9);`
 	auditTrigger = `CREATE TRIGGER t AFTER INSERT ON c FOR EACH ROW EXECUTE FUNCTION audit();`
+	hypertables  = `CREATE SCHEMA _timescaledb_catalog; CREATE TABLE _timescaledb_catalog.hypertable (schema_name name, table_name name);`
 	leafyFamily  = parent + `CREATE TABLE c (id int, pid int REFERENCES p) PARTITION BY RANGE (id); CREATE TABLE c1 PARTITION OF c FOR VALUES FROM (0) TO (9);`
 )
 
@@ -78,6 +79,8 @@ func TestLoadsAboveReadCommitted(t *testing.T) {
 			Query("SELECT name, setting FROM pg_settings WHERE name IN ('jit', 'enable_seqscan', 'enable_bitmapscan', 'row_security')", "COMMIT"))},
 		{Name: "DDL that is rolled back, or is another table's", Setup: family, Want: Accelerated, Script: afterSnapshot(repeatable,
 			"BEGIN; ALTER TABLE c DISABLE TRIGGER ALL; ROLLBACK; CREATE TABLE d (pid int REFERENCES p); CREATE TEMP TABLE c (); ANALYZE p", insertKey("3"))},
+		{Name: "a temporary parent", Want: Accelerated, Script: Steps(Query(repeatable, "CREATE TEMP TABLE p (id int PRIMARY KEY) ON COMMIT DROP",
+			"INSERT INTO p VALUES (1), (3)", "CREATE TEMP TABLE c (id int, pid int REFERENCES p) ON COMMIT DROP"), insertKey("3"), Query("COMMIT"))},
 		{Name: "the transaction's own TRUNCATE", Setup: family, Want: Accelerated, Script: Steps(Query(repeatable, "TRUNCATE c"), copyKey("3"), Query("COMMIT"))},
 	}
 	cases[1].Script = Steps(prepareRow(oneRow), cases[1].Script)
@@ -96,8 +99,7 @@ func TestLoadsAboveReadCommitted(t *testing.T) {
 
 func TestASnapshotCouldHideAHypertable(t *testing.T) {
 	t.Parallel()
-	const registry = "CREATE SCHEMA _timescaledb_catalog; CREATE TABLE _timescaledb_catalog.hypertable (schema_name name, table_name name);"
-	setup := family + registry
+	setup := family + hypertables
 	if Stack() == TimescaleDB {
 		setup = family
 	}
@@ -193,6 +195,9 @@ func TestHiddenChangesInMidLoad(t *testing.T) {
 	const nine, secondLeaf = "INSERT INTO p VALUES (9);", "CREATE TABLE c2 PARTITION OF c FOR VALUES FROM (9) TO (99);"
 	for _, c := range []struct{ name, setup, ddl string }{
 		{"the parent is swapped", family + secondParent, "ALTER TABLE p RENAME TO old; ALTER TABLE q RENAME TO p"},
+		{"the parent is swapped by its schema", family + secondParent + `CREATE SCHEMA live; CREATE SCHEMA staged; CREATE SCHEMA old;
+			ALTER TABLE p SET SCHEMA live; ALTER TABLE q SET SCHEMA staged; ALTER TABLE staged.q RENAME TO p`,
+			"ALTER TABLE live.p SET SCHEMA old; ALTER TABLE staged.p SET SCHEMA live"},
 		{"the parent's columns swap names", family + "ALTER TABLE p ADD n int; UPDATE p SET n = id * id", "ALTER TABLE p RENAME id TO was; ALTER TABLE p RENAME n TO id"},
 		{"a leaf gains a trigger", leafyFamily + nine + secondLeaf + audit, strings.Replace(auditTrigger, " c ", " c2 ", 1)},
 		{"a function is replaced", family + nine + sideTable + "CREATE FUNCTION one() RETURNS bool LANGUAGE plpgsql AS 'BEGIN RETURN true; END'; ALTER TABLE c ADD CHECK (one())",
@@ -215,6 +220,9 @@ func TestHiddenChangesInMidLoad(t *testing.T) {
 		{Name: "a standing bracket", Setup: family + secondParent, Flags: standingFlags, Errors: orphan, Script: Steps(settled, Query(repeatable),
 			Expect("standing", stood(0), batch("1"), batch("1"), batch("2"), batch("3"), batch("3")),
 			Aside("ALTER TABLE q RENAME TO other"), pause, batch("9"), Query("COMMIT"))},
+		{Name: "a batch for a table with no partition yet", Setup: family + "CREATE TABLE e (id int, pid int REFERENCES p) PARTITION BY LIST (id)", Errors: "23514",
+			Want: Reason("isolation_level"), Script: Steps(settled, Query(repeatable),
+				Expect("before", Accelerated, batch("1"), batch("2"), batch("3")), Query(batchInto("e", "9"), "COMMIT"))},
 		{Name: "a trigger between two batches", Setup: leafyFamily + audit + secondLeaf + "CREATE TABLE c3 PARTITION OF c DEFAULT", Flags: standingFlags,
 			Script: Steps(settled, Query(repeatable), Expect("standing", stood(0), batch("1"), batch("1"), batch("2"), batch("3")),
 				Aside(strings.Replace(auditTrigger, " c ", " c3 ", 1)), pause, Query(strings.Replace(batchInto("c", "3"), "(20,", "(200,", 1), "COMMIT"))},

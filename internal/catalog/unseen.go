@@ -90,10 +90,11 @@ var (
 	unseenColumns = []watch{
 		{sql: changed("pg_attribute", "attrelid = ANY({withColumns})"), guarded: always},
 		{sql: changed("pg_attribute", "attrelid = ANY({code})"), needed: func(s *scope) bool { return !s.alone() }},
-		// While the child is locked, only a new name can change what a parent's lookup means.
+		// While the child is locked, only a new name or schema can change what a parent's lookup means. No other session can give a temporary table one.
 		{sql: `SELECT 'pg_attribute'::@text, NULL::@xid FROM @pg_attribute WHERE attrelid = ANY({parents}) AND attnum > 0::@int2 AND NOT attisdropped
-			AND (@pg_identify_object_as_address('@pg_class'::@regclass, attrelid, attnum)).object_names[2:3]
-				<> (ARRAY[(SELECT relname FROM @pg_class WHERE oid = attrelid), attname]::@text[] COLLATE @"C")`},
+			AND (@pg_identify_object_as_address('@pg_class'::@regclass, attrelid, attnum)).object_names
+				<> ((SELECT ARRAY[(SELECT nspname FROM @pg_namespace WHERE oid = relnamespace), relname, attname]
+					FROM @pg_class WHERE oid = attrelid AND relpersistence <> 't')::@text[] COLLATE @"C")`},
 	}
 
 	unseenTypes = []watch{
