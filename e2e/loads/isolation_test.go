@@ -106,6 +106,19 @@ func TestASnapshotCouldHideAHypertable(t *testing.T) {
 	Compare(t, declined("isolation_level", "", setup, under(repeatable, insertKey)))
 }
 
+func TestADroppedRegistryIsForgotten(t *testing.T) {
+	t.Parallel()
+	if Stack() == TimescaleDB {
+		t.Skip("the registry belongs to the extension there")
+	}
+	const other = "INSERT INTO d VALUES (1, 1), (2, 2)"
+	after := func(name string, l Step) Case {
+		return Case{Name: name, Setup: family + hypertables + "CREATE TABLE d (id int, pid int REFERENCES p)", Want: Accelerated,
+			Script: Steps(insertKey("3"), Aside("DROP TABLE _timescaledb_catalog.hypertable"), l)}
+	}
+	CompareAll(t, []Case{after("a Query", Query(other)), after("late in a pipeline", Synced(slices.Concat(Statement("SELECT 1"), Statement(other))...))})
+}
+
 func TestChangesThatTheSnapshotHides(t *testing.T) {
 	const (
 		calm     = `CREATE FUNCTION calm(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';`

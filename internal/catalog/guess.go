@@ -49,15 +49,27 @@ func (s *scope) builtIns() []uint32 {
 var guessSQL = Qualified(`SELECT {table}::@oid, ARRAY(SELECT confrelid FROM @pg_constraint WHERE conrelid = {table}::@oid AND contype = 'f' AND conparentid = 0::@oid),
 	ARRAY(SELECT @to_regclass(@quote_ident(n))::@oid FROM @unnest({tables}) n), EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = {table}::@oid)`)
 
+// A round names the registries, so it would fail on one that has been dropped.
+var sameRegistriesSQL = Qualified(`, ARRAY(` + registriesSQL + ` ORDER BY 1)::@name[] = {registries}`)
+
 // guess asks for the target, its parents or what a DELETE reaches, and the tables that the statement names.
 func (s *scope) guess(q Querier) error {
 	sql := guessSQL
 	if s.deletes() {
 		sql = guessReachSQL
 	}
-	rows, err := q.Query(strings.NewReplacer("{table}", s.lookup.regclass(), "{tables}", nameArray(s.lookup.Tables)).Replace(sql))
-	if err != nil || rows[0][0] == nil {
+	if len(s.Registries) > 0 {
+		sql += sameRegistriesSQL
+	}
+	rows, err := q.Query(strings.NewReplacer("{table}", s.lookup.regclass(), "{tables}", nameArray(s.lookup.Tables), "{registries}", nameArray(s.Registries)).Replace(sql))
+	if err != nil {
 		return err
+	}
+	if len(s.Registries) > 0 && string(rows[0][4]) != "t" {
+		s.Registries = nil
+	}
+	if rows[0][0] == nil {
+		return nil
 	}
 	tree, parents := oidsIn(rows[0][0]), oidsIn(rows[0][1])
 	if s.deletes() {
