@@ -135,6 +135,9 @@ func (c *Cascade) runLevel() error {
 	current := c.next
 	c.next, c.scanned = level{}, false
 	defer current.close()
+	for _, k := range current.all {
+		k.complete()
+	}
 	for _, step := range []referrers.Step{referrers.Yield, referrers.Probe, referrers.Null, referrers.Delete} {
 		if err := c.take(step, current); err != nil {
 			return err

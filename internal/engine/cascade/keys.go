@@ -16,7 +16,9 @@ const (
 	smallChunk = 256 << 10
 	// Any other search may read the whole child, so it is given as many as the budget allows, up to this.
 	largeChunk = 64 << 20
-	// copies is how often a chunk is in memory while it is built and sent.
+	// More keys than this wait on disk, so that the budget is free for large chunks.
+	spilledFrom = 1 << 19
+	// copies is how often a bitmap, or a chunk of several columns, is in memory while it is built and sent.
 	copies = 3
 )
 
@@ -26,6 +28,7 @@ type keys struct {
 	budget *keyset.Budget
 
 	count       int64 // without the rows with a NULL, to which nothing can refer
+	size        int64 // as elements of arrays
 	ints        *keyset.Ints
 	least, most int64
 	others      *keyset.Bytes // each is its values, with their lengths
@@ -51,7 +54,7 @@ func (k *keys) add(row [][]byte) {
 		}
 		k.scratch = wire.AppendValue(k.scratch, row[place])
 	}
-	if k.count++; k.ints == nil {
+	if k.count, k.size = k.count+1, k.size+int64(len(k.scratch)); k.ints == nil {
 		_ = k.others.Add(k.scratch)
 		return
 	}
@@ -62,6 +65,17 @@ func (k *keys) add(row [][]byte) {
 	}
 	k.least, k.most = min(k.least, n), max(k.most, n)
 	_ = k.ints.Add(n)
+}
+
+// complete is called once no key can follow. It drops its errors as add does.
+func (k *keys) complete() {
+	switch {
+	case k.count < spilledFrom:
+	case k.ints != nil:
+		_ = k.ints.Rest()
+	default:
+		_ = k.others.Rest()
+	}
 }
 
 func (k *keys) close() {
@@ -85,8 +99,8 @@ func (k *keys) eachChunk(search checksql.Search, send func(checksql.Search, []by
 		}
 		search = checksql.ByJoin
 	}
-	c := &chunk{keys: k, search: search, send: send, columns: make([][]byte, len(k.set.Columns))}
-	defer func() { k.budget.Release(copies * c.reserved) }()
+	c, reserved := k.newChunk(search, send)
+	defer k.budget.Release(reserved)
 	var err error
 	if k.ints != nil {
 		var key []byte
@@ -156,22 +170,41 @@ type chunk struct {
 	search checksql.Search
 	send   func(checksql.Search, []byte) error
 
-	columns               [][]byte
-	count, size, reserved int
+	columns            [][]byte // each starts with room for a head
+	count, size, limit int
+}
+
+// head is the length of the arguments of one empty array.
+var head = len(driver.Arguments(driver.Array(0, 0, nil)))
+
+// newChunk takes as much of the budget as it can use, and returns how much. One column is sent from where it was built.
+func (k *keys) newChunk(search checksql.Search, send func(checksql.Search, []byte) error) (c *chunk, reserved int) {
+	c = &chunk{keys: k, search: search, send: send, limit: smallChunk, columns: make([][]byte, len(k.set.Columns))}
+	factor := 1
+	if len(c.columns) > 1 {
+		factor = copies
+	}
+	for size := int(min(k.size, largeChunk)); search != checksql.ByIndex && size > smallChunk && reserved == 0; size -= size / 8 {
+		if k.budget.Reserve(factor * size) {
+			c.limit, reserved = size, factor*size
+		}
+	}
+	for i := range c.columns {
+		c.columns[i] = make([]byte, head, head+int(min(k.size, int64(c.limit)))/len(c.columns))
+	}
+	return c, reserved
 }
 
 func (c *chunk) add(key []byte) error {
+	if c.size+len(key) > c.limit {
+		if err := c.flush(); err != nil {
+			return err
+		}
+	}
 	c.count, c.size = c.count+1, c.size+len(key)
 	for i := range c.columns {
 		end := 4 + binary.BigEndian.Uint32(key)
 		c.columns[i], key = append(c.columns[i], key[:end]...), key[end:]
-	}
-	switch {
-	case c.size < smallChunk+c.reserved:
-	case c.search != checksql.ByIndex && c.reserved < largeChunk && c.keys.budget.Reserve(copies*smallChunk):
-		c.reserved += smallChunk
-	default:
-		return c.flush()
 	}
 	return nil
 }
@@ -180,10 +213,19 @@ func (c *chunk) flush() error {
 	if c.count == 0 {
 		return nil
 	}
-	arrays := make([][]byte, len(c.columns))
-	for i, elements := range c.columns {
-		arrays[i], c.columns[i] = driver.Array(c.keys.set.Columns[i].ElementOID(), c.count, elements), elements[:0]
+	arrays, arguments := make([][]byte, len(c.columns)), c.columns[0]
+	for i, column := range c.columns {
+		empty := driver.Array(c.keys.set.Columns[i].ElementOID(), c.count, nil)
+		arrays[i], c.columns[i] = column[head-len(empty):], column[:head]
+		copy(arrays[i], empty)
+	}
+	if len(arrays) > 1 {
+		arguments = driver.Arguments(arrays...)
+	} else {
+		start := driver.Arguments([]byte{})
+		binary.BigEndian.PutUint32(start[len(start)-4:], uint32(len(arrays[0])))
+		copy(arguments, start)
 	}
 	c.count, c.size = 0, 0
-	return c.send(c.search, driver.Arguments(arrays...))
+	return c.send(c.search, arguments)
 }
