@@ -119,7 +119,7 @@ func (c *classifier) parse(body []byte, whole bool) gate.Message {
 // bind hands keys back already for a statement that needs that, since a load takes its Execute along with its Bind.
 func (c *classifier) bind(portal, name []byte) gate.Message {
 	c.bound, c.portal, c.justBound = c.controls.meaning(name, c.engine.KeepsKeys()), append(c.portal[:0], portal...), true
-	if c.bound.Kind == script.Other || c.bound.Kind == script.Unreadable {
+	if c.bound.Kind == script.Other || c.bound.Kind == script.Unreadable || len(portal) > 0 { // a cursor would skip rows that are handed back later
 		return gate.Other
 	}
 	return gate.Preparation
@@ -148,14 +148,14 @@ func (c *classifier) alone(st script.Statement) class {
 
 func (c *classifier) messageOf(st script.Statement) gate.Message {
 	switch st.Kind {
-	case script.Plain, script.Begin, script.Rollback, script.RollbackTo, script.Savepoint, script.AllDeferred:
+	case script.Plain, script.Begin, script.Rollback, script.RollbackTo, script.Savepoint:
 		return gate.Plain
 	case script.Define:
 		if !c.engine.Involves(st.Names) {
 			return gate.Plain
 		}
-	case script.Setting:
-		return gate.Setting
+	case script.AllDeferred:
+		return gate.Defer
 	case script.Commit, script.AllImmediate:
 		return gate.Due
 	}

@@ -69,7 +69,9 @@ func (g *gatekeeper) fail(h wire.Header, failure *driver.Failure, commits bool) 
 	s.Output.Emit(wire.ErrorResponse, failure.Report)
 	if commits {
 		s.Server.Send(wire.Sync, driver.Ignore)
-		s.SendQuery(driver.Ignore.Handler, "ROLLBACK")
+		if err := leaveBlock(s); err != nil {
+			return err
+		}
 	}
 	switch h.Type {
 	case wire.Query, wire.FunctionCall:
@@ -83,6 +85,22 @@ func (g *gatekeeper) fail(h wire.Header, failure *driver.Failure, commits bool) 
 		}
 	}
 	return errors.Join(s.Pass(h, nil), s.Output.Flush())
+}
+
+const maxRollbacks = 100
+
+var errStillInBlock = errors.New("the server would not roll back")
+
+// leaveBlock ends a transaction block that the client must not be left in. A cancel can strike a ROLLBACK too.
+func leaveBlock(s *session.Session) error {
+	for range maxRollbacks {
+		if state, err := s.Server.Wait(); err != nil || state.Status == 'I' {
+			return err
+		}
+		s.SendQuery(driver.Ignore.Handler, "ROLLBACK")
+		s.Server.Send(wire.Sync, driver.Ignore)
+	}
+	return errStillInBlock
 }
 
 // dropUnnamed does what a Query would have done to the unnamed statement and portal.

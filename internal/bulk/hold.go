@@ -53,6 +53,7 @@ func (c *connection) beginCopy(l *load) (*nativeCopy, error) {
 	route := link.Route{Handler: n}
 	s.Server.SendParse(route, "", nil, l.sql)
 	s.Server.SendBind(route, "", "", link.NoArguments, nil)
+	s.Server.SendClose(route, 'S', "") // an error would skip a later Close
 	s.Server.SendExecute(route, "")
 	_, err := s.Server.Wait()
 	l.copyBegun = true
@@ -72,7 +73,7 @@ func (n *nativeCopy) Reply(kind byte, body []byte) {
 		s.Config.Trace.Failed(n.load.query, 0, n.sqlState)
 		n.driver.Fail(&driver.Failure{Report: bytes.Clone(body), At: delivered})
 		s.Client.Interrupt()
-	case kind == wire.ParseComplete || kind == wire.BindComplete:
+	case kind == wire.ParseComplete || kind == wire.BindComplete || kind == wire.CloseComplete:
 	case n.repeated:
 		n.repeated = kind != wire.CopyInResponse
 	default:

@@ -2,17 +2,21 @@ package bulk
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
 	"strconv"
 	"unicode/utf8"
 
+	"pgsluice/internal/engine"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/keyset"
+	"pgsluice/internal/link"
 	"pgsluice/internal/script"
 	"pgsluice/internal/session"
+	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/statement"
 )
@@ -53,7 +57,35 @@ func (c *connection) interceptScript(h wire.Header) (handled bool, err error) {
 	if r.implicit = !state.InBlock && statements[0].Kind != script.Begin; r.implicit && slices.ContainsFunc(statements, controlsTransaction) {
 		return false, nil
 	}
+	if seen, err := c.queryMayBeSeen(h, sql, cuts[0], state); seen || err != nil {
+		return unlessAnswered(false, err)
+	}
 	return true, errors.Join(r.run(append(cuts, len(sql))), s.Client.Skip(h), s.Output.Flush())
+}
+
+// queryMayBeSeen reports that something may record current_query(), as audit triggers do. It would get only a piece.
+func (c *connection) queryMayBeSeen(h wire.Header, sql []byte, firstCut int, state link.State) (seen bool, err error) {
+	// The question takes the snapshot.
+	tooEarly := sqlscan.ContainsFold(sql[:firstCut], "isolation") || sqlscan.ContainsFold(sql[:firstCut], "snapshot") || sqlscan.ContainsFold(sql[:firstCut], "lock")
+	if state.InBlock && !c.engine.KeepsKeys() && tooEarly || sqlscan.ContainsFold(sql, "current_query") {
+		return true, nil
+	}
+	if state.Aborted { // the rest is not a load
+		return false, nil
+	}
+	if _, err := c.gate.admitAs(wire.Header{}, gate.Preparation); err != nil {
+		return true, err
+	}
+	l, seen := &load{header: h, query: c.session.Identify(sql)}, true
+	err = c.inquire(l, func(_ *load, q *engine.Inquiry) (err error) {
+		seen, err = q.RecordsQueries()
+		return err
+	})
+	if err == nil {
+		c.endQuestions(l)
+		_, err = c.session.Server.Wait()
+	}
+	return seen, err
 }
 
 func controlsTransaction(st script.Statement) bool {
@@ -69,6 +101,9 @@ func (c *connection) cutScript(sql []byte, statements []script.Statement) (cuts 
 		kind := statements[i].Kind
 		if keepsKeys && (kind == script.Commit || kind == script.AllImmediate) {
 			wanted = append(wanted, i)
+		}
+		if keepsKeys && kind == script.RollbackTo { // it would undo a hand-back for what follows
+			wanted = append(wanted, i+1)
 		}
 		if kind == script.Commit || kind == script.Rollback {
 			break
@@ -171,7 +206,12 @@ func (r *scriptRun) run(ends []int) error {
 func (r *scriptRun) sendPieces(ends []int) error {
 	s := r.session
 	if r.implicit {
-		s.Server.Send(wire.Query, driver.Ignore, []byte("BEGIN\x00"))
+		var begin session.Result
+		s.Server.Send(wire.Query, link.Route{Handler: &begin}, []byte("BEGIN\x00"))
+		if _, err := s.Server.Wait(); err != nil || begin.Failure != nil { // as by a cancel
+			r.failure = begin.Failure
+			return cmp.Or(err, leaveBlock(s))
+		}
 	}
 	start, shift := 0, 0
 	for _, end := range ends {
@@ -205,7 +245,7 @@ func (r *scriptRun) sendPieces(ends []int) error {
 		r.answers[last].to = r.answers[last].lastTag
 	}
 	r.answers[last+1].shift = ownStatement
-	return nil
+	return leaveBlock(s)
 }
 
 // ownStatement stands for the shift of a piece whose tag the client must not see.
@@ -256,7 +296,7 @@ func (r *scriptRun) fail(firstCut int, partlyUnparsed bool) error {
 		}
 	}
 	if r.implicit {
-		s.Server.Send(wire.Query, driver.Ignore, []byte("ROLLBACK\x00"))
+		return leaveBlock(s)
 	}
 	_, err := s.Server.Wait()
 	return err

@@ -91,6 +91,12 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 	}
 	s.Config.Trace.Failed(l.query, 0, failure.Report.Code())
 	s.Config.Trace.Record(telemetry.Execution{Query: l.query, Start: began, Server: time.Since(began), SQLState: failure.Report.Code()})
+	if !l.state.InBlock { // an estimate ends in a block of its own
+		s.Server.Send(wire.Sync, driver.Ignore)
+		if err := leaveBlock(s); err != nil {
+			return err
+		}
+	}
 	if err := q.Driver.FailTransaction(); err != nil {
 		return err
 	}

@@ -218,6 +218,8 @@ type Expression struct {
 	Operators []uint32 `json:"-"`
 	Relations []uint32 `json:"-"`
 	Types     []uint32 `json:"-"`
+	// ReadsSetting stands for calls of current_setting that are harmless, and so not in Calls.
+	ReadsSetting bool `json:"-"`
 }
 
 // Type is a user-defined row of pg_type.

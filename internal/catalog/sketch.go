@@ -58,3 +58,7 @@ func (s *Sketch) ReadSize(q Querier, l Lookup) error {
 	}
 	return nil
 }
+
+// RecordsQueriesSQL looks for calls of current_query, whose OID is 817.
+var RecordsQueriesSQL = Qualified(`SELECT EXISTS (SELECT FROM @pg_proc WHERE oid >= 16384::@oid AND @strpos(@lower(prosrc), 'current_query') > 0)
+	OR EXISTS (SELECT FROM @pg_attrdef WHERE @strpos(adbin::@text, ':funcid 817 ') > 0)`)

@@ -15,7 +15,9 @@ var treeReference = regexp.MustCompile(`:(\w+) (\d+|\(o[ \d]+\))`)
 
 // readTree collects the references in a stored node tree. pg_depend would miss the built-in ones.
 func (e *Expression) readTree() {
-	for _, match := range treeReference.FindAllStringSubmatch(withoutHarmlessSettings(e.Tree), -1) {
+	tree := withoutHarmlessSettings(e.Tree)
+	e.ReadsSetting = len(tree) < len(e.Tree)
+	for _, match := range treeReference.FindAllStringSubmatch(tree, -1) {
 		var list *[]uint32
 		switch field := strings.ToLower(match[1]); {
 		case field == "funcid" || field == "aggfnoid" || field == "winfnoid" || field == "tsmhandler":

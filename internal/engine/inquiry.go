@@ -74,7 +74,16 @@ func (q *Inquiry) Reach(l catalog.Lookup) (catalog.ReachSketch, error) {
 	return catalog.ReadReach(&q.guard, l)
 }
 
+// RecordsQueries reports whether any of the database's functions or defaults may call current_query, and true if that is not known.
+func (q *Inquiry) RecordsQueries() (bool, error) {
+	rows, err := q.guard.Query(catalog.RecordsQueriesSQL)
+	return err != nil || string(rows[0][0]) == "t", err
+}
+
 var readOnlySQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on")
+
+// maxPlan bounds an EXPLAIN's reply, which quotes constants in full.
+const maxPlan = 1 << 20
 
 // Estimate has the planner guess how many rows a statement will write. From doubtedFrom rows, it also looks at the size of the sources.
 // Planning can call the user's functions, so it may not write, and is rolled back.
@@ -87,7 +96,7 @@ func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int
 	var rows [][][]byte
 	err := g.recoverable(func() {
 		g.driver.Queue(driver.Statement{SQL: readOnlySQL, OnError: g.refused})
-		g.driver.Queue(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, OnRow: driver.Collect(&rows), OnError: g.refused})
+		g.driver.Queue(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, MaxRow: maxPlan, OnRow: driver.Collect(&rows), OnError: g.refused})
 		for _, sql := range undo {
 			g.driver.Queue(driver.Statement{SQL: sql})
 		}

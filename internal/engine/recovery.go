@@ -47,6 +47,7 @@ func (g *guard) recoverable(steps func()) error {
 	}
 
 	g.lastRefusal = "the server answered the proxy's query with SQLSTATE " + g.refusal.Code()
+	refusal := g.refusal
 	g.refusal, g.environmentRead = nil, false
 	g.conn.link.Server.Send(wire.Sync, link.Route{Handler: g.driver.Quiet()})
 	if g.recovery == bySavepoint {
@@ -60,18 +61,24 @@ func (g *guard) recoverable(steps func()) error {
 	if err := g.driver.Wait(); err != nil {
 		return err
 	}
+	if isClients(refusal) { // the whole transaction must fail, and give up its locks
+		return g.driver.FailWith(refusal)
+	}
 	if g.recovery == byRestart {
 		g.restarted()
 	}
 	return errStale
 }
 
-// refused takes an error in a recoverable statement. A cancel, a timeout, a
-// deadlock or a lack of resources would have struck the client's statement too.
-func (g *guard) refused(report wire.Report) {
+// isClients reports a cancel, a timeout, a deadlock or a lack of resources, which would have struck the client's statement too.
+func isClients(report wire.Report) bool {
 	code := report.Code()
-	clients := strings.HasPrefix(code, "57") || strings.HasPrefix(code, "40") || strings.HasPrefix(code, "53") || code == "55P03"
-	if clients || g.recovery == impossible {
+	return strings.HasPrefix(code, "57") || strings.HasPrefix(code, "40") || strings.HasPrefix(code, "53") || code == "55P03"
+}
+
+// refused takes an error in a recoverable statement.
+func (g *guard) refused(report wire.Report) {
+	if g.recovery == impossible || g.recovery == byRestart && isClients(report) {
 		g.driver.Fail(&driver.Failure{Report: report, At: driver.LastResult})
 	} else {
 		g.refusal = report

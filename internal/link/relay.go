@@ -84,6 +84,9 @@ func (r *Relay) relayReply(x *exchange, h wire.Header) error {
 		return r.output.stream(r.server, h.Size)
 	}
 
+	if d, ok := x.Handler.(Dropper); handled && ok && h.Type == wire.DataRow && d.Drops(h.Size) {
+		return r.server.Stream(h.Size, io.Discard)
+	}
 	body, err := r.server.Body(0, h)
 	if err != nil {
 		return err

@@ -51,3 +51,8 @@ type Route struct {
 	Traced bool
 	Query  observe.Query
 }
+
+// Dropper is a Handler that would sooner miss a row than have it read into memory.
+type Dropper interface {
+	Drops(size int) bool
+}

@@ -33,6 +33,7 @@ type sent struct {
 	executed  bool // an Execute was sent since the last Sync
 	bound     bool // a Bind was
 	unsynced  bool // any extended-protocol request was
+	extended  bool // the last statement came as an Execute
 	bareParse bool // nothing that the server must answer was sent since the last Parse
 }
 
@@ -42,6 +43,7 @@ func (s *sent) note(kind byte, own bool) (queued bool) {
 	if kind != wire.Close && kind != wire.Flush {
 		s.bareParse = kind == wire.Parse
 	}
+	s.extended = kind == wire.Execute || s.extended && kind != wire.Query
 	switch kind {
 	case wire.Query, wire.FunctionCall, wire.Sync:
 		s.unflushed, s.unsynced, s.bound, s.executed = false, false, false, false
@@ -51,7 +53,9 @@ func (s *sent) note(kind byte, own bool) (queued bool) {
 		s.bound, s.executed = s.bound || kind == wire.Bind, s.executed || kind == wire.Execute
 		return true
 	case wire.CopyDone, wire.CopyFail:
-		s.unflushed = s.unsynced // a Flush sent during COPY was ignored
+		if s.extended { // a Sync or a Flush sent during the COPY was ignored
+			s.unflushed, s.unsynced, s.bound, s.executed = true, true, true, true
+		}
 		return true
 	case wire.CopyData:
 		s.data = true

@@ -22,7 +22,7 @@ func CutLimit(sql []byte, statements []Statement) (limit int, beforeCommit bool)
 func undoneByRollback(sql []byte, kind Kind, first bool) bool {
 	t, scanner := firstWord(sql, true)
 	switch {
-	case kind == Begin:
+	case kind == Begin || kind == RollbackTo: // a syntax error fails the block either way
 		return first
 	case isAny(sql, t, "select", "values", "table"): // a function is what such a statement is there for
 		for previous := t; t.Kind != sqlscan.EOF && t.Kind != sqlscan.Invalid; previous, t = t, scanner.Next() {

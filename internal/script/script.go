@@ -30,6 +30,9 @@ const (
 	Unreadable
 )
 
+// maxSearched is how far into a lone query or DML statement a ctid is looked for.
+const maxSearched = 4096
+
 // maxNames bounds those of a Define. One with more is Other.
 const maxNames = 128
 
@@ -47,7 +50,7 @@ var firstWords = []struct {
 	kind Kind
 }{
 	{"select", Plain}, {"insert", Plain}, {"update", Plain}, {"delete", Plain}, {"with", Plain}, {"merge", Plain}, {"values", Plain},
-	{"table", Plain}, {"(", Plain}, {"copy", Plain}, {"show", Plain}, {"explain", Plain}, {"declare", Plain}, {"fetch", Plain},
+	{"table", Plain}, {"(", Plain}, {"copy", Plain}, {"show", Plain}, {"explain", Plain}, {"fetch", Plain},
 	{"move", Plain}, {"close", Plain}, {"deallocate", Plain}, {"lock", Plain}, {"notify", Plain}, {"listen", Plain}, {"unlisten", Plain},
 	{"analyze", Plain}, {"analyse", Plain},
 	{"begin", Begin}, {"start", Begin}, {"commit", Commit}, {"end", Commit}, {"prepare", Commit}, {"rollback", Rollback}, {"abort", Rollback},
@@ -79,7 +82,7 @@ func Only(sql []byte, whole, standardStrings bool) Statement {
 	scanner := sqlscan.New(sql, standardStrings)
 	first := scanner.Next()
 	switch {
-	case isAny(sql, first, "insert", "update", "delete", "with", "merge"), first.Is(sql, "select") && !setsConfig(sql):
+	case isAny(sql, first, "select", "insert", "update", "delete", "with", "merge") && !setsConfig(sql) && !sqlscan.ContainsFold(sql[:min(len(sql), maxSearched)], "ctid"):
 		return Statement{End: len(sql)}
 	case !whole:
 		return Statement{Kind: Unreadable, End: len(sql)}
@@ -106,6 +109,8 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 		switch {
 		case t.Kind == sqlscan.Invalid, creates && t.Is(sql, "atomic"): // such a body has semicolons of its own
 			return Statement{Kind: Unreadable, Start: from, End: len(whole)}, true
+		case s.Kind == Plain && t.Is(sql, "ctid"): // a later hand-back would move the rows
+			s.Kind = Other
 		case t.Kind != sqlscan.Punct:
 			s.readWord(sql, t)
 		case sql[t.Start] == '(':

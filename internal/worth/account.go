@@ -10,7 +10,9 @@ const (
 	// An account earns this share of its connection's time, on top of what its tries gain.
 	timeShare = 40
 
-	openingBalance = 2 * time.Millisecond
+	openingBalance = time.Millisecond
+	// A statement that has never run may overdraw the account by this much.
+	firstRunCredit = 2 * time.Millisecond
 	maxBalance     = 100 * time.Millisecond
 
 	maxKept = 256
@@ -79,7 +81,7 @@ func (a *Account) Estimated(l *Load, rows int64) {
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()
 	a.add(-a.explaining(l))
-	l.Shape.sized, l.sized = a.policy.now(), true
+	l.Shape.sized, l.sized, l.Shape.cutOut = a.policy.now(), true, false
 	if rows != Unknown {
 		l.estimate = max(rows, 1)
 		l.Rows = int64(float64(l.estimate) * l.Shape.correction)
@@ -212,7 +214,7 @@ func (a *Account) record(l *Load, rows int64) {
 	if l.listed() > 0 {
 		s.stored = min(1, float64(rows)/float64(l.listed()))
 	}
-	s.ran, s.lastRows, s.lastBytes = true, rows, l.Bytes
+	s.ran, s.lastRows, s.lastBytes, s.cutOut = true, rows, l.Bytes, false
 	if s.smallRuns++; a.couldPay(l, rows) {
 		s.smallRuns, s.everLarge = 0, true
 	}

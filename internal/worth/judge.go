@@ -134,6 +134,7 @@ func (a *Account) MayPay(l *Load) bool {
 	rows, t := l.Rows, l.Shape.table
 	if rows == Unknown {
 		if _, wanted := a.wayToSize(l); wanted {
+			l.Shape.cutOut = true
 			a.add(-question - a.trips(1))
 			return true
 		}
@@ -214,7 +215,7 @@ func (a *Account) wantsTable(l *Load, cost time.Duration) bool {
 		return true
 	}
 	stale := a.policy.now().Sub(t.asked) > answerLife || a.changed.After(t.asked)
-	return stale && a.affords(openingBalance)
+	return stale && a.affords(0)
 }
 
 // wayToSize returns the step that would tell a load's size, if that is worth taking.
@@ -227,7 +228,7 @@ func (a *Account) wayToSize(l *Load) (Step, bool) {
 	doubtful := s.smallRuns < smallStreak || s.everLarge || l.Bytes > 2*s.lastBytes || a.policy.now().Sub(s.sized) > sizeLife
 	switch {
 	case l.Kind == Planned:
-		return Explain, doubtful && a.affords(0)
+		return Explain, s.cutOut || doubtful && a.affords(0) || !s.ran && s.sized.IsZero() && a.affords(-firstRunCredit)
 	case l.asked: // only a fresh answer shows that a COPY can be begun twice
 		return Hold, t.Keys > 0
 	}

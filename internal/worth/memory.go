@@ -88,6 +88,7 @@ type Shape struct {
 	smallRuns int
 	everLarge bool
 	sized     time.Time // when it was last explained, or its data held
+	cutOut    bool      // of a script, in order to be explained
 	// correction is how its rows have compared with the planner's estimate.
 	correction float64
 

@@ -39,7 +39,7 @@ func (c Code) RecheckMayDiffer() bool {
 			return true
 		}
 	}
-	return r.queries
+	return r.queries || r.settings
 }
 
 // LaterHook applies to a prepared statement that might be older than an operator or a cast of the user's, which its twin would find.

@@ -15,10 +15,11 @@ type reach struct {
 	facts *catalog.Facts
 	seen  map[visit]bool
 
-	parses  bool // some body is parsed as the load runs, and may look up casts
-	queries bool // some function may read a table
-	notices bool
-	raises  bool
+	parses   bool // some body is parsed as the load runs, and may look up casts
+	queries  bool // some function may read a table
+	settings bool // a harmless one is read
+	notices  bool
+	raises   bool
 }
 
 // route is how a function comes to be called.
@@ -100,6 +101,7 @@ func (r *reach) names(called func(*catalog.Function) bool, operators []string, r
 	for i := range r.facts.Functions {
 		f := &r.facts.Functions[i]
 		if !called(f) || f.OID < catalog.FirstUserOID && f.Name == sqlcode.CurrentSetting && !readsAnySetting {
+			r.settings = r.settings || called(f)
 			continue
 		}
 		if obstacle := r.function(f.OID, via); obstacle != "" {
@@ -123,7 +125,7 @@ func (r *reach) operators(chosen func(catalog.Hook) bool, via route) string {
 }
 
 func (r *reach) expression(e *catalog.Expression, via route) string {
-	r.queries = r.queries || via.inFunction && len(e.Relations) > 0
+	r.queries, r.settings = r.queries || via.inFunction && len(e.Relations) > 0, r.settings || e.ReadsSetting
 	if obstacle := r.functions(e.Calls, via); obstacle != "" {
 		return obstacle
 	}

@@ -86,10 +86,10 @@ func (l *Ledger) Keys() gate.Keys {
 	switch {
 	case len(l.debts) == 0:
 		return gate.NoKeys
-	case slices.ContainsFunc(l.debts, func(d *debt) bool { return d.owed }):
-		return gate.Owed
+	case slices.ContainsFunc(l.debts, func(d *debt) bool { return !d.owed }):
+		return gate.Proved
 	}
-	return gate.Proved
+	return gate.Owed
 }
 
 // Undoable reports that a rollback to a savepoint could keep rows, and undo their settlement. The server must be idle.

@@ -41,6 +41,8 @@ type Statement struct {
 	Arguments []byte // as in a Bind
 	Binary    bool   // the format of its results
 
+	MaxRow int // if set, larger rows are dropped
+
 	OnRow   func(row [][]byte)
 	OnCount func(rows int64)
 	OnError func(wire.Report) // in place of failing the load
@@ -49,6 +51,9 @@ type Statement struct {
 	driver *Driver
 	row    [][]byte
 }
+
+// Drops implements link.Dropper.
+func (s *Statement) Drops(size int) bool { return s.MaxRow > 0 && size > s.MaxRow }
 
 // Reply implements link.Handler.
 func (s *Statement) Reply(kind byte, body []byte) {

@@ -32,7 +32,7 @@ type Keys uint8
 const (
 	// NoKeys has nothing kept.
 	NoKeys Keys = iota
-	// Proved keys seemed immediate, so their parents are locked. A function may have deferred them unseen.
+	// Proved keys, or some of them, seemed immediate, so their parents are locked. A function may have deferred them unseen.
 	Proved
 	// Owed keys are deferred, and have not been looked up.
 	Owed
@@ -67,11 +67,11 @@ const (
 	// Batch is a load that the standing bracket is about to take. ParsedBatch is the one that was parsed last.
 	Batch
 	ParsedBatch
-	// Plain is a statement on the short list: a query, DML, a savepoint command, ROLLBACK,
-	// SET CONSTRAINTS ALL DEFERRED, ANALYZE, or plain DDL that names nothing involved.
+	// Plain is a statement on the short list: a query, DML, a savepoint command,
+	// ROLLBACK, ANALYZE, or plain DDL that names nothing involved.
 	Plain
-	// Setting is a SET or RESET that leaves the role and the transaction's properties alone.
-	Setting
+	// Defer is SET CONSTRAINTS ALL DEFERRED. A later hand-back would queue checks that Postgres has made already.
+	Defer
 	// Due starts by making Postgres check its deferred keys: a commit, or SET CONSTRAINTS ALL IMMEDIATE.
 	Due
 	// Other is every other statement, any that could not be read, and a Query that is Due part of the way through.
@@ -118,8 +118,8 @@ var forTriggers = [triggerStates][Plain + 1]Steps{
 
 var forKeys = [keyStates][messages]Steps{
 	NoKeys: {},
-	Proved: {Due: Prove, Other: HandBack, BlindCommit: HandBack},
-	Owed:   {Due: Prove, Other: HandBack, BlindCommit: HandBack, Setting: HandBack},
+	Proved: {Due: Prove, Other: HandBack, BlindCommit: HandBack, Defer: HandBack},
+	Owed:   {Due: Prove, Other: HandBack, BlindCommit: HandBack},
 }
 
 // Before returns the steps that a message needs. endsBatch says that it is answered

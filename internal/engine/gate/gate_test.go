@@ -82,7 +82,7 @@ func TestOnlyABlindCommitAfterASavepointIsRefused(t *testing.T) {
 
 func TestOwedKeysWaitOnlyAcrossTheShortList(t *testing.T) {
 	always(t, func(s State, m Message, _ bool, steps Steps) bool {
-		return s.Keys != Owed || !s.InBlock || steps&(Prove|HandBack|Refuse) == 0 == (m <= Plain)
+		return s.Keys != Owed || !s.InBlock || steps&(Prove|HandBack|Refuse) == 0 == (m <= Defer)
 	})
 }
 

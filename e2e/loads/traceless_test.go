@@ -1,0 +1,98 @@
+package loads
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	. "pgsluice/e2e/harness"
+	"pgsluice/internal/pgtest/testdb"
+)
+
+func compareByDefault(t *testing.T, cases ...Case) {
+	for i := range cases {
+		cases[i].Errors, cases[i].Flags = AnyErrors, defaultFlags
+	}
+	CompareAll(t, cases)
+}
+
+func TestQuestionsChangeNothing(t *testing.T) {
+	t.Parallel()
+	const small = "INSERT INTO c SELECT 1, 1"
+	const queries = `CREATE TABLE log (q text); CREATE TABLE t (n int);
+		CREATE FUNCTION lq() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO log VALUES (current_query()); RETURN NULL; END';
+		CREATE TRIGGER lq AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION lq();`
+	compareByDefault(t,
+		Case{Name: "estimate after an extended COPY", Setup: family + "CREATE TABLE t (n int)", Script: Steps(
+			Send(append(Statement("COPY t FROM STDIN"), &pgproto3.Sync{})...), Await(CopyIn), Send(append(CopyData("7\n"), &pgproto3.CopyDone{})...),
+			Extended("INSERT INTO c SELECT n, 1 FROM t"))},
+		Case{Name: "unnamed statement after a failed COPY", Setup: family, Script: Steps(Copy("COPY c FROM STDIN", "x\t1\n"), Synced(DescribeStatement("")))},
+		Case{Name: "current_query in a script", Setup: family + queries, Script: Query(small + "; INSERT INTO t VALUES (1)")},
+		Case{Name: "locks after a failed question", Setup: family, Script: Steps(Aside("BEGIN; LOCK c"),
+			Query("BEGIN", "SET LOCAL lock_timeout = 50", "UPDATE p SET note = 'x' WHERE false", "SELECT FROM p FOR UPDATE", small),
+			func(r *Run) {
+				r.Replies = append(r.Replies, r.Aside().Query("SELECT id FROM p FOR UPDATE SKIP LOCKED")...)
+			}, Aside("END"), Query("ROLLBACK"))},
+	)
+}
+
+func TestAHandBackChangesNothing(t *testing.T) {
+	t.Parallel()
+	const setting = "SET LOCAL work_mem = '8MB'"
+	compareByDefault(t,
+		Case{Name: "cursor for update", Setup: deferredMany, Script: Query("BEGIN", many("1"), "DECLARE k CURSOR FOR SELECT id FROM c WHERE id < 3 FOR UPDATE", setting, "FETCH ALL k", "COMMIT")},
+		Case{Name: "ctid", Setup: deferredMany, Script: Query("BEGIN", "CREATE TEMP TABLE d (t tid)", many("1"), "INSERT INTO d SELECT ctid FROM c WHERE id = 1", setting, "DELETE FROM c WHERE ctid IN (TABLE d)", "COMMIT")},
+		Case{Name: "a check that ages", Setup: deferredMany + "ALTER TABLE c ADD CHECK (current_setting('my.x') = 'a')", Script: Query("BEGIN", "SET LOCAL my.x = 'a'", many("1"),
+			"WITH s AS (SELECT set_config('my.x', 'b', true)) TABLE s", setting, "COMMIT")},
+		Case{Name: "immediate after a rollback", Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE", "COMMIT")},
+		Case{Name: "DDL after a rollback", Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DROP CONSTRAINT fk", "COMMIT")},
+		Case{Name: "rewrite after a rollback", Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DISABLE TRIGGER ALL", "COMMIT")},
+		Case{Name: "trigger after a rollback", Setup: deferredMany + audit, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "ROLLBACK TO a; CREATE TRIGGER t AFTER UPDATE ON c EXECUTE FUNCTION audit()", setting, "COMMIT")},
+		Case{Name: "mode of an earlier transaction", Setup: thousand + "CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE)", Script: Steps(
+			Send(Q("SET CONSTRAINTS ALL DEFERRED; SELECT pg_sleep(0.1)"), Q("BEGIN")), Await(Ready, Ready), Query(many("5000"), "COMMIT"))},
+	)
+}
+
+func TestKeysThatWereProvedAtTheLoad(t *testing.T) {
+	t.Parallel()
+	const immediate = thousand + "CREATE TABLE c (id int, pid int CONSTRAINT fk REFERENCES p DEFERRABLE);"
+	compareByDefault(t,
+		Case{Name: "proved, deferred, then DDL", Setup: immediate, Script: Query("BEGIN", many("1"), "SET CONSTRAINTS ALL DEFERRED", "CREATE INDEX ON c (pid)", "COMMIT")},
+		Case{Name: "proved, then parents deleted with triggers off", Setup: immediate, Script: Query("BEGIN", many("1"), "SET LOCAL session_replication_role = replica", "DELETE FROM p", "COMMIT")},
+		Case{Name: "proved, then a setting that a check reads", Setup: immediate + "ALTER TABLE c ADD CHECK (current_setting('my.x') = 'a')", Script: Query("BEGIN", "SET LOCAL my.x = 'a'", many("1"), "SET LOCAL my.x = 'b'", "DO 'BEGIN END'", "COMMIT")},
+		Case{Name: "proved, then a locking portal", Setup: immediate, Script: Steps(Query("BEGIN", many("1")),
+			Synced(Parse("", "SELECT id FROM c WHERE id < 4 FOR UPDATE"), &pgproto3.Bind{DestinationPortal: "x"}, &pgproto3.Execute{Portal: "x", MaxRows: 1}),
+			Query("DO 'BEGIN END'"), Synced(&pgproto3.Execute{Portal: "x"}), Query("COMMIT"))},
+	)
+}
+
+// A cancel may strike any statement of the proxy's. It must neither leave a block open nor commit part of a script.
+func TestCancelsAtAnyMoment(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, family+"CREATE SEQUENCE done")
+	c, aside := Dial(t, db.URLVia(SharedProxy(t, "--min-rows", "3").Addr)), Dial(t, db.URL())
+	if Pooled() {
+		t.Skip("the client's backend is not known")
+	}
+	aside.Send(Q(fmt.Sprintf("DO 'BEGIN WHILE NOT (SELECT is_called FROM done) LOOP PERFORM pg_cancel_backend(%d), pg_sleep(0.001); END LOOP; END'", c.PID)))
+	for run := range 300 {
+		for _, rest := range []string{"WHERE false", "WHERE false; SELECT 1", "; SELECT 1/0"} {
+			if replies := c.Query(fmt.Sprintf("INSERT INTO c SELECT 1, 1 AS a%d %s", run, rest)); !strings.HasSuffix(replies[len(replies)-1].Text, `"I"`) {
+				t.Fatalf("a block was left open:\n%s", replies)
+			}
+		}
+	}
+	db.Exec(t, "SELECT nextval('done')")
+	aside.Await(Ready)
+	if rows := aside.MustQuery("SELECT count(*) FROM c").Rows()[0]; rows != "0" {
+		t.Errorf("%s rows of failed scripts were committed", rows)
+	}
+}
+
+func TestAHugePlanIsNotRead(t *testing.T) {
+	t.Parallel()
+	Compare(t, Case{Setup: family + "ALTER TABLE c ADD note text", Flags: defaultFlags, Want: Declined("below_min_rows"),
+		Script: Query("INSERT INTO c SELECT g, 1, CASE WHEN g = 1 THEN repeat('x', 2000000) END FROM generate_series(1, 5000) g")})
+}
