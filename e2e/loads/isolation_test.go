@@ -116,7 +116,10 @@ func TestADroppedRegistryIsForgotten(t *testing.T) {
 		return Case{Name: name, Setup: family + hypertables + "CREATE TABLE d (id int, pid int REFERENCES p)", Want: Accelerated,
 			Script: Steps(insertKey("3"), Aside("DROP TABLE _timescaledb_catalog.hypertable"), l)}
 	}
-	CompareAll(t, []Case{after("a Query", Query(other)), after("late in a pipeline", Synced(slices.Concat(Statement("SELECT 1"), Statement(other))...))})
+	late := Synced(slices.Concat(Statement("SELECT 1"), Statement(other))...)
+	again := after("with its facts cached", late)
+	again.Script = Steps(late, again.Script)
+	CompareAll(t, []Case{after("a Query", Query(other)), after("late in a pipeline", late), again})
 }
 
 func TestChangesThatTheSnapshotHides(t *testing.T) {

@@ -52,6 +52,14 @@ var guessSQL = Qualified(`SELECT {table}::@oid, ARRAY(SELECT confrelid FROM @pg_
 // A round names the registries, so it would fail on one that has been dropped.
 var sameRegistriesSQL = Qualified(`, ARRAY(` + registriesSQL + ` ORDER BY 1)::@name[] = {registries}`)
 
+// SameRegistriesSQL is a further column, which is false if the fingerprint would name a table that is gone.
+func (f *Facts) SameRegistriesSQL() string {
+	if len(f.Registries) == 0 {
+		return ", true"
+	}
+	return strings.ReplaceAll(sameRegistriesSQL, "{registries}", nameArray(f.Registries))
+}
+
 // guess asks for the target, its parents or what a DELETE reaches, and the tables that the statement names.
 func (s *scope) guess(q Querier) error {
 	sql := guessSQL

@@ -91,14 +91,14 @@ func (g *guard) avoidErrors() error {
 	if g.recovery != impossible {
 		return nil
 	}
-	rows, err := g.Query(catalog.ClosedSQL + ", (" + g.load.Read.ExistsSQL() + ")")
+	rows, err := g.Query(catalog.ClosedSQL + ", (" + g.load.Read.ExistsSQL() + ")" + g.bracket.facts.SameRegistriesSQL())
 	switch {
 	case err != nil:
 		return err
 	case rows[0][0] != nil || rows[0][1] != nil:
 		g.environmentRead = false
 		return errStale
-	case g.bracket.plan != nil && string(rows[0][2]) != strconv.FormatUint(uint64(g.bracket.plan.Target.OID), 10):
+	case string(rows[0][3]) != "t", g.bracket.plan != nil && string(rows[0][2]) != strconv.FormatUint(uint64(g.bracket.plan.Target.OID), 10):
 		return errStale
 	}
 	return nil
