@@ -25,6 +25,7 @@ const Patience = 40 * time.Second
 type ProxyOptions struct {
 	Upstream string   // HOST:PORT or a socket directory
 	Listen   string   // a free loopback port if empty
+	Admin    string   // likewise
 	Flags    []string // after --listen, --upstream, --admin and --log-format
 	Env      []string // NAME=value
 	Binary   string   // in place of the usual build
@@ -132,7 +133,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 func launch(t testing.TB, o ProxyOptions) *Proxy {
 	t.Helper()
 	for attempt := 1; ; attempt++ {
-		p := &Proxy{Addr: o.Listen, Admin: FreeAddr(t), log: &proxyLog{}, exited: make(chan struct{})}
+		p := &Proxy{Addr: o.Listen, Admin: cmp.Or(o.Admin, FreeAddr(t)), log: &proxyLog{}, exited: make(chan struct{})}
 		if p.Addr == "" {
 			p.Addr = FreeAddr(t)
 		}

@@ -97,19 +97,18 @@ func TestSlowDeletesNameTheirUnindexedKeys(t *testing.T) {
 		CREATE TABLE "Grand child" (cid int CONSTRAINT far REFERENCES c (id)) PARTITION BY LIST (cid);
 		CREATE TABLE leaf PARTITION OF "Grand child" DEFAULT;
 		CREATE TABLE nulled (id int PRIMARY KEY, pid int CONSTRAINT near REFERENCES p ON DELETE SET NULL);
-		CREATE TABLE unreached (nid int REFERENCES nulled)`)
+		CREATE TABLE unreached (nid int REFERENCES nulled);
+		INSERT INTO c VALUES (1, 100); INSERT INTO leaf SELECT 1 FROM generate_series(1, 50000)`)
 	slowDelete := func(id int) string {
 		return fmt.Sprintf("DELETE FROM p WHERE id = %d AND (SELECT pg_sleep(0.31)) IS NOT NULL", id)
 	}
 
-	// The client's transaction and unnamed statement are as it left them.
+	// The verdict does not wait for the transaction, which is as the client left it, with its unnamed statement.
 	w.MustQuery("BEGIN")
-	w.Run(Extended(slowDelete(1)), Extended("ROLLBACK"), Synced(Parse("", "SELECT count(*) FROM p")))
+	w.Run(Extended(slowDelete(1)), Synced(Parse("", "SELECT count(*), current_setting('statement_timeout') FROM p")))
 	v := w.expect("delete public.p 1 unindexed_key")[0]
-	if !Pooled() {
-		if got := w.Run(Synced(Bind(""), Execute())).Rows(); !slices.Equal(got, []string{"100"}) {
-			t.Errorf("the unnamed statement gave %q", got)
-		}
+	if got := w.Run(Synced(Bind(""), Execute()), Query("ROLLBACK")); !slices.Equal(got.Rows(), []string{"99|0"}) || len(got.Errors()) > 0 {
+		t.Errorf("the unnamed statement gave:\n%s", got)
 	}
 	const fix = "CREATE INDEX CONCURRENTLY ON public.leaf (cid); CREATE INDEX CONCURRENTLY ON public.nulled (pid);"
 	if v.Fix != fix || !strings.Contains(v.Detail, "far on public.leaf, to public.c; near on public.nulled, to public.p") || v.DurationMS < 310 {
@@ -121,22 +120,82 @@ func TestSlowDeletesNameTheirUnindexedKeys(t *testing.T) {
 	w.MustQuery("ROLLBACK")
 	w.expect("delete public.p 0 unindexed_key 57014")
 
-	// A client that leaves at once, as psql -c does, and one that leaves in mid-transaction.
+	// A client that leaves at once, as psql -c does, and one that leaves a failed transaction.
 	brief := Dial(t, w.db.URLVia(w.proxy.Addr))
 	brief.MustQuery("SELECT 1; " + slowDelete(2))
 	brief.Send(&pgproto3.Terminate{})
 	w.expect("delete public.p 1 unindexed_key")
 	brief = Dial(t, w.db.URLVia(w.proxy.Addr))
 	brief.MustQuery("BEGIN")
-	brief.MustQuery(slowDelete(3))
+	brief.Query(slowDelete(100))
 	brief.Close()
-	w.expect("delete p 1 slow_delete")
+	w.expect("delete p 0 slow_delete 23503")
 
 	for sql := range strings.SplitSeq(strings.TrimSuffix(fix, ";"), ";") {
 		w.MustQuery(sql)
 	}
 	w.MustQuery(slowDelete(4))
 	w.expect("delete public.p 1 slow_delete")
+}
+
+// unindexed makes c large enough to explain a slow DELETE of several parents, but not of one.
+const unindexed = "INSERT INTO c SELECT i, 100 FROM generate_series(1, 100000) i"
+
+func TestAWaitForALockIsNotBlamedOnAnythingElse(t *testing.T) {
+	t.Parallel()
+	w := watch(t, unindexed)
+	holder := Dial(t, w.db.URL())
+	holder.MustQuery("BEGIN; LOCK p, c")
+	for timeout, code := range map[string]string{"lock_timeout": "55P03", "statement_timeout": "57014"} {
+		w.MustQuery("BEGIN; SET LOCAL " + timeout + " = 310")
+		w.Query("INSERT INTO public.c SELECT 1, 1 FROM generate_series(1, 50000)")
+		w.MustQuery("ROLLBACK")
+		w.expect("insert public.c 0 lock_wait " + code)
+	}
+	w.MustQuery("BEGIN; SET LOCAL lock_timeout = 310")
+	w.Query("DELETE FROM public.p WHERE id = 1")
+	w.MustQuery("ROLLBACK")
+	w.expect("delete public.p 0 lock_wait 55P03")
+
+	w.Send(Q("DELETE FROM p WHERE id = 1"))
+	Eventually(t, "the DELETE to wait", func() bool {
+		return len(holder.MustQuery("SELECT FROM pg_locks WHERE NOT granted AND relation = 'p'::regclass").Rows()) > 0
+	})
+	holder.MustQuery("SELECT pg_sleep(0.31); COMMIT")
+	w.Await(Ready)
+	if v := w.expect("delete public.p 1 slow_delete")[0]; !strings.Contains(v.Fix, "lock wait") {
+		t.Errorf("%+v", v)
+	}
+}
+
+func TestShorterDeletesAddUpToAVerdict(t *testing.T) {
+	t.Parallel()
+	w := watch(t, unindexed, "--slow-statement", "1s")
+	// Each comes on a connection of its own, as from a shell's loop.
+	for i := 0; i < 5; i++ {
+		c := Dial(t, w.db.URLVia(w.proxy.Addr))
+		c.MustQuery(fmt.Sprintf("DELETE FROM p WHERE id IN (%d, %d, %d, %d, %d) AND (SELECT pg_sleep(0.2)) IS NOT NULL", i+10, i+20, i+30, i+40, i+50))
+	}
+	if v := w.proxy.VerdictsIn(t, w.db.Name, 1)[0]; v.Reason != "unindexed_key" || v.DurationMS < 1000 || !strings.Contains(v.Fix, "ON public.c (pid)") {
+		t.Errorf("%+v", v)
+	}
+}
+
+func TestAVerdictReachedAfterwardsIsANoticeToo(t *testing.T) {
+	t.Parallel()
+	w := watch(t, unindexed, "--notices")
+	for sql, want := range map[string]string{
+		"CALL nap(0.31)": "opaque_call", "COPY c (id) FROM PROGRAM 'seq 70'": "statement_shape",
+		"DELETE FROM p WHERE id < 20 AND (SELECT pg_sleep(0.31)) IS NOT NULL": "unindexed_key",
+	} {
+		replies := w.MustQuery(sql)
+		if !strings.Contains(replies.String(), want) {
+			replies = w.Await('N')
+		}
+		if !strings.Contains(replies.String(), "not accelerated ("+want+")") {
+			t.Errorf("%s:\n%s", sql, replies)
+		}
+	}
 }
 
 func TestARefusedLookUpIsHiddenFromTheClient(t *testing.T) {
@@ -157,12 +216,14 @@ func TestACancelThatStrikesALookUpReachesTheClientsStatement(t *testing.T) {
 	locker := Dial(t, w.db.URL())
 	const waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 	locker.MustQuery(waiting)
-	for _, next := range [][]Message{{Q("SELECT pg_sleep(30)")}, append(Statement("SELECT pg_sleep(30)"), &pgproto3.Sync{})} {
-		w.MustQuery("BEGIN")
-		w.MustQuery("SET LOCAL application_name = forgetful") // or the last look-up would be remembered
-		w.MustQuery("DELETE FROM public.p WHERE id = (SELECT max(id) FROM p) AND (SELECT pg_sleep(0.31)) IS NOT NULL")
+	for i, next := range [][]Message{{Q("SELECT pg_sleep(30)")}, append(Statement("SELECT pg_sleep(30)"), &pgproto3.Sync{})} {
+		w.MustQuery("DELETE FROM p WHERE id = (SELECT max(id) FROM p)") // so that the server needs no catalog for the next
+		w.MustQuery("BEGIN; SET LOCAL application_name = forgetful")    // or the last look-up would be remembered
+		if i == 1 {
+			w.MustQuery("COMMIT")
+		}
 		locker.MustQuery("BEGIN; LOCK pg_catalog.pg_inherits")
-		w.MustQuery("COMMIT")
+		w.MustQuery("DELETE FROM public.p WHERE id = (SELECT max(id) FROM p) AND (SELECT pg_sleep(0.31)) IS NOT NULL")
 		Eventually(t, "the look-up to wait", func() bool { return locker.MustQuery(waiting).Rows()[0] == "1" })
 		w.Send(next...)
 		w.AwaitSent()
@@ -172,7 +233,7 @@ func TestACancelThatStrikesALookUpReachesTheClientsStatement(t *testing.T) {
 		}
 		locker.MustQuery("ROLLBACK")
 		w.expect("delete public.p 1 slow_delete")
-		w.MustQuery("SELECT 1")
+		w.MustQuery("ROLLBACK; SELECT 1")
 	}
 }
 

@@ -37,6 +37,7 @@ func TestPageFollowsTheProxy(t *testing.T) {
 		harness.Query("TABLE products", "TABLE products", "TABLE products", "BEGIN", fmt.Sprintf("TABLE %q", markup)))
 	b.shows("#loads", "accelerated", "37 distinct keys", "round trips", "check orders_product_fkey", "30 keys", markup)
 	b.shows("#declined", "audited", "user_trigger", "Fix")
+	b.shows("#account", "1,504", "an estimate", "public.orders", "3,000", "user_trigger")
 	b.shows("#transactions", "idle in transaction", markup)
 	b.shows("#statements", markup)
 	b.shows("#timeline", "p99.9", "Slowest")
@@ -52,13 +53,20 @@ func TestPageFollowsTheProxy(t *testing.T) {
 	b.shows("#statements tbody:last-of-type", "products")
 	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "audited"))
 	b.shows("#statements tbody:only-of-type", "audited")
+	b.shows("#account tbody tr:only-child", "audited")
+	b.shows("#declined", "audited")
+	for _, section := range []string{"#loads", "#transactions", "#connections"} {
+		b.shows(section, "matches the filter")
+	}
 
 	b.click("#statements .details")
 	b.shows("#statements .opened", r.db.Server.User, "tracing")
+	b.filter("")
 	c.MustQuery("SET application_name = renamed")
 	b.shows("#connections", "renamed", fmt.Sprint("pid ", c.PID))
 	b.shows("#applications", "renamed", "tracing")
-	b.filter("")
+	b.look("laptop", 1024, "light")
+	b.expect(`document.querySelector("#statements .sql").getBoundingClientRect().width >= 280`)
 
 	const background = "getComputedStyle(document.body).backgroundColor"
 	b.look("light", 1280, "light")
@@ -83,6 +91,7 @@ func TestPageFollowsTheProxy(t *testing.T) {
 	b.shows("#offline:not([hidden])", "does not answer")
 	b.shows("#loads", "orders")
 	b.look("disconnected", 800, "light")
+	b.expect(`getComputedStyle(document.querySelector("main")).opacity === "1"`) // or its text would be too faint to read
 }
 
 // expectReadableChart draws what the demo leaves, a few lone seconds with very different times, without waiting for them.
@@ -168,6 +177,22 @@ func TestPageKeepsWhatTheReaderIsDoing(t *testing.T) {
 	b.shows("#statements", "name_12", "Show all")
 	b.expect(`document.activeElement.closest("tbody").innerText.includes("table customers")`)
 
+	t.Log("the page stays where it was scrolled to, while an opened row changes places")
+	b.click("#statements .more")
+	b.click("#statements tbody:nth-of-type(12) .details")
+	b.run(`{
+		const row = document.querySelector("#statements .opened").parentElement;
+		scrollTo(0, scrollY + row.getBoundingClientRect().top - 20);
+		[window.was, window.rising] = [statements.getBoundingClientRect().top, row.querySelector(".sql").innerText];
+	}`)
+	rising := evaluate[string](b, "rising")
+	for range 10 {
+		c.MustQuery(strings.Replace(rising, "?", "1", 1))
+	}
+	b.shows(first, rising)
+	b.awaitRefresh()
+	b.expect("Math.abs(statements.getBoundingClientRect().top - was) < 1")
+
 	t.Log("filters")
 	c.MustQuery("SELECT * FROM orders WHERE note = 'it''s' AND product IN (1, 2, 3)")
 	for filter, want := range map[string]string{
@@ -236,6 +261,32 @@ func TestPageTellsTheTruthAboutLoads(t *testing.T) {
 	c.Run(harness.Copy("COPY audited FROM STDIN", "1\ta\nx\tb\n"))
 	b.shows("#declined", "failed: not stored", "invalid text representation (22P02)", "0 rows")
 
+	t.Log("a key that fails at COMMIT is an error")
+	r.db.Exec(t, "ALTER TABLE orders ALTER CONSTRAINT orders_customer_fkey INITIALLY DEFERRED")
+	c.Run(harness.Query("BEGIN"), harness.Copy(copyOrders, orderRows(10)+"999\t1\torphan\n"), harness.Query("COMMIT"))
+	b.shows(newest, "rolled back: not stored", "foreign key violation")
+	b.shows("#account", "31 rows rolled back", "foreign key violation")
+
+	t.Log("a new decline is in sight, behind any number of longer ones")
+	for i := range 6 {
+		c.MustQuery(fmt.Sprintf("CREATE TABLE slow%d AS SELECT 1 n", i))
+		c.MustQuery(fmt.Sprintf("INSERT INTO slow%d SELECT i FROM generate_series(1, 50) i, pg_sleep(%d / 20.0) RETURNING ctid", i, min(5-i, 1)))
+	}
+	b.shows("#declined", "slow5", "Show all")
+
+	t.Log("a queue for a lock is followed to its head")
+	reader := r.dialAs("report")
+	reader.Run(harness.Query("BEGIN", "TABLE orders"))
+	holder.Send(harness.Q("ALTER TABLE orders ALTER note SET DEFAULT ''"))
+	r.awaitWait(holder, "Lock")
+	c.Send(harness.Q("INSERT INTO orders SELECT i, i FROM generate_series(1, 50) i"))
+	b.shows(newest, fmt.Sprint("blocked by pid ", reader.PID))
+	b.shows("#locks", "waits too", "head of the queue", "table orders")
+	b.look("queue", 1024, "light")
+	reader.MustQuery("COMMIT")
+	holder.Await(harness.Ready)
+	c.Await(harness.Ready)
+
 	t.Log("where no progress is known the page says so, and never gives a rate")
 	holder.MustQuery("SELECT pg_advisory_lock(1)")
 	c.Send(harness.Q("INSERT INTO orders SELECT i, i FROM generate_series(1, 50) i, pg_advisory_xact_lock(1)"))
@@ -271,8 +322,16 @@ func TestForeignHostIsRefused(t *testing.T) {
 	}
 }
 
-func TestPageOpensWithTheTokenInItsAddress(t *testing.T) {
-	r := newRig(t, harness.ProxyOptions{Env: []string{"PGSLUICE_ADMIN_TOKEN=sesame"}})
+func TestPageSaysItsModeAndFollowsItsToken(t *testing.T) {
+	r := newRig(t, harness.ProxyOptions{Flags: []string{"--mode", "off"}, Env: []string{"PGSLUICE_ADMIN_TOKEN=sesame"}})
 	r.dial().MustQuery("TABLE products")
-	openPageAt(r, "http://token:sesame@"+r.Admin+"/").shows("#statements", "products")
+	b := openPageAt(r, "http://token:sesame@"+r.Admin+"/")
+	b.shows("#statements", "products")
+	b.shows("#mode", "--mode off")
+
+	r.Kill()
+	b.shows("#offline", "does not answer")
+	harness.StartProxyWith(t, harness.ProxyOptions{Upstream: r.db.Server.Addr(), Admin: r.Admin, Env: []string{"PGSLUICE_ADMIN_TOKEN=changed"}})
+	b.shows("#offline", "refuses this page's token")
+	b.look("token", 1024, "dark")
 }

@@ -33,7 +33,11 @@ func requireToken(token string, next http.Handler) http.Handler {
 			next.ServeHTTP(w, req)
 			return
 		}
-		w.Header().Set("WWW-Authenticate", `Basic realm="pgsluice", charset="UTF-8"`)
+		challenge := `Basic realm="pgsluice", charset="UTF-8"`
+		if req.Header.Get("X-Requested-With") != "" {
+			challenge = `Bearer realm="pgsluice"` // to Basic a browser would hold the page's request, and prompt
+		}
+		w.Header().Set("WWW-Authenticate", challenge)
 		http.Error(w, "this address needs the proxy's --admin-token, or the token that it logged at start-up: "+
 			"give it as the password, with any user name, or send the header Authorization: Bearer TOKEN", http.StatusUnauthorized)
 	})

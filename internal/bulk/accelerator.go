@@ -35,12 +35,14 @@ type Accelerator struct {
 	config Config
 	shared *engine.Engine
 	policy *worth.Policy
+	judge  *verdict.Judge
 }
 
 // NewAccelerator returns an Accelerator with empty caches.
 func NewAccelerator(config Config) *Accelerator {
 	shared := engine.New(engine.Config{Observe: config.Observe, Tables: config.Tables, Vouched: config.Vouched, Budget: config.Budget})
-	return &Accelerator{config: config, shared: shared, policy: worth.New(config.MinRows, time.Now)}
+	judge := verdict.NewJudge(verdict.Config{MinRows: config.MinRows, Slow: config.Slow, Notices: config.Notices})
+	return &Accelerator{config: config, judge: judge, shared: shared, policy: worth.New(config.MinRows, time.Now)}
 }
 
 // connection is the Accelerator's state for one session.
@@ -74,7 +76,7 @@ func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
 	c := &connection{
 		config: &a.config, policy: a.policy, account: account, batchVerdicts: map[string]*batchVerdict{},
 		session: s, engine: e, twins: twins{session: s},
-		verdicts: verdict.Attach(s, verdict.Config{MinRows: a.config.MinRows, Slow: a.config.Slow, MayLookUp: account.MayReport}),
+		verdicts: a.judge.Attach(s, account.MayReport),
 	}
 	c.gate = gatekeeper{session: s, engine: e, runEnded: c.runEnded, classifier: classifier{
 		session: s, engine: e, controls: controls{session: s, byName: map[string]control{}},
@@ -122,7 +124,7 @@ func (c *connection) Wake() error {
 		c.session.WakeWhenIdle() // first, or the moment could be missed
 		c.engine.ForgetIfIdle()
 	}
-	return c.verdicts.Explain()
+	return c.verdicts.Explain(!c.engine.InRun() && !c.engine.KeepsKeys())
 }
 
 // Release implements session.Releaser.

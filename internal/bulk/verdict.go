@@ -10,9 +10,7 @@ import (
 )
 
 func (c *connection) sendNotice(v telemetry.Verdict) {
-	if c.config.Notices || c.engine.Environment().Notice {
-		c.session.Output.Emit(wire.NoticeResponse, wire.NewReport("NOTICE", "00000", v.Notice()))
-	}
+	c.verdicts.Notify(v, c.engine.Environment().Notice)
 }
 
 func (a *attempt) verdict(rows int64, sqlState string) telemetry.Verdict {
@@ -50,7 +48,7 @@ func (a *attempt) work() []telemetry.Work {
 
 // describeTable passes on to the account what the guard has learnt.
 func (a *attempt) describeTable() {
-	a.conn.verdicts.Describe(a.load.shape.table, a.bracket.Table(), a.load.kind(), a.bracket.KeysPerRow())
+	a.conn.verdicts.Describe(a.load.shape.table, a.tableName(), a.load.kind(), a.bracket.KeysPerRow())
 }
 
 // Done implements link.Watcher.

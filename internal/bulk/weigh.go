@@ -8,6 +8,7 @@ import (
 	"pgsluice/internal/engine"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/telemetry"
+	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
 	"pgsluice/internal/worth"
 	"pgsluice/rewrite/statement"
@@ -97,6 +98,7 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 			return err
 		}
 	}
+	c.verdicts.FailedInquiry(verdict.Finished{Query: l.query, Kind: l.kind(), Table: l.shape.table, Took: time.Since(began)}, failure.Report.Code())
 	if err := q.Driver.FailTransaction(); err != nil {
 		return err
 	}

@@ -13,6 +13,9 @@ import (
 type UnindexedKey struct {
 	Name, Table, Parent string
 	Columns             []string
+	// Only ReadWritten fills these in. Direct says that the Parent's deleted rows are the statement's own.
+	Pages, ParentPages int64
+	Direct             bool
 }
 
 // IndexSQL returns the statement that adds the index without blocking writes.
@@ -36,13 +39,17 @@ const (
 	unindexedSQL = `SELECT @quote_ident(k.conname) AS name, @format('%s.%I', c.relnamespace::@regnamespace, c.relname) AS table,
 			(SELECT @format('%s.%I', relnamespace::@regnamespace, relname) FROM @pg_class WHERE oid = k.confrelid) AS parent,
 			ARRAY(SELECT @quote_ident(attname) FROM @unnest(k.conkey) WITH ORDINALITY u(number, place)
-				JOIN @pg_attribute ON attrelid = k.conrelid AND attnum = u.number ORDER BY u.place) AS columns
+				JOIN @pg_attribute ON attrelid = k.conrelid AND attnum = u.number ORDER BY u.place) AS columns{more}
 		FROM @pg_constraint k JOIN @pg_class c ON c.oid = k.conrelid
 		WHERE k.contype = 'f' AND c.relkind = 'r' AND {wanted}
 			AND EXISTS (SELECT FROM @pg_trigger WHERE tgconstraint = k.oid)
 			AND NOT EXISTS (SELECT FROM @pg_constraint o WHERE o.oid = k.conparentid AND o.conrelid = k.conrelid)
 			AND NOT EXISTS (SELECT FROM @pg_index i WHERE ` + servingIndex + `)
 		ORDER BY c.relpages DESC, 2, 1 LIMIT {limit}`
+
+	// scanSizes takes a partitioned parent for as large as the child.
+	scanSizes = `, @int8div(@pg_relation_size(c.oid), 8192) AS pages, k.confrelid = {table}::@oid AND k.conrelid <> k.confrelid AS direct,
+		(SELECT @int8div(@pg_relation_size(CASE WHEN relkind = 'p' THEN c.oid ELSE oid END), 8192) FROM @pg_class WHERE oid = k.confrelid) AS parentpages`
 
 	// reachedByDelete holds for a key to a table that loses rows when {table} does.
 	reachedByDelete = `k.confrelid = ANY(ARRAY(WITH RECURSIVE reached(oid) AS (
@@ -53,8 +60,8 @@ const (
 		SELECT oid FROM reached UNION SELECT relid::@oid FROM reached, @pg_partition_ancestors(oid::@regclass)))`
 )
 
-func unindexedKeys(wanted string, limit int) string {
-	return `(SELECT @json_agg(r.*) FROM (` + strings.NewReplacer("{wanted}", wanted, "{limit}", strconv.Itoa(limit)).Replace(unindexedSQL) + `) r)`
+func unindexedKeys(wanted, moreColumns string, limit int) string {
+	return `(SELECT @json_agg(r.*) FROM (` + strings.NewReplacer("{wanted}", wanted, "{more}", moreColumns, "{limit}", strconv.Itoa(limit)).Replace(unindexedSQL) + `) r)`
 }
 
 // asHex selects a JSON value in a form that no conversion to the client's encoding can fail on.
@@ -79,25 +86,27 @@ func queryJSON(q Querier, sql string, into any) error {
 
 // UnindexedKeys returns those of the database's permanent tables, up to a limit.
 func UnindexedKeys(q Querier, limit int) (keys []UnindexedKey, err error) {
-	err = queryJSON(q, asHex(unindexedKeys(`c.relpersistence <> 't'`, limit)), &keys)
+	err = queryJSON(q, asHex(unindexedKeys(`c.relpersistence <> 't'`, "", limit)), &keys)
 	return keys, err
 }
 
 // Written is a table that a statement wrote to.
 type Written struct {
-	Name string // as Relation.String has it; "" if there is no such table
-	Keys int    // that an inserted row is checked for
+	Name   string // as Relation.String has it; "" if there is no such table
+	Keys   int    // that an inserted row is checked for
+	Notice bool   // the connection has set pgsluice.notice
 	// Scanned lists the keys whose table is read whole for each deleted row, cascades included.
 	Scanned []UnindexedKey
 }
 
-// ReadWritten looks up a quoted name on the search_path, with up to maxKeys of its Scanned keys. It locks no table.
+// ReadWritten looks up a quoted name on the search_path, with up to maxKeys of its Scanned keys. It locks only the tables of those, for a moment.
 func ReadWritten(q Querier, name string, maxKeys int) (table Written, err error) {
 	scanned := "NULL"
 	if maxKeys > 0 {
-		scanned = unindexedKeys(reachedByDelete, maxKeys)
+		scanned = unindexedKeys(reachedByDelete, scanSizes, maxKeys)
 	}
 	sql := asHex(`SELECT @json_build_object('name', @concat(n.nspname, '.', t.relname), 'scanned', ` + scanned + `,
+			'notice', @lower(@current_setting('pgsluice.notice', true)) = ANY('{on,t,true,y,yes,1}'::@text[]),
 			'keys', (SELECT @count(*) FROM @pg_constraint k WHERE k.conrelid = t.oid AND k.contype = 'f'
 				AND NOT EXISTS (SELECT FROM @pg_constraint o WHERE o.oid = k.conparentid AND o.conrelid = k.conrelid)
 				AND NOT EXISTS (SELECT FROM @pg_trigger WHERE tgconstraint = k.oid AND tgrelid = t.oid AND tgenabled = 'D')))

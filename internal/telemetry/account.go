@@ -16,7 +16,7 @@ const (
 	maxTables   = 2000
 	otherTables = "(other tables)"
 
-	// A table's keys are asked for once Postgres has inserted this many rows, and then at most once in keysLast.
+	// A table's keys are asked for when Postgres has inserted this many rows, unless they were read within keysLast.
 	manyRows = 1000
 	keysLast = time.Minute
 )
@@ -103,7 +103,7 @@ type line struct {
 	failed atomic.Int64
 	cause  atomic.Pointer[string] // of the latest failure or rollback that had one
 
-	undescribed atomic.Int64 // rows that Postgres has inserted since describedAt
+	undescribed atomic.Int64 // rows that Postgres has inserted since it was last asked for
 	describedAt atomic.Int64 // in Unix nanoseconds
 
 	// account.mu guards the rest.
@@ -122,14 +122,13 @@ func (l *line) settle(v verb, a amount, fate, cause string) {
 
 func (l *line) blame(cause string) { l.cause.Store(new(cause)) }
 
-// wantsDescription takes rows that Postgres has inserted. It reports true to one caller only.
+// wantsDescription takes rows that Postgres has inserted.
 func (l *line) wantsDescription(rows int64) bool {
 	if l.undescribed.Add(rows) < manyRows {
 		return false
 	}
 	l.undescribed.Store(0)
-	last, now := l.describedAt.Load(), time.Now().UnixNano()
-	return time.Duration(now-last) > keysLast && l.describedAt.CompareAndSwap(last, now)
+	return time.Since(time.Unix(0, l.describedAt.Load())) > keysLast
 }
 
 // account counts every row that a command tag or an accelerator reports. It forgets nothing.
@@ -292,8 +291,9 @@ func (c *Conn) Describe(d Description) {
 	if written.table == otherTables || full.table == otherTables {
 		return
 	}
-	written.ambiguous = written.ambiguous || written.means != nil && written.means != full
-	written.means, a.savedPerCheck = full, d.SavedPerCheck
+	if a.savedPerCheck = d.SavedPerCheck; written != full {
+		written.means, written.ambiguous = full, written.ambiguous || written.means != nil && written.means != full
+	}
 	if d.Keys != UnknownKeys {
 		if full.keys[v] = d.Keys; v == inserted {
 			written.describedAt.Store(time.Now().UnixNano())

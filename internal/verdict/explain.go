@@ -1,25 +1,23 @@
 package verdict
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/link"
-	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/rewrite"
 	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
 )
 
 const (
 	maxUnexplained = 64 // per connection; further verdicts go out as they are
-	maxKeysNamed   = 8
+	// pausePoll is how often a slow DELETE's verdict looks for a pause in its transaction.
+	pausePoll = 50 * time.Millisecond
 )
 
 // Finished is a statement that ran untouched, and is due a verdict.
@@ -35,19 +33,26 @@ type Finished struct {
 	// seekKeys makes the verdict name the unindexed keys that the statement reaches.
 	// With onlyKeys there is no verdict unless it reaches some.
 	seekKeys, onlyKeys bool
+	statements         int // if it is a sum
 	held               *telemetry.Held
+	unsent             telemetry.Verdict // the notice, if that is still owed
 }
 
-// unexplained is the verdicts that wait for the connection to be idle, when
-// the catalogs can be read outside any transaction of the client's.
+// unexplained is the verdicts that wait for the connection to be idle, when the catalogs can be read.
 type unexplained struct {
 	mu      sync.Mutex
 	waiting []Finished
+	poll    *time.Timer // of the client's goroutine
 }
 
 // Give reports a statement that has run untouched. Either goroutine may call it.
 func (c *Conn) Give(f Finished) {
-	verdict := Declined(telemetry.Verdict{Rows: f.Rows, SQLState: f.sqlState}, f.Decline)
+	verdict := Declined(telemetry.Verdict{Table: c.Name(f.Table), Rows: f.Rows, SQLState: f.sqlState}, f.Decline)
+	if f.seekKeys {
+		f.unsent = verdict
+	} else {
+		c.notify(verdict)
+	}
 	f.held = c.session.Config.Trace.StartPastLoad(f.Query, f.Kind, f.Table.Text, f.Took).Hold(verdict, f.onlyKeys)
 	c.explainLater(f)
 }
@@ -60,7 +65,7 @@ func (c *Conn) ReleaseLater(table statement.TableRef, held *telemetry.Held) {
 func (c *Conn) explainLater(f Finished) {
 	written, known := c.recall(f)
 	if known || !c.mayLookUp(f.Table) || !c.unexplained.add(f) {
-		f.release(written)
+		c.release(f, written)
 		return
 	}
 	c.session.Client.Interrupt()
@@ -80,82 +85,107 @@ func (u *unexplained) add(f Finished) bool {
 	if len(u.waiting) == maxUnexplained {
 		return false
 	}
-	u.waiting = append(u.waiting, f)
+	if f.held != nil || !slices.ContainsFunc(u.waiting, func(w Finished) bool { return w.held == nil && w.Table == f.Table }) {
+		u.waiting = append(u.waiting, f)
+	}
 	return true
 }
 
-func (u *unexplained) take() (all []Finished) {
+func (u *unexplained) take(wanted func(Finished) bool) (taken []Finished) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	all, u.waiting = u.waiting, nil
-	return all
+	u.waiting = slices.DeleteFunc(u.waiting, func(f Finished) bool {
+		if wanted(f) {
+			taken = append(taken, f)
+		}
+		return wanted(f)
+	})
+	return taken
 }
 
-func (u *unexplained) any() bool {
+func (u *unexplained) has(wanted func(Finished) bool) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return len(u.waiting) > 0
+	return slices.ContainsFunc(u.waiting, wanted)
 }
 
 // release gives the verdict, in the light of what the catalogs said.
-func (f *Finished) release(table catalog.Written) {
+func (c *Conn) release(f Finished, table catalog.Written) {
 	v := telemetry.Verdict{Table: table.Name}
-	switch {
-	case f.seekKeys && len(table.Scanned) > 0:
-		v = blameKeys(v, table.Scanned)
+	switch keys := f.slowScans(table); {
+	case f.seekKeys && len(keys) > 0:
+		v = blameKeys(v, keys, f.statements)
 	case f.onlyKeys:
 		f.held.Drop()
 		return
-	case f.seekKeys && table.Name != "":
+	case !f.seekKeys || table.Name == "":
+	case len(table.Scanned) > 0:
+		v = Declined(v, reason.SlowDelete.Because("the tables that lack one are too small to explain its time"))
+	default:
 		v = Declined(v, reason.SlowDelete.Because("every key that it reaches has one"))
 	}
-	f.held.Release(v)
-}
-
-func blameKeys(v telemetry.Verdict, keys []catalog.UnindexedKey) telemetry.Verdict {
-	var names, fixes []string
-	for _, key := range keys[:min(len(keys), maxKeysNamed)] {
-		names = append(names, fmt.Sprintf("%s on %s, to %s", key.Name, key.Table, key.Parent))
-		if !slices.Contains(fixes, key.IndexSQL()) {
-			fixes = append(fixes, key.IndexSQL())
-		}
+	if f.held.Release(v); v.Reason != "" {
+		c.notify(v)
+	} else if f.unsent.Reason != "" {
+		f.unsent.Table = cmp.Or(v.Table, f.unsent.Table)
+		c.notify(f.unsent)
 	}
-	if len(keys) > maxKeysNamed {
-		names, fixes = append(names, "and more"), append(fixes, "-- pgsluice doctor --sql --indexes prints the rest")
-	}
-	v = Declined(v, reason.UnindexedKey.Because(strings.Join(names, "; ")))
-	v.Fix = strings.Join(fixes, " ")
-	return v
 }
 
 // Explain gives the waiting verdicts if the connection is idle, and otherwise waits for that again.
-func (c *Conn) Explain() error {
-	s := c.session
-	if !c.unexplained.any() {
+// Those on slow DELETEs do not wait for their transaction's end, if the caller has no work of its own open in it.
+func (c *Conn) Explain(mayEnterBlock bool) error {
+	s, due := c.session, func(Finished) bool { return true }
+	if !c.unexplained.has(due) {
 		return nil
 	}
 	s.WakeWhenIdle() // first, or the moment could be missed
-	if state := s.Server.State(); !state.Idle() || !state.Usable() {
+	state := s.Server.State()
+	if !state.Idle() {
+		if due = func(f Finished) bool { return f.seekKeys }; !mayEnterBlock || !c.unexplained.has(due) {
+			return nil
+		}
+		if state.Busy || state.Unsynced {
+			c.pollForPause()
+			return nil
+		}
+	}
+	if !state.Usable() {
 		return nil
 	}
-	q := &aside{session: s}
-	for _, f := range c.unexplained.take() {
+	q := &aside{session: s, inBlock: !state.Idle()}
+	for _, f := range c.unexplained.take(due) {
 		written, known := c.recall(f)
-		if !known && q.lost == nil && (f.seekKeys || c.config.MayLookUp()) {
-			maxKeys := 0
-			if f.seekKeys {
-				maxKeys = maxKeysNamed + 1
-			}
-			written, _ = catalog.ReadWritten(q, f.Table.SQL, maxKeys) // a refusal leaves the verdict as it was
-			c.known.learn(f.Table, written, f.seekKeys)
-			c.Describe(f.Table, written.Name, "insert", written.Keys)
+		if !known && q.lost == nil && (f.seekKeys || c.affordsLookUp()) {
+			written = c.lookUp(q, f)
 		}
-		f.release(written)
+		c.release(f, written)
 	}
 	if q.lost == nil && s.Turns.TakeCancel() {
-		return c.cancelNext()
+		q.lost = c.cancelNext()
 	}
-	return q.lost
+	return cmp.Or(q.lost, s.Output.Flush())
+}
+
+func (c *Conn) pollForPause() {
+	if c.unexplained.poll == nil {
+		c.unexplained.poll = time.AfterFunc(pausePoll, c.session.Client.Interrupt)
+	}
+	c.unexplained.poll.Reset(pausePoll)
+}
+
+// lookUp returns nothing after a refusal, which leaves the verdict as it was.
+func (c *Conn) lookUp(q *aside, f Finished) catalog.Written {
+	maxKeys := 0
+	if f.seekKeys {
+		maxKeys = maxKeysNamed + 1
+	}
+	written, _ := catalog.ReadWritten(q, f.Table.SQL, maxKeys)
+	if c.known.learn(f.Table, written, f.seekKeys); written.Name != "" {
+		c.Describe(f.Table, written.Name, "insert", written.Keys)
+		c.wantsNotices.Store(written.Notice)
+	}
+	return written
 }
 
 // cancelNext fails the statement, if there is one, that the client sent and cancelled while ours ran.
@@ -176,34 +206,4 @@ func (c *Conn) cancelNext() error {
 	}
 	s.Server.Send(wire.Sync, link.Route{})
 	return s.Client.Skip(h)
-}
-
-// aside is a catalog.Querier for an idle connection. Each query is a short transaction of its own.
-type aside struct {
-	session *session.Session
-	lost    error
-}
-
-var asideSettingsSQL = "SELECT " + rewrite.SetCall("statement_timeout", "2000") + ", " + rewrite.SetCall("jit", "off")
-
-func (q *aside) Query(sql string) ([][][]byte, error) {
-	var settings, result session.Result
-	q.session.SendQuery(&settings, asideSettingsSQL)
-	q.session.SendQuery(&result, sql)
-	q.session.Server.Send(wire.Sync, link.Route{Handler: &result})
-	if _, q.lost = q.session.Server.Wait(); q.lost == nil && (settings.Failure != nil || result.Failure != nil) {
-		var ignored session.Result
-		q.session.CloseQuery(&ignored)
-		q.session.Server.Send(wire.Sync, link.Route{Handler: &ignored})
-		_, q.lost = q.session.Server.Wait()
-	}
-	switch {
-	case q.lost != nil:
-		return nil, q.lost
-	case settings.Failure != nil:
-		return nil, settings.Failure
-	case result.Failure != nil:
-		return nil, result.Failure
-	}
-	return result.Rows, nil
 }

@@ -165,9 +165,9 @@ func (m *meter) Done(outcome link.Outcome) {
 
 // judge gives a write its verdict, if it was large or slow enough to deserve one.
 func (m *meter) judge(w *meteredWrite, f Finished) {
-	config := &m.conn.config
+	config := m.conn.config
 	f.Kind, f.Table, f.Rows = w.write.Kind, w.write.Table, w.rows
-	slow, failed, minRows := m.took >= cmp.Or(config.Slow, time.Second), f.sqlState != "", int64(config.MinRows)
+	slow, failed, minRows := m.took >= config.Slow, f.sqlState != "", int64(config.MinRows)
 	why, detail := cmp.Or(w.write.Reason, m.reason), ""
 	switch {
 	case w.write.Kind == "execute": // its tag has told what it was
@@ -180,14 +180,10 @@ func (m *meter) judge(w *meteredWrite, f Finished) {
 			detail = "the time is that of the whole script"
 		}
 	case w.write.Kind == "delete":
-		// Among other statements, it need not be the slow one.
-		f.seekKeys, f.onlyKeys = w.rows > 0 || w.write.Nested || failed, m.script || w.write.Nested
-		if !slow || f.onlyKeys && !f.seekKeys {
-			return
+		if f, due := m.conn.judgeDelete(f, m.script || w.write.Nested, w.write.Nested); due {
+			m.conn.Give(f)
 		}
-		if why = reason.UnexaminedDelete; !f.seekKeys {
-			why, detail = reason.SlowDelete, "it deleted no row"
-		}
+		return
 	case w.write.Nested && w.listed >= minRows:
 		f.Rows = w.listed
 	case w.write.Nested && !w.speaks:

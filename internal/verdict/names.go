@@ -53,13 +53,16 @@ func (k *knownTables) learn(table statement.TableRef, written catalog.Written, w
 }
 
 // commandDone doubts everything after a command that could give a name another meaning, or a key an index.
-func (k *knownTables) commandDone(tag []byte) {
+func (c *Conn) commandDone(tag []byte) {
 	verb, _, _ := bytes.Cut(tag, []byte(" "))
 	switch string(verb) {
-	case "SET", "RESET", "DISCARD", "CREATE", "ALTER", "DROP":
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.changed = time.Now()
+	case "SET", "RESET", "DISCARD":
+		c.wantsNotices.Store(false)
+		fallthrough
+	case "CREATE", "ALTER", "DROP":
+		c.known.mu.Lock()
+		defer c.known.mu.Unlock()
+		c.known.changed = time.Now()
 	}
 }
 

@@ -1,4 +1,5 @@
 import { badge, empty, h, list, show, sql } from "./dom.js";
+import { filtered, none } from "./filter.js";
 import { clock, count, duration, origin } from "./format.js";
 import { waitingNow } from "./waits.js";
 
@@ -15,14 +16,16 @@ const since = { title: "Since", class: "number", cell: (c) => clock(c.connected)
 const unlisted = (total, listed) => total > listed && empty(`${count(total - listed)} more are not listed.`);
 
 export function drawTransactions({ open, oldest }) {
+  const shown = filtered(oldest);
   show("transactions",
-    open ? list("transactions", [statement, age, state, inState, who], oldest, 8, (t) => t.connection) : empty("No transaction is open."),
+    shown.length ? list("transactions", [statement, age, state, inState, who], shown, 8, (t) => t.connection) : empty(none(oldest, "transaction", "No transaction is open.")),
     unlisted(open, oldest.length));
 }
 
 export function drawConnections(summary, connections) {
   const columns = summary.statement_tracing ? [statement, since, state, inState, who] : [who, since, state];
+  const shown = filtered(connections);
   show("connections",
-    connections.length ? list("connections", columns, connections, 8, (c) => c.id) : empty("No client is connected."),
+    shown.length ? list("connections", columns, shown, 8, (c) => c.id) : empty(none(connections, "connection", "No client is connected.")),
     connections.length >= mostListed && unlisted(summary.connections, connections.length));
 }

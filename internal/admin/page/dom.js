@@ -3,6 +3,9 @@
 
 import { h as element, render } from "./preact.js";
 
+// Preact would move rows with this, and Chromium then scrolls to a row that has the focus.
+delete Element.prototype.moveBefore;
+
 // h takes an element's properties, or just its class.
 export const h = (tag, properties, ...children) =>
   element(tag, typeof properties === "string" ? { class: properties } : properties, ...children);
@@ -39,16 +42,16 @@ export function disclosure(key, className, toOpen, toClose) {
   return [open, h("button", { class: className, "aria-expanded": String(open), onClick }, open ? toClose : toOpen)];
 }
 
-// firstFew draws the start of a list, and any later item that the reader is
+// firstFew draws the start of a list, the item to keep, and any that the reader is
 // using. It also returns a button for the rest.
-export function firstFew(name, items, limit, keyOf, draw) {
+export function firstFew(name, items, limit, keyOf, draw, keep) {
   const [open, button] = disclosure(name, "more", `Show all ${items.length}`, "Show fewer");
   const selection = getSelection();
   const inUse = [document.activeElement, !selection.isCollapsed && selection.anchorNode.parentElement]
     .map((node) => node && node.closest("[data-key]")?.dataset.key);
   const shown = items.flatMap((item, i) => {
     const key = `${name} ${keyOf(item)}`;
-    return open || i < limit || inUse.includes(key) ? [draw(item, { key, "data-key": key })] : [];
+    return open || i < limit || item === keep || inUse.includes(key) ? [draw(item, { key, "data-key": key })] : [];
   });
   return [shown, items.length > limit && button];
 }

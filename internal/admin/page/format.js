@@ -1,6 +1,7 @@
 export const count = (n) => Math.round(n).toLocaleString("en-US");
 export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${whole > 0 ? (100 * part) / whole : 0}%`;
+export const words = (name) => name.replaceAll("_", " ");
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 export const origin = (o) => [`${o.user}@${o.database}`, o.application, `pid ${o.pid}`].filter(Boolean).join(" · ");
 

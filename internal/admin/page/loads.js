@@ -1,19 +1,25 @@
 import { badge, empty, facts, firstFew, h, show, sql } from "./dom.js";
-import { clock, count, counted, duration, origin, percent } from "./format.js";
+import { filtered, none } from "./filter.js";
+import { clock, count, counted, duration, origin, percent, words } from "./format.js";
 import { pastWaits, waitingNow } from "./waits.js";
 
 export function drawLoads({ running, recent, declined }) {
   // One list, so that a load keeps its card when it ends.
   const loads = [...running, ...recent.filter((load) => !running.some(({ id }) => id === load.id))];
-  show("loads", loads.length
-    ? firstFew("loads", loads, running.length + 3, (load) => load.id, loadCard)
-    : empty("No accelerated loads yet. Send a COPY or a large INSERT through the proxy, and its phases appear here."));
-  show("declined", declined.length
-    ? firstFew("declined", declined, 5, (d) => JSON.stringify([d.database, d.table, d.kind, d.reason]), declineCard)
-    : empty("No load has been declined."));
+  const shown = filtered(loads);
+  show("loads", shown.length
+    ? firstFew("loads", shown, filtered(running).length + 3, (load) => load.id, loadCard)
+    : empty(none(loads, "load", "No accelerated loads yet. Send a COPY or a large INSERT through the proxy, and its phases appear here.")));
+  // The longest come first, but the latest is in sight however quick it was.
+  const declines = filtered(declined);
+  const end = (d) => new Date(d.last).getTime();
+  const latest = declines.reduce((a, b) => (end(b) > end(a) ? b : a), declines[0]);
+  show("declined", declines.length
+    ? firstFew("declined", declines, 5, (d) => JSON.stringify([d.database, d.table, d.kind, d.reason]), declineCard, latest)
+    : empty(none(declined, "declined load", "No load has been declined.")));
 }
 
-const errorName = ({ error, sqlstate }) => (error ? `${error.replaceAll("_", " ")} (${sqlstate})` : `error ${sqlstate}`);
+const errorName = ({ error, sqlstate }) => (error ? `${words(error)} (${sqlstate})` : `error ${sqlstate}`);
 
 const fates = {
   committed: () => badge("good", "committed"),
@@ -29,9 +35,10 @@ function loadCard(load, identity) {
   return h("article", { ...identity, class: `load ${load.outcome} ${load.fate}` },
     h("div", "summary",
       h("h3", {}, h("span", "name", load.table), badge("plain", load.kind),
-        !load.sqlstate && badge(running ? "busy" : "good", load.outcome),
+        !load.sqlstate && load.fate !== "rolled_back" && badge(running ? "busy" : "good", load.outcome),
         load.declined && badge("warn", `declined: ${load.declined}`), fates[load.fate]?.(), waitingNow(load)),
       load.sqlstate && h("p", "error", errorName(load)),
+      load.rolled_back_by && h("p", "error", `Undone later: ${words(load.rolled_back_by)}`),
       timed && facts(h("strong", {}, duration(load.duration_ms)), ...(running ? progress(load) : result(load)),
         load.distinct_keys > 0 && counted(load.distinct_keys, "distinct key"),
         load.round_trips > 0 && counted(load.round_trips, "round trip")),

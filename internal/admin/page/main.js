@@ -1,3 +1,4 @@
+import { drawAccount } from "./account.js";
 import { drawConnections, drawTransactions } from "./connections.js";
 import { empty, h, show } from "./dom.js";
 import { clock, count, duration } from "./format.js";
@@ -9,29 +10,37 @@ import { drawLocks } from "./waits.js";
 const refreshMs = 1000;
 const timeoutMs = 5000;
 const stallMs = 10_000;
-const sources = ["summary", "loads", "statements", "timeline", "transactions", "connections"];
+const sources = ["summary", "loads", "statements", "timeline", "transactions", "connections", "account"];
+const modeNotes = {
+  off: "The proxy runs with --mode off: it only relays and traces, and accelerates nothing.",
+  observe: "The proxy runs with --mode observe: it says what it would accelerate, and changes nothing.",
+};
 let answers, lastAnswer;
 
 async function get(name) {
   // The page's own address may hold the token, and fetch refuses such an address.
-  const response = await fetch(new URL(`api/${name}`, location.origin + location.pathname), { signal: AbortSignal.timeout(timeoutMs) });
-  if (!response.ok) throw new Error(`api/${name} answered ${response.status}`);
+  // The header spares the reader a prompt every second once the token has changed.
+  const response = await fetch(new URL(`api/${name}`, location.origin + location.pathname),
+    { signal: AbortSignal.timeout(timeoutMs), headers: { "X-Requested-With": "page" } });
+  if (!response.ok) throw new Error(`api/${name} answered ${response.status}`, { cause: response.status });
   return response.json();
 }
 
 function draw() {
   if (!answers) return;
-  const [summary, loads, statements, timeline, transactions, connections] = answers;
+  const [summary, loads, statements, timeline, transactions, connections, account] = answers;
   const uptime = Math.round((new Date(summary.now) - new Date(summary.started)) / 1000) * 1000;
   show("about", [summary.version, `up ${duration(uptime)}`].filter(Boolean).join(" · "));
+  show("mode", modeNotes[summary.mode]);
   drawTiles(summary, timeline, transactions);
   drawLocks(summary, connections);
   drawLoads(loads);
   drawConnections(summary, connections);
   if (!summary.statement_tracing) {
-    for (const id of ["timeline", "statements", "applications", "transactions"]) show(id, empty("Off: the proxy runs with --no-tracing."));
+    for (const id of ["account", "timeline", "statements", "applications", "transactions"]) show(id, empty("Off: the proxy runs with --no-tracing."));
     return;
   }
+  drawAccount(account);
   drawTimeline(timeline);
   drawStatements(statements);
   drawApplications(statements);
@@ -54,26 +63,31 @@ function drawTiles(summary, timeline, transactions) {
   ]);
 }
 
-function setConnected(connected) {
+// setStatus takes the error of the last refresh, if it had one.
+function setStatus(error) {
+  const [connected, refused] = [!error, error?.cause === 401];
   document.body.className = connected ? "live" : "disconnected";
   const status = document.getElementById("status");
-  const text = connected ? "Live" : "Disconnected";
+  const text = connected ? "Live" : refused ? "Token needed" : "Disconnected";
   if (status.textContent !== text) status.textContent = text; // a screen reader announces every write
   document.getElementById("offline").hidden = connected;
+  const why = refused ? "The proxy refuses this page's token, which changes at a restart unless it is set. Open the address in the proxy's log, or reload and give the new one."
+    : "The proxy does not answer. Trying again every second.";
   if (connected) lastAnswer = Date.now();
-  else show("offline", `The proxy does not answer. Trying again every second.${lastAnswer ? ` Below is what it showed at ${clock(lastAnswer)}.` : ""}`);
+  else show("offline", why, lastAnswer && ` Below is what it showed at ${clock(lastAnswer)}.`);
 }
 
 async function refresh() {
   try {
     if (document.hidden && lastAnswer) return;
-    const latest = await Promise.all(sources.map(get)).catch(() => null);
+    let failure;
+    const latest = await Promise.all(sources.map(get)).catch((error) => void (failure = error));
     // While a button or finger is down, nothing may move from under it.
     if (latest && !document.querySelector("main:active")) {
       answers = latest;
       draw();
     }
-    setConnected(Boolean(latest));
+    setStatus(failure);
   } finally {
     setTimeout(refresh, refreshMs);
   }

@@ -1,5 +1,5 @@
 import { cells, disclosure, empty, firstFew, h, list, redraw, show, sql, table } from "./dom.js";
-import { matcher } from "./filter.js";
+import { filtered, none } from "./filter.js";
 import { count, duration, percent } from "./format.js";
 import { pastWaits } from "./waits.js";
 
@@ -15,14 +15,12 @@ const shareColumns = [
   ...counts, total,
 ];
 
-const filter = document.getElementById("filter");
-filter.oninput = redraw;
 let order = { field: "total_ms", descending: true };
 
 export function drawStatements(statements) {
-  const matching = statements.filter(matcher(filter.value)).sort(compare);
+  const matching = filtered(statements).sort(compare);
   if (!matching.length) {
-    show("statements", empty(statements.length ? "No statement matches the filter." : "No statements yet."));
+    show("statements", empty(none(statements, "statement", "No statements yet.")));
     return;
   }
   const severalDatabases = new Set(statements.map((s) => s.database)).size > 1;
@@ -70,10 +68,11 @@ function sides(s) {
 const shareKey = (share) => JSON.stringify([share.user, share.application]);
 
 export function drawApplications(statements) {
-  const sums = [...Map.groupBy(statements.flatMap((s) => s.shares), shareKey).values()].map((shares) => ({
-    ...shares[0],
-    ...Object.fromEntries([...counts, total].map(({ field }) => [field, shares.reduce((sum, share) => sum + share[field], 0)])),
+  const shares = filtered(statements.flatMap((s) => s.shares.map((share) => ({ ...share, statement: s.statement, database: s.database }))));
+  const sums = [...Map.groupBy(shares, shareKey).values()].map((own) => ({
+    ...own[0],
+    ...Object.fromEntries([...counts, total].map(({ field }) => [field, own.reduce((sum, share) => sum + share[field], 0)])),
   }));
   sums.sort((a, b) => b.total_ms - a.total_ms);
-  show("applications", sums.length ? list("applications", shareColumns, sums, 6, shareKey) : empty("No statements yet."));
+  show("applications", sums.length ? list("applications", shareColumns, sums, 6, shareKey) : empty(none(statements, "statement", "No statements yet.")));
 }
