@@ -19,28 +19,35 @@ func otherTrigger(p *Plan) (advice *reason.Decline) {
 			continue
 		}
 		judged[alike] = true
-		alter := func(how string) string {
-			return "ALTER TABLE " + table.SQL() + " " + how + " TRIGGER " + catalog.Identifier(t.Name) + ";"
-		}
-		obstacle := reach.TriggerObstacle(p.facts, t)
-		if obstacle == "" && t.Type&beforeEachRow == beforeEachRow {
-			obstacle = rowObstacle(p, t)
-		}
-		switch {
+		switch obstacle := triggerObstacle(p, t); {
 		case obstacle != "":
 			return &reason.Decline{
-				Detail: t.Name + " on " + table.String() + " " + obstacle, SQL: alter("DISABLE"),
-				Risk: "The trigger stops firing for every connection until it is enabled again.",
+				Detail: t.Name + " on " + table.String() + " " + obstacle, SQL: alterTrigger(table, t, "DISABLE"), Risk: disablingRisk,
 			}
 		case t.Enabled != "A" && (advice == nil || table == p.Target):
 			advice = &reason.Decline{
-				Detail: t.Name + " on " + table.String() + " cannot write, but is not ENABLE ALWAYS", SQL: alter("ENABLE ALWAYS"),
+				Detail: t.Name + " on " + table.String() + " cannot write, but is not ENABLE ALWAYS", SQL: alterTrigger(table, t, "ENABLE ALWAYS"),
 				Risk: "The trigger then also fires wherever session_replication_role is replica: on a logical subscriber that has this " +
 					"definition, where it could change or refuse replicated rows, and in tools that set it to skip triggers.",
 			}
 		}
 	}
 	return advice
+}
+
+// triggerObstacle says why a trigger may not fire in the bracket, even as ENABLE ALWAYS.
+func triggerObstacle(p *Plan, t catalog.Trigger) string {
+	obstacle := reach.TriggerObstacle(p.facts, t)
+	if obstacle == "" && t.Type&beforeEachRow == beforeEachRow {
+		return rowObstacle(p, t)
+	}
+	return obstacle
+}
+
+const disablingRisk = "The trigger stops firing for every connection until it is enabled again."
+
+func alterTrigger(table *catalog.Relation, t catalog.Trigger, how string) string {
+	return "ALTER TABLE " + table.SQL() + " " + how + " TRIGGER " + catalog.Identifier(t.Name) + ";"
 }
 
 // rowObstacle judges what a BEFORE trigger may do to its row. An INSERT's keys are read

@@ -30,13 +30,14 @@ var rules = []rule{
 	{why: reason.StatementShape, tables: otherEffect},
 	{why: reason.ExtensionTable, tables: managedTable},
 	{why: reason.NotHeap, tables: otherKindOfTarget},
-	{why: reason.NoForeignKeys, tables: noKeyAtAll}, // early, since removing any other obstacle would not help
+	{why: reason.SetsReferenced, tables: changesReferencedKey},
+	{why: reason.NoForeignKeys, tables: noKeyInPlay}, // early, since removing any other obstacle would not help
 	{why: reason.NotHeap, tables: otherKindOfLeaf},
 	{why: reason.TableRule, tables: rewriteRule},
 	{why: reason.DeferrableUnique, tables: uniqueTrigger},
+	{why: reason.BlindTrigger, tables: triggerHidesOldRows}, // first, since ENABLE ALWAYS would not help
 	{why: reason.UserTrigger, tables: otherTrigger},
 	{why: reason.UnsupportedKey, tables: oddKey},
-	{why: reason.NoForeignKeys, tables: noKeyInPlay},
 	{why: reason.UnsafeUpdate, tables: riskyUpdate},
 	{why: reason.BlindUpdate, tables: hiddenOldRows},
 	{why: reason.UserCode, tables: reachableCode},

@@ -65,13 +65,20 @@ func anyOf(tables []*catalog.Relation, preposition string, applies func(*catalog
 	return nil
 }
 
-func noKeyAtAll(p *Plan) *reason.Decline {
-	return when(!slices.ContainsFunc(p.facts.Triggers, isKeyCheck))
-}
-
 func noKeyInPlay(p *Plan) *reason.Decline {
 	assigned := func(c checksql.Column) bool { return p.load.Assigned[c.Name] }
-	return when(len(p.unchecked) == 0 && (len(p.Keys) == 0 || p.load.Verb == statement.Update && !slices.ContainsFunc(p.Columns, assigned)))
+	mayChangeKey := func(t catalog.Trigger) bool { // otherTrigger then declines
+		return t.Type&beforeEachRow == beforeEachRow && triggerObstacle(p, t) != ""
+	}
+	disabled := func(t catalog.Trigger) bool { return isKeyCheck(t) && t.Enabled == "D" }
+	switch {
+	case len(p.unchecked) > 0 || slices.ContainsFunc(p.triggers.firing, isKeyCheck):
+		return nil
+	case len(p.Keys) == 0 && slices.ContainsFunc(p.facts.Triggers, disabled):
+		return reason.KeysDisabled.Because("")
+	}
+	return when(len(p.Keys) == 0 || p.load.Verb == statement.Update && !slices.ContainsFunc(p.Columns, assigned) &&
+		!slices.ContainsFunc(p.triggers.firing, mayChangeKey))
 }
 
 func oddKey(p *Plan) *reason.Decline {

@@ -51,6 +51,35 @@ func riskyUpdate(p *Plan) *reason.Decline {
 	return nil
 }
 
+// changesReferencedKey goes before the rule on having no keys, since Postgres then has work for other tables' keys.
+func changesReferencedKey(p *Plan) *reason.Decline {
+	return AdmitAssigned(p.load, p.triggers.referenced)
+}
+
+// AdmitAssigned declines a load that may change one of the columns that keys refer to.
+func AdmitAssigned(l *statement.Load, referenced []string) *reason.Decline {
+	if i := slices.IndexFunc(referenced, func(name string) bool { return l.Assigned[name] && !l.Restated[name] }); i >= 0 {
+		return reason.SetsReferenced.Because("column " + referenced[i])
+	}
+	return nil
+}
+
+// triggerHidesOldRows is the case of hiddenOldRows that no primary key cures. A trigger that must go in any case is left to otherTrigger.
+func triggerHidesOldRows(p *Plan) *reason.Decline {
+	if p.load.Assigned == nil || p.load.Dialect.Major >= 18 {
+		return nil
+	}
+	i := slices.IndexFunc(p.triggers.firing, func(t catalog.Trigger) bool {
+		return t.Type&(beforeEachRow|onUpdate) == beforeEachRow|onUpdate && triggerObstacle(p, t) == ""
+	})
+	if i < 0 {
+		return nil
+	}
+	t := p.triggers.firing[i]
+	table := p.facts.Relation(t.Relation)
+	return &reason.Decline{Detail: t.Name + " on " + table.String(), SQL: alterTrigger(table, t, "DISABLE"), Risk: disablingRisk}
+}
+
 // hiddenOldRows applies if the load could not tell which keys it has changed.
 func hiddenOldRows(p *Plan) *reason.Decline {
 	routed := p.load.Verb == statement.Insert && p.Target.Partitioned() // such rows have no xmin in RETURNING

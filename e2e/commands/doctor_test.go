@@ -19,12 +19,14 @@ type doctorReport struct {
 	Major    int    `json:"server_major"`
 	Healthy  bool   `json:"healthy"`
 	Tables   []struct {
-		Table    string         `json:"table"`
-		Writable bool           `json:"writable"`
-		Copy     doctorFinding  `json:"copy"`
-		Insert   doctorFinding  `json:"insert"`
-		Upsert   *doctorFinding `json:"upsert"`
-		Delete   *doctorFinding `json:"delete"`
+		Table      string         `json:"table"`
+		Writable   bool           `json:"writable"`
+		Copy       doctorFinding  `json:"copy"`
+		Insert     doctorFinding  `json:"insert"`
+		Update     *doctorFinding `json:"update"`
+		OnConflict *doctorFinding `json:"on_conflict"`
+		Upsert     *doctorFinding `json:"upsert"`
+		Delete     *doctorFinding `json:"delete"`
 	} `json:"tables"`
 	Risk          string `json:"risk"`
 	UnindexedKeys []struct {
@@ -176,6 +178,37 @@ func TestDoctorAdvisesOnUnindexedKeys(t *testing.T) {
 	}
 	if left := jsonReport[doctorReport](t, "doctor", db.URL(), 0).UnindexedKeys; len(left) > 0 {
 		t.Errorf("after the script: %+v", left)
+	}
+}
+
+func TestDoctorCuresTheUpsertThatAVerdictSendsToIt(t *testing.T) {
+	db := testdb.New(t, `
+		CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1);
+		CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES p, updated_at timestamptz);
+		CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.updated_at = now(); RETURN NEW; END';
+		CREATE TRIGGER stamp BEFORE UPDATE ON c FOR EACH ROW EXECUTE FUNCTION stamp()`)
+	const upsert = "INSERT INTO c SELECT i, 1 FROM generate_series(1, 500) i ON CONFLICT (id) DO UPDATE SET pid = excluded.pid"
+	reason, fix := "user_trigger", "ENABLE ALWAYS"
+	if db.Server.Major < 18 {
+		reason, fix = "unchanged_keys", "DISABLE"
+	}
+	proxy := harness.StartProxy(t, db.Server.Addr(), "--min-rows", "1")
+	c := harness.Dial(t, db.URLVia(proxy.Addr))
+	c.MustQuery(upsert)
+	if v := proxy.VerdictsIn(t, db.Name, 1)[0]; v.Reason != reason || strings.Contains(v.Fix, "primary key") {
+		t.Errorf("%+v", v)
+	}
+	table := jsonReport[doctorReport](t, "doctor", db.URL(), 1).Tables[0]
+	first := table.OnConflict.Obstacles[0]
+	if table.Insert.Status != "accelerated" || table.Update.Obstacles[0] != first || first.Reason != reason || !strings.Contains(first.SQL, fix) {
+		t.Fatalf("%+v", table)
+	}
+	db.Exec(t, first.SQL+"; TRUNCATE c")
+	run(t, nil, "doctor", db.URL()).expect(t, 0, "ON CONFLICT")
+	harness.TakeChecks(t, db)
+	c.MustQuery(upsert)
+	if checks := harness.TakeChecks(t, db); checks.Native != 0 || checks.Lookups == 0 {
+		t.Errorf("the upsert was not accelerated: %+v", checks)
 	}
 }
 

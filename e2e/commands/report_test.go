@@ -78,7 +78,7 @@ func TestRunCountsEveryRow(t *testing.T) {
 		script += fmt.Sprintf("COPY public.empty%d FROM STDIN;\n\\.\n", i+1)
 	}
 	harness.TakeChecks(t, db)
-	text, account := runJob(t, db, db.URL(), script)
+	text, account := runJob(t, db, db.URL(), script, "--min-rows", "1000")
 	expectLines(t, text, `^pgsluice: 29,002 rows written`, `Estimated time saved`, `public.c +25,000 +1 +1 `, `public.d +1,200 `, `public.lines +2,800 `,
 		`below_min_rows on .*public.lines.*: could save an estimated`)
 	if len(account.Tables) != 3 || strings.Contains(text, "empty") {
@@ -95,11 +95,21 @@ func TestObservingEstimatesBeforeAnyGrant(t *testing.T) {
 	harness.Role(t, "onlooker")
 	db := testdb.New(t, family, "CREATE TABLE keyless (LIKE c); GRANT ALL ON p, c, d, keyless TO onlooker")
 	script := "INSERT INTO keyless SELECT 1, 1 FROM generate_series(1, 9000);" + load("d", 2000) + "INSERT INTO c SELECT 1, 1 FROM generate_series(1, 20000);"
-	text, observed := runJob(t, db, harness.As("onlooker", db.URL()), script, "--mode", "observe")
+	text, observed := runJob(t, db, harness.As("onlooker", db.URL()), script, "--mode", "observe", "--min-rows", "1")
 	expectLines(t, text, "31,000 rows written. With --mode observe", "Estimated time that acceleration would save", "switch_privilege on public.c, public.d:")
-	_, accelerated := runJob(t, db, db.URL(), script)
+	_, accelerated := runJob(t, db, db.URL(), script, "--min-rows", "1")
 	if observed.ChecksLeft != 22_000 || accelerated.ChecksSpared != 22_000 || observed.CouldSaveMS <= 0 || observed.CouldSaveMS > accelerated.SavedMS+1 {
 		t.Errorf("observed %+v, then %+v", observed.Counts, accelerated.Counts)
+	}
+}
+
+func TestObservingEstimatesAnUpdateByTheKeysThatItSets(t *testing.T) {
+	t.Parallel()
+	harness.Role(t, "bystander")
+	db := testdb.New(t, family, load("c", 3000), "ALTER TABLE c ADD n serial PRIMARY KEY; GRANT ALL ON p, c TO bystander")
+	_, account := runJob(t, db, harness.As("bystander", db.URL()), "UPDATE c SET pid = 2; UPDATE c SET id = 2;", "--mode", "observe", "--min-rows", "1")
+	if account.Updated != 6000 || account.ChecksLeft != 3000 || len(account.Advice) != 1 || account.CouldSaveMS <= 0 {
+		t.Errorf("got %+v", account)
 	}
 }
 

@@ -141,6 +141,13 @@ func TestSlowDeletesNameTheirUnindexedKeys(t *testing.T) {
 // unindexed makes c large enough to explain a slow DELETE of several parents, but not of one.
 const unindexed = "INSERT INTO c SELECT i, 100 FROM generate_series(1, 100000) i"
 
+// awaitWaiter returns once some statement waits for that kind of lock of the holder's.
+func awaitWaiter(t *testing.T, holder *Client, kind string) {
+	t.Helper()
+	sql := "SELECT FROM pg_locks WHERE NOT granted AND locktype = '" + kind + "' AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+	Eventually(t, "a wait for "+kind, func() bool { return len(holder.MustQuery(sql).Rows()) > 0 })
+}
+
 func TestAWaitForALockIsNotBlamedOnAnythingElse(t *testing.T) {
 	t.Parallel()
 	w := watch(t, unindexed)
@@ -157,10 +164,9 @@ func TestAWaitForALockIsNotBlamedOnAnythingElse(t *testing.T) {
 	w.MustQuery("ROLLBACK")
 	w.expect("delete public.p 0 lock_wait 55P03")
 
+	holder.MustQuery("COMMIT; BEGIN; SELECT FROM p FOR UPDATE")
 	w.Send(Q("DELETE FROM p WHERE id = 1"))
-	Eventually(t, "the DELETE to wait", func() bool {
-		return len(holder.MustQuery("SELECT FROM pg_locks WHERE NOT granted AND relation = 'p'::regclass").Rows()) > 0
-	})
+	awaitWaiter(t, holder, "transactionid")
 	holder.MustQuery("SELECT pg_sleep(0.31); COMMIT")
 	w.Await(Ready)
 	if v := w.expect("delete public.p 1 slow_delete")[0]; !strings.Contains(v.Fix, "lock wait") {
@@ -176,9 +182,11 @@ func TestShorterDeletesAddUpToAVerdict(t *testing.T) {
 		c := Dial(t, w.db.URLVia(w.proxy.Addr))
 		c.MustQuery(fmt.Sprintf("DELETE FROM p WHERE id IN (%d, %d, %d, %d, %d) AND (SELECT pg_sleep(0.2)) IS NOT NULL", i+10, i+20, i+30, i+40, i+50))
 	}
-	if v := w.proxy.VerdictsIn(t, w.db.Name, 1)[0]; v.Reason != "unindexed_key" || v.DurationMS < 1000 || !strings.Contains(v.Fix, "ON public.c (pid)") {
-		t.Errorf("%+v", v)
-	}
+	Eventually(t, "a verdict on their sum", func() bool {
+		return slices.ContainsFunc(w.proxy.VerdictsIn(t, w.db.Name, 0), func(v Verdict) bool {
+			return v.Reason == "unindexed_key" && v.DurationMS >= 1000 && strings.Contains(v.Fix, "ON public.c (pid)")
+		})
+	})
 }
 
 func TestAVerdictReachedAfterwardsIsANoticeToo(t *testing.T) {
@@ -198,6 +206,34 @@ func TestAVerdictReachedAfterwardsIsANoticeToo(t *testing.T) {
 	}
 }
 
+func TestVerdictsOnTablesWithNoKeyToCheck(t *testing.T) {
+	t.Parallel()
+	Role(t, "ungranted")
+	const rows = " SELECT i, 1 FROM generate_series(1, 20000) i"
+	// By default the policy's cheap question answers, and with a floor of 1 the guard.
+	for name, flags := range map[string][]string{"default": nil, "guarded": {"--min-rows", "1"}} {
+		t.Run(name, func(t *testing.T) {
+			db := testdb.New(t, `CREATE TABLE p (id int PRIMARY KEY, n int); INSERT INTO p`+rows+`; CREATE TABLE keyless (LIKE p);
+				CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES p ON UPDATE CASCADE, n int); CREATE INDEX ON c (pid);
+				CREATE TABLE restored (id int, pid int REFERENCES c); ALTER TABLE restored DISABLE TRIGGER ALL;
+				GRANT ALL ON ALL TABLES IN SCHEMA public TO ungranted; ANALYZE p`)
+			w := &watched{t: t, db: db, proxy: SharedProxy(t, flags...)}
+			// Each has a connection of its own, which has spent nothing on questions yet.
+			for _, step := range [][3]string{
+				{"ungranted", "INSERT INTO public.c" + rows, "insert public.c 20000 switch_privilege"},
+				{"ungranted", "INSERT INTO public.keyless" + rows, "insert public.keyless 20000 no_foreign_keys"},
+				{db.Server.User, "BEGIN ISOLATION LEVEL SERIALIZABLE|INSERT INTO public.keyless" + rows + "|COMMIT", "insert public.keyless 20000 no_foreign_keys"},
+				{db.Server.User, "UPDATE public.p SET n = 2", "update public.p 20000 no_foreign_keys"},
+				{db.Server.User, "UPDATE public.p SET id = -id WHERE id > 1", "update public.p 19999 unsafe_update"},
+				{db.Server.User, "INSERT INTO public.restored" + rows, "insert public.restored 20000 keys_disabled"},
+			} {
+				Dial(t, As(step[0], db.URLVia(w.proxy.Addr))).Run(Query(strings.Split(step[1], "|")...))
+				w.expect(step[2])
+			}
+		})
+	}
+}
+
 func TestARefusedLookUpIsHiddenFromTheClient(t *testing.T) {
 	t.Parallel()
 	Role(t, "blinkered")
@@ -205,7 +241,7 @@ func TestARefusedLookUpIsHiddenFromTheClient(t *testing.T) {
 	w.Client = Dial(t, As("blinkered", w.db.URLVia(w.proxy.Addr)))
 	w.MustQuery("DELETE FROM public.p WHERE id = 1 AND (SELECT pg_sleep(0.31)) IS NOT NULL")
 	w.expect("delete public.p 1 slow_delete")
-	if got := w.MustQuery("SELECT current_setting('statement_timeout'), count(*) FROM pg_prepared_statements"); len(got) != 4 || !Pooled() && got.Rows()[0] != "0|0" {
+	if got := w.MustQuery("SELECT current_setting('statement_timeout'), count(*) FROM pg_prepared_statements WHERE name = 'pgsluice_query'"); len(got) != 4 || !Pooled() && got.Rows()[0] != "0|0" {
 		t.Errorf("afterwards:\n%s", got)
 	}
 }
@@ -214,17 +250,18 @@ func TestACancelThatStrikesALookUpReachesTheClientsStatement(t *testing.T) {
 	t.Parallel()
 	w := watch(t, "")
 	locker := Dial(t, w.db.URL())
-	const waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-	locker.MustQuery(waiting)
+	locker.MustQuery("SELECT FROM pg_locks WHERE pid = ANY(pg_blocking_pids(pid))") // while it can still read the catalogs
 	for i, next := range [][]Message{{Q("SELECT pg_sleep(30)")}, append(Statement("SELECT pg_sleep(30)"), &pgproto3.Sync{})} {
-		w.MustQuery("DELETE FROM p WHERE id = (SELECT max(id) FROM p)") // so that the server needs no catalog for the next
-		w.MustQuery("BEGIN; SET LOCAL application_name = forgetful")    // or the last look-up would be remembered
+		// This is so that the server needs no catalog for the next. The odd name keeps the proxy from asking beforehand.
+		const purge = `DELETE FROM public.p WHERE U&"\0069d" = (SELECT max(id) FROM p)`
+		w.MustQuery(purge)
+		w.MustQuery("BEGIN; SET LOCAL application_name = forgetful") // or the last look-up would be remembered
 		if i == 1 {
 			w.MustQuery("COMMIT")
 		}
 		locker.MustQuery("BEGIN; LOCK pg_catalog.pg_inherits")
-		w.MustQuery("DELETE FROM public.p WHERE id = (SELECT max(id) FROM p) AND (SELECT pg_sleep(0.31)) IS NOT NULL")
-		Eventually(t, "the look-up to wait", func() bool { return locker.MustQuery(waiting).Rows()[0] == "1" })
+		w.MustQuery(purge + " AND (SELECT pg_sleep(0.31)) IS NOT NULL")
+		awaitWaiter(t, locker, "relation")
 		w.Send(next...)
 		w.AwaitSent()
 		w.Cancel()

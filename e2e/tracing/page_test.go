@@ -279,7 +279,7 @@ func TestPageTellsTheTruthAboutLoads(t *testing.T) {
 	reader.Run(harness.Query("BEGIN", "TABLE orders"))
 	holder.Send(harness.Q("ALTER TABLE orders ALTER note SET DEFAULT ''"))
 	r.awaitWait(holder, "Lock")
-	c.Send(harness.Q("INSERT INTO orders SELECT i, i FROM generate_series(1, 50) i"))
+	c.Send(harness.Q("INSERT INTO orders VALUES (1, 1)" + strings.Repeat(", (2, 2)", 49)))
 	b.shows(newest, fmt.Sprint("blocked by pid ", reader.PID))
 	b.shows("#locks", "waits too", "head of the queue", "table orders")
 	b.look("queue", 1024, "light")

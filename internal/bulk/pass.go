@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"sync"
+	"time"
 
 	"pgsluice/internal/engine/gate"
 	"pgsluice/internal/link"
@@ -25,7 +26,7 @@ func (a *attempt) pass(through adapter, decline *reason.Decline) error {
 		return err
 	}
 	a.describeTable()
-	w := &nativeLoad{attempt: a, pending: 1, verdict: verdict.Declined(a.verdict(0, ""), decline)}
+	w := &nativeLoad{attempt: a, sent: time.Now(), pending: 1, verdict: verdict.Declined(a.verdict(0, ""), decline)}
 	defer w.Done(link.Outcome{})
 	state := a.session.Server.State()
 	if state.Usable() && !state.Busy {
@@ -64,6 +65,7 @@ func (c *connection) passExecution(e execution, watcher link.Watcher) error {
 // nativeLoad adds up the outcomes of a declined load's statements.
 type nativeLoad struct {
 	attempt *attempt
+	sent    time.Time
 	// leaveAlone is set for a Query inside a pipeline. From 18 that can leave the
 	// server in a state in which its next statement fails, and that one must be the client's.
 	leaveAlone bool
@@ -103,4 +105,7 @@ func (w *nativeLoad) Done(outcome link.Outcome) {
 		return
 	}
 	a.conn.verdicts.ReleaseLater(a.load.shape.table, a.trace.Hold(w.verdict, false))
+	if l := a.load; l.deletes() {
+		a.conn.verdicts.DeclinedDelete(verdict.Finished{Query: l.query, Kind: l.kind(), Table: l.shape.table, Took: time.Since(w.sent), Rows: w.verdict.Rows}, w.verdict.SQLState)
+	}
 }

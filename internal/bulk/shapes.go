@@ -29,6 +29,7 @@ type shape struct {
 	query      telemetry.Query
 	kind       string
 	table      statement.TableRef
+	asParent   *reason.Decline // see explainParent
 
 	reason atomic.Pointer[reason.Decline] // for a run that proves large
 	took   time.Duration                  // by the run being answered

@@ -1,12 +1,18 @@
 package bulk
 
 import (
+	"cmp"
 	"time"
 
+	"pgsluice/internal/catalog"
+	"pgsluice/internal/engine"
 	"pgsluice/internal/link"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
+	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
+	"pgsluice/rewrite/statement"
 )
 
 func (c *connection) sendNotice(v telemetry.Verdict) {
@@ -20,6 +26,35 @@ func (a *attempt) verdict(rows int64, sqlState string) telemetry.Verdict {
 		v = verdict.FailedEarly(v)
 	}
 	return v
+}
+
+// keylessParent is the policy's reason for a table that has no key, but that keys refer to.
+var keylessParent = reason.NoForeignKeys.Because("")
+
+func whyKeyless(sketch catalog.Sketch) *reason.Decline {
+	switch {
+	case sketch.KeysDisabled:
+		return reason.KeysDisabled.Because("")
+	case sketch.Referenced:
+		return keylessParent
+	}
+	return nil
+}
+
+// explainParent corrects that reason for an update of a referenced column. It asks once for each shape.
+func (c *connection) explainParent(l *load) (err error) {
+	if l.tooSmall != keylessParent || l.outline.Verb != statement.Update {
+		return nil
+	}
+	if c.examine(l); l.shape.asParent == nil && l.decline == nil {
+		err = c.inquire(l, func(l *load, q *engine.Inquiry) error {
+			referenced, err := q.Referenced(l.read.Lookup)
+			l.shape.asParent = cmp.Or(rewrite.AdmitAssigned(l.read, referenced), keylessParent)
+			return err
+		})
+	}
+	l.tooSmall = cmp.Or(l.shape.asParent, keylessParent)
+	return err
 }
 
 // finisher reports a bracket once its outcome is final. It may run on either goroutine.

@@ -52,7 +52,7 @@ func (c *connection) weigh(l *load, asBatch bool) error {
 			w.Rows = int64(l.rows)
 		}
 		if l.step, l.tooSmall = c.account.Judge(w); l.step == worth.Pass || l.step == worth.Try || l.step == worth.Stand {
-			return nil
+			return c.explainParent(l)
 		}
 		if err := c.inquire(l, c.answer); err != nil {
 			return err
@@ -139,7 +139,7 @@ func (c *connection) answer(l *load, q *engine.Inquiry) error {
 	if written := l.shape.table; written.Qualified && sketch.Exists && sketch.Partitions == 0 {
 		c.verdicts.Describe(written, written.Text, "insert", sketch.Keys)
 	}
-	table := worth.Table{Keys: sketch.Keys, Partitions: sketch.Partitions}
+	table := worth.Table{Keys: sketch.Keys, Partitions: sketch.Partitions, Keyless: whyKeyless(sketch)}
 	if sketch.Deferrable {
 		table.ScannedPages = sketch.Pages
 	}

@@ -47,8 +47,9 @@ const (
 			AND NOT EXISTS (SELECT FROM @pg_index i WHERE ` + servingIndex + `)
 		ORDER BY c.relpages DESC, 2, 1 LIMIT {limit}`
 
-	// scanSizes takes a partitioned parent for as large as the child.
-	scanSizes = `, @int8div(@pg_relation_size(c.oid), 8192) AS pages, k.confrelid = {table}::@oid AND k.conrelid <> k.confrelid AS direct,
+	// scanSizes takes a partitioned parent for as large as the child. It must not queue for a lock that the client never asked for.
+	scanSizes = `, @set_config('lock_timeout', '1', true), @int8div(@pg_relation_size(c.oid), 8192) AS pages,
+		k.confrelid = {table}::@oid AND k.conrelid <> k.confrelid AS direct,
 		(SELECT @int8div(@pg_relation_size(CASE WHEN relkind = 'p' THEN c.oid ELSE oid END), 8192) FROM @pg_class WHERE oid = k.confrelid) AS parentpages`
 
 	// reachedByDelete holds for a key to a table that loses rows when {table} does.
@@ -99,7 +100,7 @@ type Written struct {
 	Scanned []UnindexedKey
 }
 
-// ReadWritten looks up a quoted name on the search_path, with up to maxKeys of its Scanned keys. It locks only the tables of those, for a moment.
+// ReadWritten looks up a quoted name on the search_path, with up to maxKeys of its Scanned keys. It locks the tables of those for a moment, and fails if it would have to wait.
 func ReadWritten(q Querier, name string, maxKeys int) (table Written, err error) {
 	scanned := "NULL"
 	if maxKeys > 0 {

@@ -24,8 +24,15 @@ import (
 var (
 	identitySQL = catalog.Qualified(`SELECT @quote_ident(current_user), @current_database(), @current_setting('server_version_num')`)
 	// UPDATE on one column does not count as writing: that is the grant for locking a parent.
+	// The last two columns are a foreign key's column that the role may update, and a target for ON CONFLICT.
 	tablesSQL = catalog.Qualified(`SELECT c.oid, @format('%I.%I', n.nspname, c.relname), c.relkind = 'p',
-			@has_schema_privilege(n.oid, 'USAGE') AND (@has_any_column_privilege(c.oid, 'INSERT') OR @has_table_privilege(c.oid, 'UPDATE'))
+			@has_schema_privilege(n.oid, 'USAGE') AND (@has_any_column_privilege(c.oid, 'INSERT') OR @has_table_privilege(c.oid, 'UPDATE')),
+			(SELECT @quote_ident(a.attname) FROM @pg_constraint k JOIN @pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY(k.conkey)
+				WHERE k.conrelid = c.oid AND k.contype = 'f' AND a.attgenerated = '' AND @has_column_privilege(c.oid, a.attnum, 'UPDATE')
+					AND NOT EXISTS (SELECT FROM @pg_index WHERE indrelid = c.oid AND indisprimary AND a.attnum = ANY(indkey))
+				ORDER BY a.attnum LIMIT 1),
+			(SELECT (SELECT @string_agg(@quote_ident(attname), ', ') FROM @pg_attribute WHERE attrelid = c.oid AND attnum = ANY(k.conkey))
+				FROM @pg_constraint k WHERE k.conrelid = c.oid AND (k.contype = 'p' OR k.contype = 'u') ORDER BY k.contype, k.oid LIMIT 1)
 		FROM @pg_class c JOIN @pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.oid >= 16384::@oid AND (c.relkind = 'r' OR c.relkind = 'p') AND NOT c.relispartition AND c.relpersistence <> 't'
 		ORDER BY n.nspname, c.relname`)
@@ -132,6 +139,12 @@ func (e *examiner) examineTables(report *Report) error {
 		table.Copy, err = e.load(oid, "COPY "+table.Name+" FROM STDIN")
 		if err == nil {
 			table.Insert, err = e.load(oid, "INSERT INTO "+table.Name+" VALUES (DEFAULT)")
+		}
+		if key := string(row[4]); err == nil && key != "" {
+			table.Update, err = e.load(oid, "UPDATE "+table.Name+" SET "+key+" = NULL")
+			if unique := string(row[5]); err == nil && unique != "" {
+				table.OnConflict, err = e.load(oid, "INSERT INTO "+table.Name+" VALUES (DEFAULT) ON CONFLICT ("+unique+") DO UPDATE SET "+key+" = NULL")
+			}
 		}
 		if err == nil && string(row[2]) == "t" {
 			table.Upsert, err = e.upsert(oid)

@@ -38,12 +38,14 @@ const indexAdvice = "No index starts with the columns of these foreign keys, so 
 
 // Table holds a finding for each way of writing to a table.
 type Table struct {
-	Name     string   `json:"table"`
-	Writable bool     `json:"writable"`
-	Copy     *Finding `json:"copy"`
-	Insert   *Finding `json:"insert"`
-	Upsert   *Finding `json:"upsert,omitempty"`
-	Delete   *Finding `json:"delete,omitempty"`
+	Name       string   `json:"table"`
+	Writable   bool     `json:"writable"`
+	Copy       *Finding `json:"copy"`
+	Insert     *Finding `json:"insert"`
+	Update     *Finding `json:"update,omitempty"`
+	OnConflict *Finding `json:"on_conflict,omitempty"`
+	Upsert     *Finding `json:"upsert,omitempty"`
+	Delete     *Finding `json:"delete,omitempty"`
 }
 
 // Finding says whether a kind of statement is accelerated, and what is in the way.
@@ -106,12 +108,16 @@ func (e *examiner) finding(declines ...*reason.Decline) *Finding {
 	return f
 }
 
-func (t Table) findings() []*Finding { return []*Finding{t.Copy, t.Insert, t.Upsert} }
+func (t Table) findings() []*Finding {
+	return []*Finding{t.Copy, t.Insert, t.Update, t.OnConflict, t.Upsert}
+}
 
 func (r *Report) add(table Table) {
 	r.Tables = append(r.Tables, table)
 	for _, f := range table.findings() {
-		r.Healthy = r.Healthy && (f == nil || f.Status != declined)
+		// Many tables are never updated in bulk, so there only an obstacle that a statement removes counts.
+		advisory := f != nil && (f == table.Update || f == table.OnConflict) && !slices.ContainsFunc(f.Obstacles, func(o Obstacle) bool { return o.SQL != "" })
+		r.Healthy = r.Healthy && (f == nil || f.Status != declined || advisory)
 	}
 }
 
@@ -146,7 +152,7 @@ func (r Report) Text() string {
 		return out.String() + "The database has no tables.\n"
 	}
 	grid := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	rows := []string{"TABLE\tCOPY\tINSERT\tUPSERT ROUTING"}
+	rows := []string{"TABLE\tCOPY\tINSERT\tUPDATE\tON CONFLICT\tUPSERT ROUTING"}
 	for _, table := range r.Tables {
 		cells := []string{printable.SQL(table.Name)}
 		for _, f := range table.findings() {

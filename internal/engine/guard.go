@@ -124,7 +124,8 @@ func (g *guard) judge(retrying bool) (*reason.Decline, error) {
 		}
 		facts = g.conn.engine.cache.Get(g.cacheKey())
 	}
-	if decline := g.admitEnvironment(); decline != nil && g.environmentRead {
+	// The right to switch is not asked of a load that would gain nothing by it.
+	if decline := g.admitEnvironment(); decline != nil && g.environmentRead && decline.Reason != reason.SwitchPrivilege {
 		return decline, nil
 	}
 	if facts != nil && facts != stale {
@@ -228,7 +229,7 @@ func (g *guard) confirm(predicted *reason.Decline) (*reason.Decline, error) {
 	environment, rest := catalog.ParseEnvironment(g.conn.major, rows[0])
 	g.adopt(environment)
 	switch decline := g.admitEnvironment(); {
-	case decline != nil:
+	case decline != nil && (decline.Reason != reason.SwitchPrivilege || predicted == nil || !predicted.NothingToGain()):
 		return decline, nil
 	case string(rest[0]) != g.bracket.facts.Changeable.Value || string(rest[1]) != g.bracket.facts.Guarded.Value:
 		return nil, errStale

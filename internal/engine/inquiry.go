@@ -80,6 +80,11 @@ func (q *Inquiry) RecordsQueries() (bool, error) {
 	return err != nil || string(rows[0][0]) == "t", err
 }
 
+// Referenced asks which of the target's columns keys refer to.
+func (q *Inquiry) Referenced(l catalog.Lookup) ([]string, error) {
+	return catalog.ReadReferenced(&q.guard, l)
+}
+
 var readOnlySQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on")
 
 // maxPlan bounds an EXPLAIN's reply, which quotes constants in full.

@@ -294,7 +294,7 @@ func (c *Conn) Describe(d Description) {
 	if a.savedPerCheck = d.SavedPerCheck; written != full {
 		written.means, written.ambiguous = full, written.ambiguous || written.means != nil && written.means != full
 	}
-	if d.Keys != UnknownKeys {
+	if d.Keys > 0 || d.Keys == 0 && v != updated { // an update of other columns says nothing of the next
 		if full.keys[v] = d.Keys; v == inserted {
 			written.describedAt.Store(time.Now().UnixNano())
 		}

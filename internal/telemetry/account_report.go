@@ -118,7 +118,7 @@ func (r *Recorder) Account() Account {
 		sheetOf(name).addLine(l)
 	}
 	for _, d := range declines {
-		sheetOf(tableName{d.Database, d.Table}).addDecline(&d, r.config.SmallStatements.Reason)
+		sheetOf(tableName{d.Database, d.Table}).addDecline(&d)
 	}
 	var all Account
 	for _, s := range sheets {
@@ -167,14 +167,14 @@ func (s *sheet) couldSaveMS(checks int64) float64 {
 	return milliseconds(time.Duration(checks) * s.savedPerCheck)
 }
 
-func (s *sheet) addDecline(d *Decline, smallStatements string) {
+func (s *sheet) addDecline(d *Decline) {
 	v, rows := verbOf(d.Kind), d.Rows-d.RowsNotStored
-	if v == inserted && d.Reason == smallStatements {
+	if v == inserted && d.gain == GainWithOthers {
 		return // close speaks for all such rows
 	}
 	if v == inserted {
 		s.small -= rows
-	} else {
+	} else if d.gain != NoGain {
 		s.ChecksLeft += s.checks(v, rows)
 	}
 	advice := Advice{Reason: d.Reason, Detail: d.Detail, Fix: d.Fix, Rows: rows}
@@ -182,7 +182,7 @@ func (s *sheet) addDecline(d *Decline, smallStatements string) {
 	case NoGain:
 		s.Reasons = append(s.Reasons, d.Reason)
 		return
-	case GainOfChecks:
+	case GainOfChecks, GainWithOthers:
 		advice.CouldSaveMS = min(s.couldSaveMS(s.checks(v, rows)), d.TotalMS)
 	case GainOfAll:
 		advice.CouldSaveMS = d.TotalMS - d.LockWaitMS

@@ -82,7 +82,7 @@ func (d *Decline) count(fate string, loads, rows int64) {
 func (h *history) addDecline(l *LoadReport) *Decline {
 	d := &Decline{Database: l.Database, Table: l.Table, Kind: l.Kind, Reason: l.Reason}
 	if i := slices.IndexFunc(h.declines, func(d *Decline) bool {
-		return d.Table == l.Table && d.Reason == l.Reason && d.Kind == l.Kind && d.Database == l.Database
+		return d.Table == l.Table && d.Reason == l.Reason && d.Kind == l.Kind && d.Database == l.Database && d.gain == l.gain
 	}); i >= 0 {
 		d = h.declines[i]
 		h.declines = slices.Delete(h.declines, i, i+1)

@@ -22,8 +22,9 @@ type Gain uint8
 
 // The gains.
 const (
-	GainOfChecks Gain = iota // the time of its key checks
-	GainOfAll                // nearly all its time
+	GainOfChecks   Gain = iota // the time of its key checks
+	GainOfAll                  // nearly all its time
+	GainWithOthers             // counted with all the table's rows that came in small statements
 	NoGain
 )
 

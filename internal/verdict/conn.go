@@ -88,6 +88,8 @@ func Declined(v telemetry.Verdict, decline *reason.Decline) telemetry.Verdict {
 	switch {
 	case decline.Reason == reason.UnindexedKey:
 		v.Gain = telemetry.GainOfAll
+	case decline.Reason == reason.BelowMinRows:
+		v.Gain = telemetry.GainWithOthers
 	case decline.NothingToGain() && decline.Reason != reason.KeysDisabled, decline.Code == reason.LittleGain.Code:
 		v.Gain = telemetry.NoGain
 	}

@@ -27,6 +27,14 @@ const (
 	sumGap    = time.Minute
 )
 
+// DeclinedDelete gives a second verdict if an index would help too.
+func (c *Conn) DeclinedDelete(f Finished, sqlState string) {
+	f.sqlState = sqlState
+	if f, due := c.judgeDelete(f, true, false); due {
+		c.Give(f)
+	}
+}
+
 // judgeDelete reports whether a DELETE is due a verdict. One among other statements need not be the slow one.
 func (c *Conn) judgeDelete(f Finished, amongOthers, uncounted bool) (_ Finished, due bool) {
 	var locked time.Duration

@@ -1,6 +1,7 @@
 package worth
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -157,7 +158,7 @@ func (a *Account) weigh(l *Load, try Step, could, cost time.Duration) (Step, *re
 	case a.told():
 		return try, nil
 	case t.Keys == 0 && !t.asked.IsZero():
-		return Pass, noKeys
+		return Pass, cmp.Or(t.Keyless, noKeys)
 	case could <= cost:
 		return Pass, a.tooDear(t)
 	case time.Duration(s.stored*float64(could)) <= cost:

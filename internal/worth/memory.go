@@ -59,6 +59,8 @@ type Table struct {
 	Partitions int
 	// ScannedPages is its size, if a COPY's rows may have to be searched for in it.
 	ScannedPages int64
+	// Keyless is the reason to give if it has no Keys, or nil for the usual one.
+	Keyless *reason.Decline
 }
 
 type table struct {

@@ -135,8 +135,11 @@ var (
 		"A key is deferrable, and an UPDATE trigger, a publication, generated keys or a CHECK that reads a table or the clock keep a row from being handed to Postgres's own check.",
 		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
 	SetsReferenced = UnsafeUpdate.cause(
-		"The update sets a column that a foreign key references.",
-		"Leave that column out of SET.")
+		"The update sets a column that a foreign key references, so Postgres looks for the referring rows of each changed row, and checks or updates them.",
+		"Leave that column out of SET if it does not change. If it does, index the referring columns; pgsluice doctor lists those without.")
+	BlindTrigger = BlindUpdate.cause(
+		"Before PostgreSQL 18, a BEFORE UPDATE trigger keeps the proxy from telling which keys the update leaves unchanged.",
+		"Disable the trigger during the load, and set its columns in the statement; or use PostgreSQL 18 or later.")
 	SetsPartitionKey = UnsafeUpdate.cause(
 		"The update sets a partition column, so rows could move.",
 		"Leave that column out of SET, or name the partition.")

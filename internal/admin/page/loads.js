@@ -15,7 +15,7 @@ export function drawLoads({ running, recent, declined }) {
   const end = (d) => new Date(d.last).getTime();
   const latest = declines.reduce((a, b) => (end(b) > end(a) ? b : a), declines[0]);
   show("declined", declines.length
-    ? firstFew("declined", declines, 5, (d) => JSON.stringify([d.database, d.table, d.kind, d.reason]), declineCard, latest)
+    ? firstFew("declined", declines, 5, (d) => JSON.stringify([d.database, d.table, d.kind, d.reason, d.fix]), declineCard, latest)
     : empty(none(declined, "declined load", "No load has been declined.")));
 }
 
