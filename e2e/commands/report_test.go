@@ -56,9 +56,9 @@ func TestRunSaysWhatWasNotKept(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t, family)
 	for script, line := range map[string]string{
-		"BEGIN;" + load("c", 5000):                                            `public.c +5,000 rows ROLLED BACK \(no_commit\)`,
-		"BEGIN;" + load("c", 5000) + "SELECT 1/0; SELECT 1; COMMIT":           `public.c +5,000 rows ROLLED BACK \(22012 division_by_zero\)`,
-		"BEGIN;" + load("d", 4999) + "INSERT INTO d VALUES (1, 0);\n COMMIT;": `public.d +5,000 rows ROLLED BACK \(23503 foreign_key_violation\)`,
+		"BEGIN;" + load("c", 5000):                                            `\bc +5,000 rows ROLLED BACK \(no_commit\)`,
+		"BEGIN;" + load("c", 5000) + "SELECT 1/0; SELECT 1; COMMIT":           `\bc +5,000 rows ROLLED BACK \(22012 division_by_zero\)`,
+		"BEGIN;" + load("d", 4999) + "INSERT INTO d VALUES (1, 0);\n COMMIT;": `\bd +5,000 rows ROLLED BACK \(23503 foreign_key_violation\)`,
 	} {
 		text, account := runJob(t, db, db.URL(), script)
 		expectLines(t, text, "pgsluice: no row was kept", line)
@@ -85,7 +85,7 @@ func TestRunCountsEveryRow(t *testing.T) {
 		t.Errorf("want three tables: %+v", account.Tables)
 	}
 	// The second key of lines is null, which the account cannot know.
-	if native := int64(harness.TakeChecks(t, db).Native); account.ChecksSpared != 29_000-native || account.ChecksLeft != native+2800 {
+	if native := harness.TakeChecks(t, db).Native; account.ChecksSpared != 29_000-native || account.ChecksLeft != native+2800 {
 		t.Errorf("Postgres made %d checks; got %+v", native, account.Counts)
 	}
 }
@@ -110,6 +110,19 @@ func TestObservingEstimatesAnUpdateByTheKeysThatItSets(t *testing.T) {
 	_, account := runJob(t, db, harness.As("bystander", db.URL()), "UPDATE c SET pid = 2; UPDATE c SET id = 2;", "--mode", "observe", "--min-rows", "1")
 	if account.Updated != 6000 || account.ChecksLeft != 3000 || len(account.Advice) != 1 || account.CouldSaveMS <= 0 {
 		t.Errorf("got %+v", account)
+	}
+}
+
+func TestRunCountsACascadeAndItsScans(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, family, `CREATE TABLE big (pid int REFERENCES p ON DELETE CASCADE);
+		INSERT INTO big SELECT 1 + i % 1000 FROM generate_series(1, 50000) i; ANALYZE`)
+	_, observed := runJob(t, db, db.URL(), "DELETE FROM p WHERE id <= 100", "--mode", "observe", "--min-rows", "50")
+	text, account := runJob(t, db, db.URL(), "DELETE FROM p WHERE id <= 200", "--min-rows", "50")
+	expectLines(t, text, `public.big +5,000 +5,000 `, `public.p +100 +100 `)
+	// Their few hundred checks alone would come to a few milliseconds.
+	if account.SavedMS < 50 || observed.CouldSaveMS < 50 {
+		t.Errorf("observed %+v, then %+v", observed.Counts, account.Counts)
 	}
 }
 

@@ -100,6 +100,9 @@ func (w *nativeLoad) Done(outcome link.Outcome) {
 	if w.verdict.SQLState == "" && !w.skipped {
 		a.conn.account.Ran(a.load.worth.Shape, w.verdict.Rows)
 	}
+	if a.load.deletes() {
+		w.verdict.CouldSave = a.conn.account.DeleteSaved(&a.load.worth, w.verdict.Rows)
+	}
 	if w.leaveAlone {
 		a.trace.Finish(w.verdict)
 		return

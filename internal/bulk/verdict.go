@@ -78,7 +78,11 @@ func (a *attempt) finisher() *finisher {
 
 func (a *attempt) work() []telemetry.Work {
 	a.describeTable()
-	return append([]telemetry.Work{a.conn.verdicts.Work(a.tableName(), a.load.kind(), a.replies.rows, a.bracket.Checks())}, a.cascadeWork()...)
+	own := a.conn.verdicts.Work(a.tableName(), a.load.kind(), a.replies.rows, a.bracket.Checks())
+	if a.load.deletes() { // without an index, each check is a scan
+		own.Saved = max(own.Saved, a.conn.account.DeleteSaved(&a.load.worth, own.Rows))
+	}
+	return append([]telemetry.Work{own}, a.cascadeWork()...)
 }
 
 // describeTable passes on to the account what the guard has learnt.

@@ -88,8 +88,9 @@ type sheet struct {
 	keys          [len(verbNames)]int
 	savedPerCheck time.Duration
 	// small is the rows that Postgres inserted, less those of declined loads.
-	small  int64
-	advice []Advice
+	small     int64
+	advice    []Advice
+	deletesMS float64 // the most that one piece of advice on deletes could save
 }
 
 // Account returns the totals since the proxy started. It is empty without statement tracing.
@@ -126,7 +127,7 @@ func (r *Recorder) Account() Account {
 		if all.Advice = append(all.Advice, s.advice...); s.Rows()+s.RolledBack+s.Failed > 0 {
 			all.Tables = append(all.Tables, s.Table)
 		} else {
-			all.Counts.add(s.Counts)
+			all.add(s.Counts)
 		}
 	}
 	joined := Join(all)
@@ -183,12 +184,16 @@ func (s *sheet) addDecline(d *Decline) {
 		s.Reasons = append(s.Reasons, d.Reason)
 		return
 	case GainOfChecks, GainWithOthers:
-		advice.CouldSaveMS = min(s.couldSaveMS(s.checks(v, rows)), d.TotalMS)
+		advice.CouldSaveMS = min(s.couldSaveMS(s.checks(v, rows))+milliseconds(d.couldSave), d.TotalMS)
 	case GainOfAll:
 		advice.CouldSaveMS = d.TotalMS - d.LockWaitMS
 	}
 	if d.Rows > 0 || d.TotalMS >= 1000 || d.Failed > 0 || d.Kind == "upsert" { // not for an empty table in a dump
 		s.advise(advice)
+		if v == deleted { // one statement may have two verdicts, whose fixes save the same time
+			s.CouldSaveMS -= min(s.deletesMS, advice.CouldSaveMS)
+			s.deletesMS = max(s.deletesMS, advice.CouldSaveMS)
+		}
 	}
 }
 

@@ -89,7 +89,7 @@ func (g *ledger) follow(e entry) {
 func (g *ledger) put(u unsettled, forced bool) {
 	for i := len(g.open) - 1; i >= 0 && u.report == nil && (forced || g.open[i].before == u.before); i-- {
 		if sum := &g.open[i]; sum.line == u.line && sum.verb == u.verb && sum.decline == u.decline && sum.doubt == u.doubt {
-			sum.amount.add(u.amount)
+			sum.add(u.amount)
 			sum.loads, sum.spans = sum.loads+u.loads, sum.spans || u.spans || sum.before != u.before
 			return
 		}

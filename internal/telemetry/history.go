@@ -90,7 +90,7 @@ func (h *history) addDecline(l *LoadReport) *Decline {
 		h.declines = dropCommonest(h.declines, func(d *Decline) string { return d.Reason })
 	}
 	d.Detail, d.Fix, d.Statement, d.User, d.Last = l.Detail, l.Fix, l.Statement, l.User, l.Start
-	d.gain = l.gain
+	d.gain, d.couldSave = l.gain, d.couldSave+l.couldSave
 	d.Count++
 	d.Rows += l.Rows
 	d.TotalMS += l.DurationMS

@@ -179,6 +179,7 @@ func (l *Load) conclude(outcome string, v Verdict) LoadReport {
 	if report.Statement = shown(l.query, true, v.SQLState); v.SQLState == "" && v.Rows > 0 {
 		report.Statement = l.query.Text() // It has written rows, however it looks.
 	}
+	report.couldSave = v.CouldSave
 	report.amend(v)
 	return report
 }

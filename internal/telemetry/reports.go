@@ -143,7 +143,8 @@ type LoadReport struct {
 	Waits
 	Waiting
 
-	gain Gain
+	gain      Gain
+	couldSave time.Duration
 }
 
 // PhaseReport is one step of a load.
@@ -180,7 +181,8 @@ type Decline struct {
 	Error         string  `json:"error"`
 	LockWaitMS    float64 `json:"lock_wait_ms"`
 
-	gain Gain
+	gain      Gain
+	couldSave time.Duration
 }
 
 // Transactions shows the stalls that no single statement reveals.

@@ -3,6 +3,7 @@ package telemetry
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Verdict says how a load ran. None of its fields may hold a row value.
@@ -12,6 +13,7 @@ type Verdict struct {
 	Reason      string // a stable code, when the load was declined
 	Detail, Fix string
 	Gain        Gain
+	CouldSave   time.Duration // for a DELETE, whose keys the account does not know
 	Rows        int64
 	RoundTrips  int
 	SQLState    string // empty on success

@@ -72,6 +72,14 @@ func (a *Account) outlook(s *Shape, rows int64) (o outlook) {
 	return o
 }
 
+// DeleteSaved estimates the time that following the keys of these deleted rows set-wise saves.
+func (a *Account) DeleteSaved(l *Load, rows int64) time.Duration {
+	a.policy.mu.Lock()
+	defer a.policy.mu.Unlock()
+	o := a.outlook(l.Shape, rows)
+	return max(o.native-o.own, 0)
+}
+
 func (a *Account) deletePays(s *Shape, rows int64) bool {
 	o := a.outlook(s, rows)
 	return o.native > o.own || a.told() && len(s.table.reach.Keys) > 0 && rows >= a.policy.floor
