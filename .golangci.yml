@@ -67,7 +67,7 @@ linters:
         # demo, doctor and verify are the bodies of commands, and rank with cmd.
         below-planners:
           files: ["!$test", "**/internal/**", "!**/internal/bulk/**", "!**/internal/upsert/**", "!**/internal/engine/**",
-                  "!**/internal/verdict/**", "!**/internal/demo/**", "!**/internal/doctor/**", "!**/internal/verify/**"]
+                  "!**/internal/verdict/**", "!**/internal/worth/**", "!**/internal/demo/**", "!**/internal/doctor/**", "!**/internal/verify/**"]
           deny:
             - { pkg: pgsluice/rewrite, desc: the lowest layer imports no planner }
             - { pkg: pgsluice/fkcache, desc: the lowest layer imports no cache }

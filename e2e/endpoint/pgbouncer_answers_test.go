@@ -61,7 +61,7 @@ func valuesOf(rows int) string {
 func TestPgBouncerNeverAnswersInsideAReply(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t, schema)
-	proxy := harness.StartProxy(t, startPgBouncer(t, db, startTagSplitter(t, db.Server.Addr()), "transaction", 1))
+	proxy := harness.StartProxy(t, startPgBouncer(t, db, startTagSplitter(t, db.Server.Addr()), "transaction", 1), "--min-rows", "300")
 	c := harness.Dial(t, db.URLVia(proxy.Addr))
 	const rows = 651
 	pipeline := slices.Repeat(harness.Statement("INSERT INTO c VALUES ($1, $2)", 1, 2), rows)
@@ -82,7 +82,7 @@ func TestPgBouncerServesManyLoadersAtOnce(t *testing.T) {
 	const clients, rounds = 8, 10
 	sizes := []int{651, 1501} // the hidden results of these end near the end of the server's buffer
 	db := testdb.New(t, schema)
-	proxy := harness.StartProxy(t, startPgBouncer(t, db, db.Server.Addr(), "transaction", clients/2))
+	proxy := harness.StartProxy(t, startPgBouncer(t, db, db.Server.Addr(), "transaction", clients/2), "--min-rows", "300")
 	var loaders errgroup.Group
 	for range clients {
 		conn := must(pgconn.Connect(patient(t), db.URLVia(proxy.Addr)))(t)

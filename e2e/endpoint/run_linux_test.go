@@ -27,7 +27,7 @@ func TestRunShowsProgressAndLetsCtrlCCancel(t *testing.T) {
 	db := testdb.New(t, schema)
 	blocker := testdb.Connect(t, db.URL())
 	must(blocker.Exec(t.Context(), "BEGIN; SELECT FROM p FOR UPDATE"))(t)
-	cmd := runScript(t, `exec psql -X "$DATABASE_URL" -c 'INSERT INTO c SELECT i, 1 FROM generate_series(1, 3000) i'`, "DATABASE_URL="+db.URL())
+	cmd := runScript(t, `exec psql -X "$DATABASE_URL" -c 'INSERT INTO c SELECT i, 1 FROM generate_series(1, 20000) i'`, "DATABASE_URL="+db.URL())
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setctty = terminal, terminal, terminal, true
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -40,7 +40,7 @@ func TestRunShowsProgressAndLetsCtrlCCancel(t *testing.T) {
 	}
 	must(keyboard.WriteString("\x03"))(t)
 	rest, _ := io.ReadAll(screen) // It ends with EIO.
-	wantText(t, string(rest), "canceling statement due to user request", "FAILED with SQLSTATE 57014")
+	wantText(t, string(rest), "canceling statement due to user request", "FAILED (57014")
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 1 || strings.Count(string(rest), "Cancel request sent") != 1 {
 		t.Errorf("%v, want psql's status and one cancel request in: %q", cmd.ProcessState, rest)
 	}

@@ -55,25 +55,25 @@ func TestRunAcceleratesAndReports(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t, schema, "CREATE TABLE skipped (pid int REFERENCES p)")
 	cmd := runScript(t, `psql -XAt "$DATABASE_URL"`, "DATABASE_URL="+db.URL(), "PGSLUICE_EXCLUDE=skipped")
-	cmd.Stdin = strings.NewReader(strings.Repeat("INSERT INTO c SELECT i, 1 FROM generate_series(1, 3000) i;\n", 2) +
-		"INSERT INTO skipped SELECT 1 FROM generate_series(1, 700);\n" +
-		"COPY c FROM STDIN;\n" + strings.Repeat("1\t9\n", 1000) + "\\.\n")
+	cmd.Stdin = strings.NewReader(strings.Repeat("INSERT INTO c SELECT i, 1 FROM generate_series(1, 20000) i;\n", 2) +
+		"INSERT INTO skipped SELECT 1 FROM generate_series(1, 15000);\n" +
+		"COPY c FROM STDIN;\n" + strings.Repeat("1\t9\n", 20000) + "\\.\n")
 	stdout, stderr := finish(t, cmd)
-	if want := "INSERT 0 3000\nINSERT 0 3000\nINSERT 0 700"; stdout != want {
+	if want := "INSERT 0 20000\nINSERT 0 20000\nINSERT 0 15000"; stdout != want {
 		t.Errorf("standard output is %q", stdout)
 	}
 	for _, line := range []string{
-		`pgsluice: 6,700 rows written, 6,000 accelerated`,
-		`public.c +6,000 +6,000 +6,000 +0 +1 statement FAILED \(23503`,
-		`public.skipped +700 +0 +0 +700 +table_excluded`,
+		`pgsluice: 55,000 rows written, 40,000 accelerated`,
+		`public.c +40,000 +40,000 +40,000 +0 +1 statement FAILED \(23503`,
+		`public.skipped +15,000 +0 +0 +15,000 +table_excluded`,
 		`Why: .*--exclude.*\n +Fix: \w`,
 	} {
 		if !regexp.MustCompile(line).MatchString(stderr) {
 			t.Errorf("nothing matches %q in:\n%s", line, stderr)
 		}
 	}
-	if checks := harness.TakeChecks(t, db); checks.Native < 700 || checks.Native > 710 || checks.Lookups == 0 {
-		t.Errorf("got %+v, want native checks for little more than the 700 rows of the excluded table", checks)
+	if checks := harness.TakeChecks(t, db); checks.Native < 15000 || checks.Native > 15010 || checks.Lookups == 0 {
+		t.Errorf("got %+v, want native checks for little more than the rows of the excluded table", checks)
 	}
 }
 

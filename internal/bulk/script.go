@@ -102,7 +102,7 @@ func (c *connection) cutScript(sql []byte, statements []script.Statement) (cuts 
 		if keepsKeys && (kind == script.Commit || kind == script.AllImmediate) {
 			wanted = append(wanted, i)
 		}
-		if keepsKeys && kind == script.RollbackTo { // it would undo a hand-back for what follows
+		if keepsKeys && kind == script.RollbackTo && script.Separable(sql, statements, statements[i].End) { // it would undo a hand-back for what follows
 			wanted = append(wanted, i+1)
 		}
 		if kind == script.Commit || kind == script.Rollback {
