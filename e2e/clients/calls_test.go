@@ -17,7 +17,7 @@ var calls = []call{
 	{client: "psql", name: "`INSERT … SELECT` from a staging table", load: psqlStaging, accelerated: yes},
 
 	{client: "pg_dump", name: "`--data-only`, loaded by psql", load: plainDump(), accelerated: yes},
-	{client: "pg_dump", name: "`--rows-per-insert=2000`", load: plainDump("--rows-per-insert=2000"), accelerated: yes},
+	{client: "pg_dump", name: "`--rows-per-insert=2000`", load: plainDump("--rows-per-insert=2000"), accelerated: yes, inParts: true},
 	{
 		client: "pg_dump", name: "`--inserts`", load: plainDump("--inserts"), rows: fewRows,
 		accelerated: no, lowered: batched, advice: "Leave it out, or use `--rows-per-insert=2000`",
@@ -66,9 +66,9 @@ var calls = []call{
 	{client: "psycopg 3", name: "`executemany`", load: python("psycopg.executemany"), accelerated: yes, pipelined: true, lowered: equalOnly},
 	{client: "asyncpg", name: "`copy_records_to_table`", load: python("asyncpg.copy_records_to_table"), accelerated: yes},
 	{client: "asyncpg", name: "`executemany`", load: python("asyncpg.executemany"), accelerated: yes, pipelined: true},
-	{client: "SQLAlchemy", name: "`execute(insert(table), rows)`", load: python("sqlalchemy.core"), accelerated: yes},
-	{client: "SQLAlchemy", name: "`Session.add_all`", load: python("sqlalchemy.orm"), accelerated: yes},
-	{client: "pandas", name: "`to_sql`", load: python("pandas.default"), accelerated: yes},
+	{client: "SQLAlchemy", name: "`execute(insert(table), rows)`", load: python("sqlalchemy.core"), accelerated: yes, inParts: true},
+	{client: "SQLAlchemy", name: "`Session.add_all`", load: python("sqlalchemy.orm"), accelerated: yes, inParts: true},
+	{client: "pandas", name: "`to_sql`", load: python("pandas.default"), accelerated: yes, inParts: true},
 	{client: "pandas", name: "`to_sql(method=\"multi\")`", load: python("pandas.multi"), accelerated: yes},
 	{
 		client: "pandas", name: "`to_sql(chunksize=100)`", load: python("pandas.small_chunks"),
@@ -77,7 +77,7 @@ var calls = []call{
 	{client: "Django", name: "`bulk_create`", load: python("django.bulk_create"), setup: djangoKeys, accelerated: yes},
 	{
 		client: "Django", name: "`bulk_update` of a key", load: python("django.bulk_update"), rows: 1000, setup: djangoKeys + oldRows,
-		accelerated: yes,
+		accelerated: no, lowered: batched, advice: "Nothing: it gains only from thousands of rows, and by then its CASE takes the time.",
 	},
 
 	{client: "Rails", name: "`insert_all!`", load: rails("insert_all!"), accelerated: yes},

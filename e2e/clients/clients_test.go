@@ -23,6 +23,7 @@ type call struct {
 
 	accelerated answer // with default flags
 	pipelined   bool
+	inParts     bool            // each too small to pay for the first reading of the table's definition
 	lowered     harness.Outcome // with --min-rows 1; nil where that changes nothing
 	advice      string
 }
@@ -75,14 +76,20 @@ func (c call) compare(t *testing.T, bad bool) {
 		if d := harness.Diff(direct.Stored, run.Stored); d != "" {
 			t.Errorf("%v: stored rows differ %s", flags, d)
 		}
+		if !bad && run.Checks.HandBacks > 0 {
+			t.Errorf("%v: sound rows were handed back", flags)
+		}
 		outcome(t, harness.Result{Direct: direct, Proxied: run})
 		if verdicts := run.Verdicts(0); t.Failed() {
 			t.Fatalf("%v: %d verdicts, first %+v", flags, len(verdicts), verdicts[:min(3, len(verdicts))])
 		}
 	}
 	accelerated := batched
-	if c.pipelined {
+	switch {
+	case c.pipelined:
 		accelerated = mostlyBatched
+	case c.inParts:
+		accelerated = batchedAfter(3000)
 	}
 	switch c.accelerated {
 	case yes:
@@ -97,11 +104,15 @@ func (c call) compare(t *testing.T, bad bool) {
 	}
 }
 
-// batched lets Postgres check only the one row that the proxy hands back.
-func batched(t testing.TB, r harness.Result) {
-	t.Helper()
-	if got := r.Proxied.Checks; got.Lookups == 0 || got.Native > 1 || r.Direct.Checks.Native < 50 {
-		t.Errorf("not accelerated: the server counts %+v, and %+v in the direct run", got, r.Direct.Checks)
+// batched lets Postgres check only the rows that the proxy hands back: one, or all of a deferred key's.
+var batched = batchedAfter(0)
+
+func batchedAfter(rows int64) harness.Outcome {
+	return func(t testing.TB, r harness.Result) {
+		t.Helper()
+		if got := r.Proxied.Checks; got.Lookups == 0 || got.Native > rows+1 && got.HandBacks == 0 || r.Direct.Checks.Native < 50 {
+			t.Errorf("not accelerated: the server counts %+v, and %+v in the direct run", got, r.Direct.Checks)
+		}
 	}
 }
 

@@ -23,7 +23,7 @@ const schema = `
 
 const (
 	missingKey = 12345
-	manyRows   = 4000
+	manyRows   = 6000
 	fewRows    = 300
 )
 

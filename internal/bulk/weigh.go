@@ -42,6 +42,7 @@ func (c *connection) weigh(l *load, asBatch bool) error {
 		l.step = worth.Try // to be declined
 		return nil
 	}
+	w.Bound = l.prepared != nil && l.header.Size > len(l.sql)
 	w.Batch, w.Standing = asBatch, asBatch && c.engine.InRun()
 	if l.several && l.prepared != nil {
 		w.Kind = worth.Pipelined

@@ -1,20 +1,25 @@
 package catalog
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 )
 
-var spacedOperator = regexp.MustCompile(` (=|<>|<=|>=|<|>|&|->>) `)
+var qualifier = func() *strings.Replacer {
+	pairs := []string{"@", "pg_catalog."}
+	for _, operator := range []string{"=", "<>", "<=", ">=", "<", ">", "&", "->>"} {
+		pairs = append(pairs, " "+operator+" ", " OPERATOR(pg_catalog."+operator+") ")
+	}
+	return strings.NewReplacer(pairs...)
+}()
 
 // Qualified expands a SQL template so that no search_path can redirect it:
 // @name becomes pg_catalog.name, and a common operator between spaces becomes
 // OPERATOR(pg_catalog.…), all of one precedence. Substitute names afterwards, never before.
 func Qualified(template string) string {
-	return spacedOperator.ReplaceAllString(strings.ReplaceAll(template, "@", "pg_catalog."), " OPERATOR(pg_catalog.$1) ")
+	return qualifier.Replace(template)
 }
 
 // Identifier quotes a name, or the parts of a qualified one.

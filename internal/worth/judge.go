@@ -16,8 +16,8 @@ const (
 	manyRows = 1 << 24
 	// guessedKeys is for a table that has not been asked about. It errs towards asking.
 	guessedKeys = 3
-	// A statement too long to explain has about one row for these many bytes.
-	maxExplained, bytesPerRow = 32 << 10, 50
+	// A statement too long to explain has about one row for these many bytes, of text or of arrays.
+	maxExplained, bytesPerRow, bytesPerBoundRow = 32 << 10, 50, 16
 
 	answerLife = 10 * time.Second
 	sizeLife   = 5 * time.Second
@@ -49,6 +49,7 @@ type Load struct {
 	Kind  Kind
 	Rows  int64 // or Unknown
 	Bytes int
+	Bound bool // most of those are parameters
 	// Batch says that it could join or begin a run, and Standing that the bracket stands.
 	Batch, Standing bool
 	// NoQuestions says that the server cannot be asked about it.
@@ -243,6 +244,9 @@ func (a *Account) expectedRows(l *Load) int64 {
 	case l.Kind == Planned && l.Bytes > maxExplained && s.ran:
 		return s.lastRows * int64(l.Bytes) / int64(max(s.lastBytes, 1))
 	case l.Kind == Planned && l.Bytes > maxExplained:
+		if l.Bound {
+			return int64(l.Bytes / bytesPerBoundRow)
+		}
 		return int64(l.Bytes / bytesPerRow)
 	case l.Kind == Copied && l.NoQuestions && (!s.ran || a.policy.now().Sub(s.sized) > sizeLife):
 		s.sized = a.policy.now()
