@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	. "pgsluice/e2e/harness"
+	"pgsluice/internal/pgtest"
+	"pgsluice/internal/pgtest/testdb"
 )
 
 // purgeable has parents 1 to 6, two children for each of the first five, and two grandchildren for each child.
@@ -133,6 +135,7 @@ func TestDeleteSkipsNoTrigger(t *testing.T) {
 	t.Parallel()
 	trigger := func(when string) string { return audit + "CREATE TRIGGER t " + when + " EXECUTE FUNCTION audit();" }
 	const childless = "INSERT INTO c VALUES (11, 6);"
+	const rule = "CREATE RULE r AS ON DELETE TO g DO ALSO INSERT INTO log VALUES ('rule')"
 	last := Query("DELETE FROM p WHERE id > 5")
 	CompareAll(t, []Case{
 		leftAlone("user_trigger", "on the target", cascading+trigger("AFTER DELETE ON p FOR EACH ROW"), Query(firstTwo)),
@@ -143,7 +146,9 @@ func TestDeleteSkipsNoTrigger(t *testing.T) {
 		yields("user_trigger", "of a replica", cascading+trigger("AFTER DELETE ON g FOR EACH ROW")+"ALTER TABLE g ENABLE REPLICA TRIGGER t", "", Query(firstTwo)),
 		yields("user_trigger", "on SET NULL", purgeable(cascades, setsNull)+trigger("AFTER UPDATE ON g FOR EACH ROW"), "", Query(firstTwo)),
 		purge("for another event", cascading+trigger("AFTER INSERT OR UPDATE ON c FOR EACH ROW"), Query(firstTwo)),
-		yields("table_rule", "a rule", cascading+childless+audit+"CREATE RULE r AS ON DELETE TO g DO ALSO INSERT INTO log VALUES ('rule')", "", last),
+		yields("table_rule", "a rule", cascading+childless+audit+rule, "", last),
+		{Name: "a rule where one was dropped", Setup: cascading + audit + rule + "; DROP RULE r ON g", Want: Batched,
+			Script: Steps(Query("DELETE FROM p WHERE id = 1"), Aside(rule), Query("DELETE FROM p WHERE id = 2"))},
 		yields("unsafe_delete", "a key that is disabled", cascading+"ALTER TABLE c DISABLE TRIGGER ALL", "", Query(firstTwo)),
 		leftAlone("unsafe_delete", "inheritance", cascading+"CREATE TABLE heir () INHERITS (p)", Query(firstTwo)),
 		{Name: "a function that writes", Setup: cascading + sideTable, Errors: orphan, Want: Reason("user_code"), Script: Query("DELETE FROM p WHERE id = plant()")},
@@ -151,6 +156,41 @@ func TestDeleteSkipsNoTrigger(t *testing.T) {
 		yields("unsafe_delete", "a published table without an identity", cascading+childless+trigger("AFTER DELETE ON g FOR EACH ROW")+
 			"ALTER TABLE c REPLICA IDENTITY FULL; CREATE PUBLICATION everything FOR TABLE g", "55000", last),
 	})
+	CompareAll(t, since(t, 18, yields("unsafe_delete", "a published table with a generated identity", cascading+childless+trigger("AFTER DELETE ON g FOR EACH ROW")+
+		"ALTER TABLE g ADD twin int GENERATED ALWAYS AS (id) STORED, REPLICA IDENTITY FULL; CREATE PUBLICATION everything FOR TABLE g", "42P10", last)))
+}
+
+func TestDeleteRunsNoCodeOfTheOwners(t *testing.T) {
+	t.Parallel()
+	Role(t, "keeper")
+	setup := purgeable(cascades, setsNull) + `ALTER TABLE g OWNER TO keeper; CREATE TABLE callers (name text); GRANT ALL ON callers TO keeper;
+		CREATE FUNCTION noted(int) RETURNS bool LANGUAGE sql AS 'INSERT INTO public.callers VALUES (current_user) RETURNING true';
+		CREATE DOMAIN noting AS int CHECK (noted(VALUE)); CREATE FUNCTION caller() RETURNS text LANGUAGE sql AS 'SELECT current_user::text';
+		CREATE DOMAIN picky AS int CHECK (VALUE IS NOT NULL OR current_user <> 'keeper'); CREATE SEQUENCE s; GRANT ALL ON s TO keeper; ALTER TABLE g `
+	CompareAll(t, []Case{
+		leftAlone("user_code", "a domain in a check", setup+"ADD CHECK (id::noting > 0) NOT VALID", Query(firstTwo)),
+		leftAlone("user_code", "a generated column's domain", setup+"ADD twin noting GENERATED ALWAYS AS (cid::int) STORED", Query(firstTwo)),
+		yields("user_code", "the role in a check", setup+"ADD CHECK (cid IS NOT NULL OR current_user <> 'keeper')", "23514", Query(firstTwo)),
+		yields("user_code", "the role in a function", setup+"ADD CHECK (cid IS NOT NULL OR caller() <> 'keeper')", "23514", Query(firstTwo)),
+		yields("user_code", "the role in a domain", setup+"ALTER cid TYPE picky", "23514", Query(firstTwo)),
+		yields("user_code", "a sequence in a check", setup+"ADD CHECK (nextval('s') > 1) NOT VALID", "23514", Query(firstTwo)),
+		purge("built-ins that are the same for all", setup+"ADD CHECK (length(id::text) > 0 AND now() > '2000-01-01')", Query(firstTwo)),
+	})
+}
+
+func TestDeleteAddsNothingToTheChangeStream(t *testing.T) {
+	t.Parallel()
+	db := testdb.NewOn(t, testdb.Private(t, pgtest.Options{Settings: map[string]string{"wal_level": "logical"}}),
+		cascading+"ALTER TABLE c ADD editor int REFERENCES p ON DELETE SET NULL; UPDATE c SET editor = pid WHERE pid < 3")
+	proxied, direct := Dial(t, db.URLVia(StartProxy(t, db.Server.Addr(), "--min-rows", "1").Addr)), Dial(t, db.URL())
+	direct.MustQuery("SELECT pg_create_logical_replication_slot('s', 'test_decoding', true)")
+	stream := func(c *Client, sql string) []string {
+		c.MustQuery(sql)
+		return direct.MustQuery(`SELECT substring(data, 'table \S+ \w+') FROM pg_logical_slot_get_changes('s', NULL, NULL) WHERE data LIKE 'table%'`).Rows()
+	}
+	if d := Diff(stream(direct, "DELETE FROM p WHERE id = 1"), stream(proxied, "DELETE FROM p WHERE id = 2")); d != "" {
+		t.Errorf("the streams differ %s", d)
+	}
 }
 
 func TestDeleteActsWithTheRolesRights(t *testing.T) {
@@ -202,6 +242,14 @@ func TestDeleteMeetsAnotherTransaction(t *testing.T) {
 			Query(before), Send(Q(firstTwo)), interrupt, Await(Ready), Aside("COMMIT"), Query("COMMIT"))}
 	}
 	const holdChild = "SELECT FROM c WHERE id = 1 FOR UPDATE"
+	swapTwice := func(r *Run) {
+		const swap = "ALTER SCHEMA live RENAME TO x; ALTER SCHEMA spare RENAME TO live; ALTER SCHEMA x RENAME TO spare; COMMIT"
+		third := Dial(r.T, r.DB.URL())
+		defer third.Close()
+		third.MustQuery("BEGIN; SELECT FROM live.g FOR UPDATE; SELECT FROM spare.g FOR UPDATE")
+		Steps(Aside(swap), AwaitBlocked())(r)
+		third.MustQuery(swap)
+	}
 	CompareAll(t, []Case{
 		meets("a child is inserted", cascading, "INSERT INTO c VALUES (11, 1); INSERT INTO g VALUES (0, 11)", "", "", Accelerated),
 		meets("a grandchild is inserted", cascading, "INSERT INTO g VALUES (0, 1)", "", "", Accelerated),
@@ -210,6 +258,9 @@ func TestDeleteMeetsAnotherTransaction(t *testing.T) {
 		meets("a key is added", cascading+"ALTER TABLE g ADD UNIQUE (id)", holdChild,
 			"CREATE TABLE r (gid int REFERENCES g (id) ON DELETE CASCADE); INSERT INTO r VALUES (1), (20)", "", Reason("catalog_changing")),
 		meets("a trigger is added", cascading+audit, holdChild, "CREATE TRIGGER t AFTER DELETE ON g FOR EACH ROW EXECUTE FUNCTION audit()", "", Reason("catalog_changing")),
+		{Name: "a schema lends its name, and takes it back", Want: Reason("catalog_changing"),
+			Setup:  cascading + "CREATE SCHEMA live; CREATE SCHEMA spare; ALTER TABLE g SET SCHEMA live; CREATE TABLE spare.g AS TABLE live.g",
+			Script: Steps(Aside("BEGIN; "+holdChild), Send(Q(firstTwo)), AwaitBlocked(), swapTwice, Await(Ready))},
 		interrupted("a cancel", "SELECT 1", Steps(AwaitBlocked(), Cancel())),
 		interrupted("a cancel in a transaction", "BEGIN", Steps(AwaitBlocked(), Cancel())),
 		interrupted("a timeout", "BEGIN; SET LOCAL statement_timeout = 500", Steps()),

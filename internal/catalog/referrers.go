@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -17,7 +18,7 @@ type Referrers struct {
 	References        []Reference
 
 	PublishesChanges bool     // some publication sends updates or deletes
-	PartlyPublished  []uint32 // the tables with a row filter or a column list
+	PartlyPublished  []uint32 // the tables with a row filter or a column list, or whose identity a publication may lack
 }
 
 // Reference is a foreign key as its parent sees it. A partitioned parent has one for each partition.
@@ -73,15 +74,23 @@ func (s *scope) reaches() bool { return len(s.Reached) > 0 }
 
 // referrerLists returns the placeholders that only referrerDescriptors use.
 func (s *scope) referrerLists() []string {
-	deleted, nulled := OIDArray(nil), "NULL"
+	deleted, nulled, generatedIdentities := OIDArray(nil), "NULL", ""
 	if s.deletes() {
 		deleted = OIDArray(s.Tree)
 	}
 	if s.lookup.Major >= 15 {
 		nulled = "confdelsetcols"
 	}
-	return []string{"{deleted}", deleted, "{nulled}", nulled, "{reached}", OIDArray(s.Reached)}
+	if s.lookup.Major >= 18 {
+		generatedIdentities = strings.Replace(generatedIdentitiesSQL, "{reached}", OIDArray(s.Reached), 1)
+	}
+	return []string{"{deleted}", deleted, "{nulled}", nulled, "{reached}", OIDArray(s.Reached), "{generatedIdentities}", generatedIdentities}
 }
+
+// From 18, a published table refuses every write if its identity has a generated column that is not published.
+var generatedIdentitiesSQL = Qualified(`UNION SELECT attrelid::@int8 FROM @pg_attribute WHERE attrelid = ANY({reached}) AND attgenerated <> ''
+	AND ((SELECT relreplident FROM @pg_class WHERE oid = attrelid) = 'f'
+		OR EXISTS (SELECT FROM @pg_index WHERE indrelid = attrelid AND (indisprimary OR indisreplident) AND attnum = ANY(indkey::@int2[])))`)
 
 var guessReachSQL = Qualified(`SELECT {table}::@oid, ARRAY(` + reachFromTable + `SELECT oid FROM reach),
 	ARRAY(SELECT @to_regclass(@quote_ident(n))::@oid FROM @unnest({tables}) n), EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = {table}::@oid)`)
@@ -98,6 +107,17 @@ var referrerDescriptors = []descriptor{{
 			FROM @pg_trigger WHERE tgrelid = ANY({reached}) ORDER BY tgrelid, tgname`},
 	},
 	watches: []watch{{sql: versionsOf(`@pg_trigger WHERE tgrelid = ANY({reached})`), needed: (*scope).reaches}},
+}, {
+	// relhasrules outlasts a dropped rule, so it need not change with a new one.
+	catalog: "pg_rewrite",
+	watches: []watch{{sql: versionsOf(`@pg_rewrite WHERE ev_class = ANY({reached})`), needed: func(s *scope) bool { return s.reaches() && s.MayHaveRules }}},
+}, {
+	// No lock keeps a schema from lending its name to another while a step runs, and then taking it back.
+	catalog: "pg_namespace",
+	watches: []watch{{
+		sql:    versionsOf(`@pg_namespace WHERE oid = ANY(ARRAY(SELECT relnamespace FROM @pg_class WHERE oid = ANY({reached})))`),
+		needed: (*scope).reaches,
+	}},
 }, {
 	catalog: "pg_inherits",
 	facts: []reading{{field: "reachedpartitions", needed: (*scope).reaches,
@@ -148,7 +168,7 @@ var referrerDescriptors = []descriptor{{
 	catalog: "pg_publication_rel", joins: []string{"pg_publication"},
 	facts: []reading{
 		{field: "publisheschanges", scalar: true, needed: (*scope).reaches, sql: `EXISTS (SELECT FROM @pg_publication WHERE pubupdate OR pubdelete)`},
-		{field: "partlypublished", scalar: true, needed: (*scope).reaches, sql: `ARRAY(SELECT prrelid::@int8 FROM @pg_publication_rel WHERE prrelid = ANY({reached}) AND {partial})`},
+		{field: "partlypublished", scalar: true, needed: (*scope).reaches, sql: `ARRAY(SELECT prrelid::@int8 FROM @pg_publication_rel WHERE prrelid = ANY({reached}) AND {partial} {generatedIdentities})`},
 	},
 	watches: []watch{{sql: versionsOf(`@pg_publication_rel WHERE prrelid = ANY({reached})`), needed: (*scope).reaches, guarded: always}},
 }}
@@ -174,14 +194,26 @@ func compareColumns(a, b Column) int {
 	return cmp.Or(cmp.Compare(a.Relation, b.Relation), cmp.Compare(a.Number, b.Number))
 }
 
-// index keeps only the expressions that call some function of the user's. The rest cost no further round.
-func (r *Referrers) index() {
-	slices.SortFunc(r.ReachedColumns, compareColumns)
-	for i := range r.ReachedCode {
-		r.ReachedCode[i].readTree()
+// roleKeyword matches CURRENT_USER, CURRENT_SCHEMA and their like in a stored tree.
+var roleKeyword = regexp.MustCompile(`SQLVALUEFUNCTION :op (9|1\d) `)
+
+const currentUserCall = "FUNCEXPR :funcid 745 "
+
+// indexReferrers must come before the trees of Expressions are read. Only SET NULL evaluates a child's code for
+// its rows. Without one, what calls no function of the user's is dropped, and costs no further round.
+func (f *Facts) indexReferrers() {
+	slices.SortFunc(f.ReachedColumns, compareColumns)
+	nulls := slices.ContainsFunc(f.References, func(r Reference) bool { return r.Action == SetNull })
+	for _, code := range [][]Expression{f.ReachedCode, f.Expressions} {
+		for i := 0; nulls && i < len(code); i++ {
+			code[i].Tree = roleKeyword.ReplaceAllString(code[i].Tree, currentUserCall)
+		}
 	}
-	r.ReachedCode = slices.DeleteFunc(r.ReachedCode, func(e Expression) bool {
-		return !slices.ContainsFunc(slices.Concat(e.Calls, e.Supports), func(oid uint32) bool { return oid >= FirstUserOID })
+	for i := range f.ReachedCode {
+		f.ReachedCode[i].readTree()
+	}
+	f.ReachedCode = slices.DeleteFunc(f.ReachedCode, func(e Expression) bool {
+		return !nulls && !slices.ContainsFunc(slices.Concat(e.Calls, e.Supports), func(oid uint32) bool { return oid >= FirstUserOID })
 	})
 }
 

@@ -161,7 +161,7 @@ func (s *scope) readFacts(q Querier) (*Facts, error) {
 }
 
 func (f *Facts) index(lookup Lookup) {
-	f.Referrers.index()
+	f.indexReferrers()
 	f.relations, f.types, f.functions = map[uint32]*Relation{}, map[uint32]*Type{}, map[uint32]*Function{}
 	for i := range f.Relations {
 		r := &f.Relations[i]

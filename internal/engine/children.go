@@ -37,6 +37,9 @@ type childCheck struct {
 func (g *guard) admitDelete() *reason.Decline {
 	b, graph := g.bracket, g.bracket.plan.Referrers
 	limits := graph.Permit(b.terms.ReferrerRights, g.conn.engine.config.Tables.Allows)
+	if g.conn.environment.LogicalSlot {
+		graph.NarrowForDecoding(limits)
+	}
 	if why := graph.Hopeless(limits); why != nil {
 		return why
 	}

@@ -2,6 +2,7 @@ package reach
 
 import (
 	"slices"
+	"strings"
 
 	"pgsluice/internal/catalog"
 )
@@ -35,4 +36,22 @@ func StoredObstacle(facts *catalog.Facts, e *catalog.Expression) string {
 		return "a function that reads a table"
 	}
 	return obstacle
+}
+
+// roleAware lists how the names begin of the stable built-ins whose result can depend on the role.
+var roleAware = []string{"current_user", "getpgusername", "current_schema", "has_", "pg_", "row_security_active", "to_reg"}
+
+// Unportable names a function of the expression that could tell which role runs it, or that it ran before. It returns "" if there is none.
+func Unportable(facts *catalog.Facts, e *catalog.Expression) string {
+	for _, oid := range slices.Concat(e.Calls, e.Supports) {
+		f := facts.Function(oid)
+		if f == nil { // an obstacle already
+			continue
+		}
+		aware := slices.ContainsFunc(roleAware, func(prefix string) bool { return strings.HasPrefix(f.Name, prefix) })
+		if f.Volatile || aware || oid >= catalog.FirstUserOID && !f.Compiled() {
+			return f.Name
+		}
+	}
+	return ""
 }

@@ -20,11 +20,17 @@ var (
 	SharedNullColumn = UnsafeDelete.cause(
 		"SET NULL would change a column that another key or the partitioning uses, so the order of rows could matter.",
 		"List only the key's own column, as in ON DELETE SET NULL (column), or update those rows first.")
+	DecodedNull = UnsafeDelete.cause(
+		"The database has a logical replication slot, and SET NULL would update rows of a table from which CASCADE also deletes.",
+		"Delete or update that table's rows first.")
+	OwnersCode = UserCode.cause(
+		"SET NULL would run a function in a check, an index, a generated column or a domain as the client's role. Postgres runs it as the table's owner.",
+		"Update those rows first.")
 	DeleteKeyDisabled = UnsafeDelete.cause(
 		"A key's trigger on a table that would lose rows is disabled, or set to ALWAYS or REPLICA.",
 		"ALTER TABLE … ENABLE TRIGGER ALL.")
 	PublishedChild = UnsafeDelete.cause(
-		"The database has a publication, and a table that the DELETE would change has no replica identity, or a row filter or column list.",
+		"The database has a publication, and a table that the DELETE would change has no replica identity, a generated column in it, or a row filter or column list.",
 		"Give the table a primary key. With a filter or a list, none: Postgres does these deletes.")
 	UnrepeatableDelete = UnsafeDelete.cause(
 		"The DELETE calls a volatile function, and the proxy may have to run it twice.",

@@ -1,6 +1,7 @@
 package referrers
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -143,9 +144,35 @@ func (g *Graph) unnullable(key *Key) *reason.Decline {
 		columns := g.names(other.Child.OID, other.reference.Columns)
 		// Whichever of these comes first leaves the row as the other would.
 		alike := other.Action == catalog.SetNull && slices.Equal(other.Nulled, key.Nulled)
-		if !alike && (other.Child.holds(key.Child.OID) || key.Child.holds(other.Child.OID)) && slices.ContainsFunc(columns, changes) {
+		if !alike && other.Child.overlaps(key.Child) && slices.ContainsFunc(columns, changes) {
 			return key.because(reason.SharedNullColumn)
 		}
 	}
-	return g.rowTrigger(key.Child, catalog.OnUpdate)
+	return cmp.Or(g.rowTrigger(key.Child, catalog.OnUpdate), g.ownersCode(key.Child))
 }
+
+// ownersCode finds code that Postgres would run as the table's owner, and the proxy as the client. Any domain in the facts counts.
+func (g *Graph) ownersCode(t *Table) *reason.Decline {
+	for _, e := range slices.Concat(g.facts.ReachedCode, g.facts.Expressions) {
+		if e.Kind != "domain" && (e.Kind == "default" || !t.holds(e.Owner)) {
+			continue
+		}
+		if name := reach.Unportable(g.facts, &e); name != "" {
+			return reason.OwnersCode.Because("function " + name + ", for " + t.String())
+		}
+	}
+	return nil
+}
+
+// NarrowForDecoding narrows the limits for a database whose changes are decoded. The proxy sets NULL before
+// it cascades, so the stream could show an update of a row that Postgres would only have deleted.
+func (g *Graph) NarrowForDecoding(limits Limits) {
+	for i, key := range g.Keys {
+		deletes := func(other *Key) bool { return other.Action == catalog.Cascade && other.Child.overlaps(key.Child) }
+		if limits[i].Step == Null && slices.ContainsFunc(g.Keys, deletes) {
+			limits[i] = Limit{Probe, key.because(reason.DecodedNull)}
+		}
+	}
+}
+
+func (t *Table) overlaps(other *Table) bool { return t.holds(other.OID) || other.holds(t.OID) }
