@@ -156,6 +156,9 @@ func TestDeleteSkipsNoTrigger(t *testing.T) {
 		yields("unsafe_delete", "a published table without an identity", cascading+childless+trigger("AFTER DELETE ON g FOR EACH ROW")+
 			"ALTER TABLE c REPLICA IDENTITY FULL; CREATE PUBLICATION everything FOR TABLE g", "55000", last),
 	})
+	CompareAll(t, since(t, 15, yields("unsafe_delete", "a partition under a row filter", cascading+childless+`CREATE TABLE r (id int PRIMARY KEY, cid int) PARTITION BY LIST (id);
+		CREATE TABLE r1 PARTITION OF r DEFAULT; ALTER TABLE r1 ADD FOREIGN KEY (cid) REFERENCES c ON DELETE SET DEFAULT;
+		CREATE PUBLICATION filtered FOR TABLE r WHERE (cid > 0) WITH (publish_via_partition_root)`, "42P10", last)))
 	CompareAll(t, since(t, 18, yields("unsafe_delete", "a published table with a generated identity", cascading+childless+trigger("AFTER DELETE ON g FOR EACH ROW")+
 		"ALTER TABLE g ADD twin int GENERATED ALWAYS AS (id) STORED, REPLICA IDENTITY FULL; CREATE PUBLICATION everything FOR TABLE g", "42P10", last)))
 }
@@ -211,6 +214,8 @@ func TestDeleteActsWithTheRolesRights(t *testing.T) {
 		as(yields("referrer_privilege", "no DELETE", "GRANT SELECT ON g TO purger", "", Query(firstTwo))),
 		as(yields("row_security", "a policy hides the children", "GRANT ALL ON g TO purger; ALTER TABLE g ENABLE ROW LEVEL SECURITY", "", Query(firstTwo))),
 		as(yields("referrer_privilege", "the owner has given up its rights", "ALTER TABLE g OWNER TO keeper; GRANT ALL ON g TO purger; REVOKE DELETE ON g FROM keeper", "42501", Query(firstTwo))),
+		leftAlone("referrer_privilege", "the owner may not name the key's operator", `CREATE SCHEMA closed; CREATE EXTENSION citext SCHEMA closed;
+			CREATE TABLE p (id closed.citext PRIMARY KEY); CREATE TABLE c (pid closed.citext REFERENCES p); ALTER TABLE c OWNER TO keeper`, Query("DELETE FROM p")),
 	})
 }
 
@@ -258,6 +263,9 @@ func TestDeleteMeetsAnotherTransaction(t *testing.T) {
 		meets("a key is added", cascading+"ALTER TABLE g ADD UNIQUE (id)", holdChild,
 			"CREATE TABLE r (gid int REFERENCES g (id) ON DELETE CASCADE); INSERT INTO r VALUES (1), (20)", "", Reason("catalog_changing")),
 		meets("a trigger is added", cascading+audit, holdChild, "CREATE TRIGGER t AFTER DELETE ON g FOR EACH ROW EXECUTE FUNCTION audit()", "", Reason("catalog_changing")),
+		meets("a trigger is added under SET NULL", purgeable(cascades, setsNull)+`CREATE TABLE numbered (n serial);
+			CREATE FUNCTION number() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO numbered DEFAULT VALUES; RETURN NULL; END'`, holdChild,
+			"CREATE TRIGGER t AFTER UPDATE ON g FOR EACH ROW EXECUTE FUNCTION number()", "", Reason("catalog_changing")),
 		{Name: "a schema lends its name, and takes it back", Want: Reason("catalog_changing"),
 			Setup:  cascading + "CREATE SCHEMA live; CREATE SCHEMA spare; ALTER TABLE g SET SCHEMA live; CREATE TABLE spare.g AS TABLE live.g",
 			Script: Steps(Aside("BEGIN; "+holdChild), Send(Q(firstTwo)), AwaitBlocked(), swapTwice, Await(Ready))},

@@ -18,7 +18,7 @@ type Referrers struct {
 	References        []Reference
 
 	PublishesChanges bool     // some publication sends updates or deletes
-	PartlyPublished  []uint32 // the tables with a row filter or a column list, or whose identity a publication may lack
+	PartlyPublished  []uint32 // the tables with a row filter or a column list, also an ancestor's, or whose identity a publication may lack
 }
 
 // Reference is a foreign key as its parent sees it. A partitioned parent has one for each partition.
@@ -168,9 +168,11 @@ var referrerDescriptors = []descriptor{{
 	catalog: "pg_publication_rel", joins: []string{"pg_publication"},
 	facts: []reading{
 		{field: "publisheschanges", scalar: true, needed: (*scope).reaches, sql: `EXISTS (SELECT FROM @pg_publication WHERE pubupdate OR pubdelete)`},
-		{field: "partlypublished", scalar: true, needed: (*scope).reaches, sql: `ARRAY(SELECT prrelid::@int8 FROM @pg_publication_rel WHERE prrelid = ANY({reached}) AND {partial} {generatedIdentities})`},
+		{field: "partlypublished", scalar: true, needed: (*scope).reaches, sql: `ARRAY(SELECT c.oid::@int8 FROM @pg_class c WHERE c.oid = ANY({reached})
+			AND EXISTS (SELECT FROM @pg_publication_rel WHERE {partial} AND prrelid = ANY(ARRAY(
+				WITH RECURSIVE up(oid) AS (SELECT c.oid UNION SELECT inhparent FROM up, @pg_inherits WHERE inhrelid = up.oid) SELECT oid FROM up))) {generatedIdentities})`},
 	},
-	watches: []watch{{sql: versionsOf(`@pg_publication_rel WHERE prrelid = ANY({reached})`), needed: (*scope).reaches, guarded: always}},
+	watches: []watch{{sql: versionsOf(`@pg_publication_rel WHERE oid >= 16384::@oid AND {partial}`), needed: (*scope).reaches, guarded: always}},
 }}
 
 const isGenerated = `(SELECT attgenerated FROM @pg_attribute WHERE attrelid = adrelid AND attnum = adnum) <> ''`

@@ -51,7 +51,7 @@ func (g *guard) admitDelete() *reason.Decline {
 		return reason.CannotUndo.Because("")
 	}
 	b.children = &childCheck{bracket: b, undo: undo, cascade: cascade.Cascade{
-		Driver: b.Driver, Trace: b.load.Trace, Graph: graph, Limits: limits, Budget: g.conn.engine.config.Budget, Triggers: b.switchWithin,
+		Driver: b.Driver, Trace: b.load.Trace, Facts: b.facts, Graph: graph, Limits: limits, Budget: g.conn.engine.config.Budget, Triggers: b.switchWithin,
 	}}
 	return nil
 }

@@ -98,6 +98,11 @@ func (c *Children) NullSQL(search Search, columns []string) string {
 	return fmt.Sprintf("UPDATE %s %s x SET %s WHERE %s", checkMark, c.table.Scope(), strings.Join(assignments, ", "), c.condition(search))
 }
 
+// LockSQL takes NullSQL's lock on the table, and reads no row. The subquery keeps the planner from leaving out the partitions.
+func (c *Children) LockSQL(column string) string {
+	return fmt.Sprintf("UPDATE %s SET %s = NULL WHERE (SELECT false)", c.table.Scope(), catalog.Identifier(column))
+}
+
 // DeleteSQL deletes the children, and returns those columns of each.
 func (c *Children) DeleteSQL(search Search, returned []string) string {
 	sql, separator := fmt.Sprintf("DELETE %s FROM %s x WHERE %s", checkMark, c.table.Scope(), c.condition(search)), " RETURNING "

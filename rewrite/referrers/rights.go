@@ -28,7 +28,8 @@ var writes = map[Step]*struct {
 }{Null: {mayUpdate, "UPDATE", "change any row of the table."}, Delete: {mayDelete, "DELETE", "delete any row of the table."}}
 
 var rightsTemplate = catalog.Qualified(`(SELECT @string_agg(@concat(
-		@has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
+		NOT EXISTS (SELECT FROM @unnest(%s) s WHERE NOT @has_schema_privilege(relowner, s, 'USAGE'))
+			AND @has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
 			AND @has_table_privilege(relowner, oid, 'UPDATE') AND @has_table_privilege(relowner, oid, 'DELETE'),
 		NOT @row_security_active(oid), @has_schema_privilege(relnamespace, 'USAGE'),
 		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE')), '' ORDER BY oid)
@@ -39,7 +40,9 @@ func (g *Graph) reached() []uint32 {
 }
 
 // RightsSQL is the expression whose value Permit reads.
-func (g *Graph) RightsSQL() string { return fmt.Sprintf(rightsTemplate, catalog.OIDArray(g.reached())) }
+func (g *Graph) RightsSQL() string {
+	return fmt.Sprintf(rightsTemplate, catalog.OIDArray(g.Schemas()), catalog.OIDArray(g.reached()))
+}
 
 // Schemas returns the user's schemas in which the keys' SQL names a type or an operator.
 func (g *Graph) Schemas() (schemas []uint32) {

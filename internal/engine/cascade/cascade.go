@@ -37,6 +37,7 @@ func (y *Yield) Error() string { return y.Why.Sentence() }
 type Cascade struct {
 	Driver *driver.Driver
 	Trace  check.Tracer
+	Facts  *catalog.Facts
 	Graph  *referrers.Graph
 	Limits referrers.Limits
 	Budget *keyset.Budget
@@ -47,8 +48,9 @@ type Cascade struct {
 	Spared int64
 
 	steps    *driver.Steps
-	scanning bool // the planner may use any kind of scan
-	scanned  bool // this level has read a table that Postgres would have read for each key
+	scanning bool               // the planner may use any kind of scan
+	scanned  bool               // this level has read a table that Postgres would have read for each key
+	locked   []*referrers.Table // for SET NULL
 
 	// Set on the server's goroutine.
 	next    level
@@ -139,6 +141,11 @@ func (c *Cascade) runLevel() error {
 		k.complete()
 	}
 	for _, step := range []referrers.Step{referrers.Yield, referrers.Probe, referrers.Null, referrers.Delete} {
+		if step == referrers.Null {
+			if err := c.lockForNull(current); err != nil {
+				return err
+			}
+		}
 		if err := c.take(step, current); err != nil {
 			return err
 		}
@@ -153,6 +160,31 @@ func (c *Cascade) runLevel() error {
 		}
 	}
 	return nil
+}
+
+// lockForNull proves that no trigger or check has been added to a table, and that none
+// can be, before it is updated. That code would run as the client, and a rollback need not undo it.
+func (c *Cascade) lockForNull(current level) error {
+	before := len(c.locked)
+	for _, k := range current.all {
+		for _, key := range k.set.Keys {
+			if k.count == 0 || c.Limits[key.Index].Step != referrers.Null || slices.Contains(c.locked, key.Child) {
+				continue
+			}
+			c.locked = append(c.locked, key.Child)
+			if err := c.steps.Queue(driver.Statement{SQL: key.SQL.LockSQL(key.Nulled[0])}); err != nil {
+				return err
+			}
+		}
+	}
+	if len(c.locked) == before {
+		return nil
+	}
+	unchanged := false
+	if err := c.steps.Do(driver.Fingerprint(c.Facts, func(now string) { unchanged = now == c.Facts.Changeable.Value })); err != nil || unchanged {
+		return err
+	}
+	return &Yield{reason.CatalogChanging.Because("")}
 }
 
 func (c *Cascade) take(step referrers.Step, current level) error {
