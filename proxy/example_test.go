@@ -63,7 +63,7 @@ func TestManualsExampleIsAccelerated(t *testing.T) {
 	db := testdb.New(t, `CREATE TABLE customers (id int PRIMARY KEY); INSERT INTO customers VALUES (1);
 		CREATE TABLE orders (id int, customer_id int REFERENCES customers)`)
 	conn := testdb.Connect(t, db.URL())
-	orders := make([][]any, 5000)
+	orders := make([][]any, 50000) // enough to pay on a busy machine too
 	for i := range orders {
 		orders[i] = []any{i, 1}
 	}

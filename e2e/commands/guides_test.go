@@ -20,7 +20,7 @@ const (
 	guideSchema = `CREATE TABLE customers (id int PRIMARY KEY);
 		CREATE TABLE orders (id int, customer_id int REFERENCES customers ON DELETE CASCADE);
 		INSERT INTO customers SELECT generate_series(1, 1000)`
-	guideJob = "INSERT INTO orders SELECT i, 201 + i % 800 FROM generate_series(1, 20000) i"
+	guideJob = "INSERT INTO orders SELECT i, 201 + i % 800 FROM generate_series(1, 50000) i"
 )
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
@@ -38,12 +38,12 @@ func TestGuidesWork(t *testing.T) {
 		native          int64
 		accelerated     bool
 	}{
-		{"Speed up an import", "20,000 accelerated", 20000, 0, true},
-		{"Refresh a database from a dump", "25,000 accelerated", 25000, 0, true},
-		{"Purge with cascades", "DELETE 200", 20000, 0, true},
-		{"Put it in front of an application", "INSERT 0 20000", 40000, 0, true},
-		{"Find out why something was slow", "pgsluice: public.orders: accelerated", 80000, 20000, true},
-		{"When not to use it", "found 0 orphans", 100000, 0, false},
+		{"Speed up an import", "50,000 accelerated", 50000, 0, true},
+		{"Refresh a database from a dump", "60,000 accelerated", 60000, 0, true},
+		{"Purge with cascades", "DELETE 200", 48000, 0, true},
+		{"Put it in front of an application", "INSERT 0 50000", 98000, 0, true},
+		{"Find out why something was slow", "pgsluice: public.orders: accelerated", 198000, 50000, true},
+		{"When not to use it", "found 0 orphans", 248000, 0, false},
 	}
 	sections := strings.Split(string(page), "\n## ")[1:]
 	if len(sections) != len(guides) {
@@ -79,7 +79,7 @@ type guideShell struct {
 
 func newGuideShell(t *testing.T, db *testdb.DB) *guideShell {
 	t.Helper()
-	source := testdb.New(t, guideSchema, "INSERT INTO orders SELECT i, 1 + i % 1000 FROM generate_series(1, 25000) i")
+	source := testdb.New(t, guideSchema, "INSERT INTO orders SELECT i, 1 + i % 1000 FROM generate_series(1, 60000) i")
 	s := &guideShell{dir: t.TempDir(), listen: harness.FreeAddr(t)}
 	_, listenPort, _ := net.SplitHostPort(s.listen)
 	serverPort := strconv.Itoa(db.Server.Port)
@@ -90,7 +90,7 @@ func newGuideShell(t *testing.T, db *testdb.DB) *guideShell {
 		"PGUSER=" + db.Server.User, "PGPASSWORD=" + db.Server.Password, "SOURCE_URL=" + source.URL(),
 	}
 	var csv strings.Builder
-	for i := range 20000 {
+	for i := range 50000 {
 		fmt.Fprintf(&csv, "%d,%d\n", i, 201+i%800)
 	}
 	for name, text := range map[string]string{"orders.csv": csv.String(), "job.sql": guideJob} {
