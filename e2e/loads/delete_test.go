@@ -216,6 +216,8 @@ func TestDeleteActsWithTheRolesRights(t *testing.T) {
 		as(yields("referrer_privilege", "the owner has given up its rights", "ALTER TABLE g OWNER TO keeper; GRANT ALL ON g TO purger; REVOKE DELETE ON g FROM keeper", "42501", Query(firstTwo))),
 		leftAlone("referrer_privilege", "the owner may not name the key's operator", `CREATE SCHEMA closed; CREATE EXTENSION citext SCHEMA closed;
 			CREATE TABLE p (id closed.citext PRIMARY KEY); CREATE TABLE c (pid closed.citext REFERENCES p); ALTER TABLE c OWNER TO keeper`, Query("DELETE FROM p")),
+		leftAlone("referrer_privilege", "the owner may not call it", `CREATE EXTENSION citext; REVOKE ALL ON FUNCTION citext_eq FROM PUBLIC;
+			CREATE TABLE p (id citext PRIMARY KEY); CREATE TABLE c (pid citext REFERENCES p); ALTER TABLE c OWNER TO keeper`, Query("DELETE FROM p")),
 	})
 }
 

@@ -41,7 +41,7 @@ func StoredObstacle(facts *catalog.Facts, e *catalog.Expression) string {
 // roleAware lists how the names begin of the stable built-ins whose result can depend on the role.
 var roleAware = []string{"current_user", "getpgusername", "current_schema", "has_", "pg_", "row_security_active", "to_reg"}
 
-// Unportable names a function of the expression that could tell which role runs it, or that it ran before. It returns "" if there is none.
+// Unportable names a function of the expression that may treat two roles differently, or leave a trace. It returns "" if there is none.
 func Unportable(facts *catalog.Facts, e *catalog.Expression) string {
 	for _, oid := range slices.Concat(e.Calls, e.Supports) {
 		f := facts.Function(oid)
@@ -49,7 +49,7 @@ func Unportable(facts *catalog.Facts, e *catalog.Expression) string {
 			continue
 		}
 		aware := slices.ContainsFunc(roleAware, func(prefix string) bool { return strings.HasPrefix(f.Name, prefix) })
-		if f.Volatile || aware || oid >= catalog.FirstUserOID && !f.Compiled() {
+		if f.Volatile || aware || oid >= catalog.FirstUserOID {
 			return f.Name
 		}
 	}

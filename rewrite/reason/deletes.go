@@ -13,7 +13,7 @@ var (
 		"Grant SELECT on the table, with DELETE for CASCADE or UPDATE for SET NULL; pgsluice doctor prints the SQL.")
 	OwnerCannotDelete = ReferrerPrivilege.cause(
 		"The owner of a table that the DELETE reaches has given up its own rights, so Postgres's action could fail.",
-		"Grant the owner SELECT, UPDATE and DELETE on the key's two tables, and USAGE on their schemas and those of the keys' types.")
+		"Grant the owner SELECT, UPDATE and DELETE on the key's two tables, USAGE on their schemas and those of the keys' types, and EXECUTE on the key's equality function.")
 	UnsafeDelete = reason("unsafe_delete",
 		"The table of a DELETE has inheritance children, which have keys and triggers of their own.",
 		"Delete from each child by its own name. The parent's own rows are left to Postgres.")

@@ -28,12 +28,16 @@ var writes = map[Step]*struct {
 }{Null: {mayUpdate, "UPDATE", "change any row of the table."}, Delete: {mayDelete, "DELETE", "delete any row of the table."}}
 
 var rightsTemplate = catalog.Qualified(`(SELECT @string_agg(@concat(
-		NOT EXISTS (SELECT FROM @unnest(%s) s WHERE NOT @has_schema_privilege(relowner, s, 'USAGE'))
-			AND @has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
+		%s @has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
 			AND @has_table_privilege(relowner, oid, 'UPDATE') AND @has_table_privilege(relowner, oid, 'DELETE'),
 		NOT @row_security_active(oid), @has_schema_privilege(relnamespace, 'USAGE'),
 		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE')), '' ORDER BY oid)
-	FROM @pg_class WHERE oid = ANY(%s))`)
+	FROM @pg_class c WHERE oid = ANY(%s))`)
+
+// userTypesTemplate is for keys with a type of the user's. Postgres names and calls its operator as the owner, and the proxy calls it as the client.
+var userTypesTemplate = catalog.Qualified(`NOT EXISTS (SELECT FROM @unnest(%s) s WHERE NOT @has_schema_privilege(relowner, s, 'USAGE'))
+	AND NOT EXISTS (SELECT FROM @pg_operator o WHERE o.oid = ANY(ARRAY(SELECT @unnest(conpfeqop) FROM @pg_constraint WHERE conrelid = c.oid))
+		AND NOT (@has_function_privilege(relowner, oprcode::@oid, 'EXECUTE') AND @has_function_privilege(oprcode::@oid, 'EXECUTE'))) AND`)
 
 func (g *Graph) reached() []uint32 {
 	return slices.Compact(slices.Sorted(slices.Values(g.facts.Reached)))
@@ -41,7 +45,11 @@ func (g *Graph) reached() []uint32 {
 
 // RightsSQL is the expression whose value Permit reads.
 func (g *Graph) RightsSQL() string {
-	return fmt.Sprintf(rightsTemplate, catalog.OIDArray(g.Schemas()), catalog.OIDArray(g.reached()))
+	userTypes := ""
+	if schemas := g.Schemas(); len(schemas) > 0 {
+		userTypes = fmt.Sprintf(userTypesTemplate, catalog.OIDArray(schemas))
+	}
+	return fmt.Sprintf(rightsTemplate, userTypes, catalog.OIDArray(g.reached()))
 }
 
 // Schemas returns the user's schemas in which the keys' SQL names a type or an operator.
