@@ -249,6 +249,8 @@ func TestDeleteMeetsAnotherTransaction(t *testing.T) {
 			Query(before), Send(Q(firstTwo)), interrupt, Await(Ready), Aside("COMMIT"), Query("COMMIT"))}
 	}
 	const holdChild = "SELECT FROM c WHERE id = 1 FOR UPDATE"
+	const numbering = `CREATE TABLE numbered (n serial);
+		CREATE FUNCTION number() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO numbered DEFAULT VALUES; RETURN NULL; END'`
 	swapTwice := func(r *Run) {
 		const swap = "ALTER SCHEMA live RENAME TO x; ALTER SCHEMA spare RENAME TO live; ALTER SCHEMA x RENAME TO spare; COMMIT"
 		third := Dial(r.T, r.DB.URL())
@@ -265,9 +267,10 @@ func TestDeleteMeetsAnotherTransaction(t *testing.T) {
 		meets("a key is added", cascading+"ALTER TABLE g ADD UNIQUE (id)", holdChild,
 			"CREATE TABLE r (gid int REFERENCES g (id) ON DELETE CASCADE); INSERT INTO r VALUES (1), (20)", "", Reason("catalog_changing")),
 		meets("a trigger is added", cascading+audit, holdChild, "CREATE TRIGGER t AFTER DELETE ON g FOR EACH ROW EXECUTE FUNCTION audit()", "", Reason("catalog_changing")),
-		meets("a trigger is added under SET NULL", purgeable(cascades, setsNull)+`CREATE TABLE numbered (n serial);
-			CREATE FUNCTION number() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO numbered DEFAULT VALUES; RETURN NULL; END'`, holdChild,
+		meets("a trigger is added under SET NULL", purgeable(cascades, setsNull)+numbering, holdChild,
 			"CREATE TRIGGER t AFTER UPDATE ON g FOR EACH ROW EXECUTE FUNCTION number()", "", Reason("catalog_changing")),
+		meets("a trigger is added that always fires", cascading+numbering, holdChild,
+			"CREATE TRIGGER t AFTER DELETE ON g FOR EACH ROW EXECUTE FUNCTION number(); ALTER TABLE g ENABLE ALWAYS TRIGGER t", "", Reason("catalog_changing")),
 		{Name: "a schema lends its name, and takes it back", Want: Reason("catalog_changing"),
 			Setup:  cascading + "CREATE SCHEMA live; CREATE SCHEMA spare; ALTER TABLE g SET SCHEMA live; CREATE TABLE spare.g AS TABLE live.g",
 			Script: Steps(Aside("BEGIN; "+holdChild), Send(Q(firstTwo)), AwaitBlocked(), swapTwice, Await(Ready))},

@@ -98,9 +98,14 @@ func (c *Children) NullSQL(search Search, columns []string) string {
 	return fmt.Sprintf("UPDATE %s %s x SET %s WHERE %s", checkMark, c.table.Scope(), strings.Join(assignments, ", "), c.condition(search))
 }
 
-// LockSQL takes NullSQL's lock on the table, and reads no row. The subquery keeps the planner from leaving out the partitions.
-func (c *Children) LockSQL(column string) string {
-	return fmt.Sprintf("UPDATE %s SET %s = NULL WHERE (SELECT false)", c.table.Scope(), catalog.Identifier(column))
+// LockSQL takes the table lock of NullSQL, or without columns that of DeleteSQL, and fires no trigger.
+// The subquery keeps the planner from leaving out the partitions.
+func (c *Children) LockSQL(nulled []string) string {
+	write := "DELETE FROM " + c.table.Scope()
+	if len(nulled) > 0 {
+		write = "UPDATE " + c.table.Scope() + " SET " + catalog.Identifier(nulled[0]) + " = NULL"
+	}
+	return "EXPLAIN " + write + " WHERE (SELECT false)"
 }
 
 // DeleteSQL deletes the children, and returns those columns of each.

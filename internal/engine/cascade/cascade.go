@@ -48,9 +48,9 @@ type Cascade struct {
 	Spared int64
 
 	steps    *driver.Steps
-	scanning bool               // the planner may use any kind of scan
-	scanned  bool               // this level has read a table that Postgres would have read for each key
-	locked   []*referrers.Table // for SET NULL
+	scanning bool // the planner may use any kind of scan
+	scanned  bool // this level has read a table that Postgres would have read for each key
+	locked   []*referrers.Table
 
 	// Set on the server's goroutine.
 	next    level
@@ -142,7 +142,7 @@ func (c *Cascade) runLevel() error {
 	}
 	for _, step := range []referrers.Step{referrers.Yield, referrers.Probe, referrers.Null, referrers.Delete} {
 		if step == referrers.Null {
-			if err := c.lockForNull(current); err != nil {
+			if err := c.lockForWrites(current); err != nil {
 				return err
 			}
 		}
@@ -162,17 +162,17 @@ func (c *Cascade) runLevel() error {
 	return nil
 }
 
-// lockForNull proves that no trigger or check has been added to a table, and that none
-// can be, before it is updated. That code would run as the client, and a rollback need not undo it.
-func (c *Cascade) lockForNull(current level) error {
+// lockForWrites proves that no trigger or check has been added to a table, and that none
+// can be, before it is first written. That code would run as the client, and a rollback need not undo it.
+func (c *Cascade) lockForWrites(current level) error {
 	before := len(c.locked)
 	for _, k := range current.all {
 		for _, key := range k.set.Keys {
-			if k.count == 0 || c.Limits[key.Index].Step != referrers.Null || slices.Contains(c.locked, key.Child) {
+			if k.count == 0 || c.Limits[key.Index].Step < referrers.Null || slices.Contains(c.locked, key.Child) {
 				continue
 			}
 			c.locked = append(c.locked, key.Child)
-			if err := c.steps.Queue(driver.Statement{SQL: key.SQL.LockSQL(key.Nulled[0])}); err != nil {
+			if err := c.steps.Queue(driver.Statement{SQL: key.SQL.LockSQL(key.Nulled)}); err != nil {
 				return err
 			}
 		}
