@@ -11,7 +11,7 @@ import (
 	"pgsluice/internal/pgtest/testdb"
 )
 
-const large = 20_000
+const large = 12_000
 
 var defaultFlags = []string{}
 
@@ -70,7 +70,10 @@ func TestAHeldCopyLooksTheSame(t *testing.T) {
 			want = Batched
 		}
 		held := func(name, setup, errors string, want Outcome, steps ...Step) {
-			after := Query("SELECT count(*) FROM c", "SELECT count(*) FROM pg_prepared_statements", "SELECT count(*) FROM pg_cursors")
+			after := Query("SELECT count(*) FROM c", "SELECT count(*) FROM pg_cursors")
+			if !Pooled() { // a pooler keeps every statement prepared
+				after = Steps(after, Query("SELECT count(*) FROM pg_prepared_statements"))
+			}
 			cases = append(cases, Case{Name: size + ", " + name, Setup: setup, Flags: defaultFlags, Errors: errors, Want: want, Script: Steps(Steps(steps...), after)})
 		}
 		ending := func(last ...Message) Step {

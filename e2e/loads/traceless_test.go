@@ -96,3 +96,37 @@ func TestAHugePlanIsNotRead(t *testing.T) {
 	Compare(t, Case{Setup: family + "ALTER TABLE c ADD note text", Flags: defaultFlags, Want: Declined("below_min_rows"),
 		Script: Query("INSERT INTO c SELECT g, 1, CASE WHEN g = 1 THEN repeat('x', 2000000) END FROM generate_series(1, 5000) g")})
 }
+
+func TestScriptsThatMustStayWhole(t *testing.T) {
+	t.Parallel()
+	load := many("1")
+	const tables = thousand + "CREATE TABLE c (id int, pid int REFERENCES p); CREATE TABLE t (n int); INSERT INTO t VALUES (1);"
+	const log = "CREATE TABLE log (q text);"
+	const trigger = log + `CREATE FUNCTION lq() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO log VALUES (current_query()); RETURN NULL; END';
+		CREATE TRIGGER lq AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION lq();`
+	const unused = "CREATE FUNCTION cq() RETURNS text LANGUAGE sql AS 'SELECT current_query()';"
+	compareByDefault(t,
+		Case{Name: "a slow DELETE before the next block", Setup: tables, Script: Query("BEGIN", "DELETE FROM t WHERE (SELECT pg_sleep(1.05)) IS NOT NULL; COMMIT; BEGIN",
+			"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT")},
+		Case{Name: "read write", Setup: tables, Script: Query("SET default_transaction_read_only = on", "BEGIN", "SET TRANSACTION READ WRITE; "+load, "COMMIT")},
+		Case{Name: "not deferrable", Setup: tables, Script: Query("BEGIN", "SET TRANSACTION NOT DEFERRABLE; "+load, "COMMIT")},
+		Case{Name: "isolation after a chain", Setup: deferredMany, Script: Query("BEGIN", load, "SAVEPOINT a", "COMMIT AND CHAIN", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; INSERT INTO c VALUES (1, 1); COMMIT", "END")},
+		Case{Name: "isolation after a rollback", Setup: deferredMany, Script: Query("BEGIN", load, "ROLLBACK; BEGIN", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; INSERT INTO c VALUES (1, 1); COMMIT", "END")},
+		Case{Name: "current_query in a failed block", Setup: tables + trigger, Script: Query("BEGIN", "SAVEPOINT a", "SELECT 1/0", "ROLLBACK TO a; "+load+"; INSERT INTO t VALUES (2)", "COMMIT")},
+		Case{Name: "current_query in a rule", Setup: tables + log + "CREATE RULE r AS ON INSERT TO t DO ALSO INSERT INTO log VALUES (current_query())", Script: Query(load + "; INSERT INTO t VALUES (2)")},
+		Case{Name: "syntax error after a rollback", Setup: tables, Script: Query("BEGIN", "SAVEPOINT a", "INSERT INTO t VALUES (2)", "SAVEPOINT b", "ROLLBACK TO a; "+load+"; SELEC", "ROLLBACK TO b", "COMMIT")},
+		Case{Name: "rollback and commit, with an audit function", Setup: deferredMany + unused, Script: Query("BEGIN", load, "SAVEPOINT a", "ROLLBACK TO a; COMMIT", "END")},
+		Case{Name: "xmin", Setup: deferredMany, Script: Query("BEGIN", "CREATE TEMP TABLE d (x text)", load, "INSERT INTO d SELECT xmin::text FROM c WHERE id = 1", "SAVEPOINT a", "SET LOCAL work_mem = '8MB'",
+			"UPDATE c SET pid = 7 WHERE id = 1 AND xmin::text IN (TABLE d)", "COMMIT")},
+	)
+	compareByDefault(t, since(t, 14, Case{Name: "current_query in an SQL body", Setup: tables + "CREATE FUNCTION cq() RETURNS text RETURN current_query(); ALTER TABLE t ADD q text DEFAULT cq()", Script: Query(load + "; INSERT INTO t VALUES (2)")})...)
+}
+
+func TestAQuestionBeforeAScriptCanTimeOut(t *testing.T) {
+	t.Parallel()
+	run := RunProxied(t, Case{Setup: family, Flags: defaultFlags, Script: Steps(
+		Query("SET lock_timeout = 50", "TABLE c"), Aside("BEGIN; LOCK c, pg_attrdef"), Query(many("1")+"; SELECT 1"), Aside("END"), Query("SELECT 2"))})
+	if got := run.Replies.Errors(); len(got) != 1 || got[0] != "55P03" {
+		t.Errorf("got:\n%s", run.Replies)
+	}
+}

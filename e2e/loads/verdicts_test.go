@@ -106,10 +106,11 @@ func TestSlowDeletesNameTheirUnindexedKeys(t *testing.T) {
 	// The verdict does not wait for the transaction, which is as the client left it, with its unnamed statement.
 	w.MustQuery("BEGIN")
 	w.Run(Extended(slowDelete(1)), Synced(Parse("", "SELECT count(*), current_setting('statement_timeout') FROM p")))
-	v := w.expect("delete public.p 1 unindexed_key")[0]
+	w.expect("delete p 1 slow_delete")
 	if got := w.Run(Synced(Bind(""), Execute()), Query("ROLLBACK")); !slices.Equal(got.Rows(), []string{"99|0"}) || len(got.Errors()) > 0 {
 		t.Errorf("the unnamed statement gave:\n%s", got)
 	}
+	v := w.expect("delete public.p 1 unindexed_key")[0]
 	const fix = "CREATE INDEX CONCURRENTLY ON public.leaf (cid); CREATE INDEX CONCURRENTLY ON public.nulled (pid);"
 	if v.Fix != fix || !strings.Contains(v.Detail, "far on public.leaf, to public.c; near on public.nulled, to public.p") || v.DurationMS < 310 {
 		t.Errorf("%+v", v)
@@ -251,14 +252,11 @@ func TestACancelThatStrikesALookUpReachesTheClientsStatement(t *testing.T) {
 	w := watch(t, "")
 	locker := Dial(t, w.db.URL())
 	locker.MustQuery("SELECT FROM pg_locks WHERE pid = ANY(pg_blocking_pids(pid))") // while it can still read the catalogs
-	for i, next := range [][]Message{{Q("SELECT pg_sleep(30)")}, append(Statement("SELECT pg_sleep(30)"), &pgproto3.Sync{})} {
+	for _, next := range [][]Message{{Q("SELECT pg_sleep(30)")}, append(Statement("SELECT pg_sleep(30)"), &pgproto3.Sync{})} {
 		// This is so that the server needs no catalog for the next. The odd name keeps the proxy from asking beforehand.
 		const purge = `DELETE FROM public.p WHERE U&"\0069d" = (SELECT max(id) FROM p)`
 		w.MustQuery(purge)
-		w.MustQuery("BEGIN; SET LOCAL application_name = forgetful") // or the last look-up would be remembered
-		if i == 1 {
-			w.MustQuery("COMMIT")
-		}
+		w.MustQuery("BEGIN; SET LOCAL application_name = forgetful; COMMIT") // or the last look-up would be remembered
 		locker.MustQuery("BEGIN; LOCK pg_catalog.pg_inherits")
 		w.MustQuery(purge + " AND (SELECT pg_sleep(0.31)) IS NOT NULL")
 		awaitWaiter(t, locker, "relation")

@@ -124,7 +124,7 @@ func (c *connection) Wake() error {
 		c.session.WakeWhenIdle() // first, or the moment could be missed
 		c.engine.ForgetIfIdle()
 	}
-	return c.verdicts.Explain(!c.engine.InRun() && !c.engine.KeepsKeys())
+	return c.verdicts.Explain()
 }
 
 // Release implements session.Releaser.

@@ -57,24 +57,25 @@ func (c *connection) interceptScript(h wire.Header) (handled bool, err error) {
 	if r.implicit = !state.InBlock && statements[0].Kind != script.Begin; r.implicit && slices.ContainsFunc(statements, controlsTransaction) {
 		return false, nil
 	}
-	if seen, err := c.queryMayBeSeen(h, sql, cuts[0], state); seen || err != nil {
-		return unlessAnswered(false, err)
+	if slices.ContainsFunc(statements, func(st script.Statement) bool { return !controlsTransaction(st) }) {
+		if seen, err := c.queryMayBeSeen(h, sql, cuts[0], state); seen || err != nil {
+			return unlessAnswered(false, err)
+		}
 	}
 	return true, errors.Join(r.run(append(cuts, len(sql))), s.Client.Skip(h), s.Output.Flush())
 }
 
 // queryMayBeSeen reports that something may record current_query(), as audit triggers do. It would get only a piece.
 func (c *connection) queryMayBeSeen(h wire.Header, sql []byte, firstCut int, state link.State) (seen bool, err error) {
-	// The question takes the snapshot.
-	tooEarly := sqlscan.ContainsFold(sql[:firstCut], "isolation") || sqlscan.ContainsFold(sql[:firstCut], "snapshot") || sqlscan.ContainsFold(sql[:firstCut], "lock")
-	if state.InBlock && !c.engine.KeepsKeys() && tooEarly || sqlscan.ContainsFold(sql, "current_query") {
+	mustComeFirst := func(word string) bool { return sqlscan.ContainsFold(sql[:firstCut], word) } // the question takes the snapshot
+	if state.InBlock && slices.ContainsFunc([]string{"transaction", "isolation", "lock"}, mustComeFirst) || sqlscan.ContainsFold(sql, "current_query") {
 		return true, nil
 	}
-	if state.Aborted { // the rest is not a load
+	if state.Aborted { // it is cut only for the sake of kept keys
 		return false, nil
 	}
-	if _, err := c.gate.admitAs(wire.Header{}, gate.Preparation); err != nil {
-		return true, err
+	if handled, err := c.gate.admitAs(h, gate.Preparation); handled || err != nil {
+		return true, cmp.Or(err, errAnswered)
 	}
 	l, seen := &load{header: h, query: c.session.Identify(sql)}, true
 	err = c.inquire(l, func(_ *load, q *engine.Inquiry) (err error) {
@@ -117,7 +118,7 @@ func (c *connection) cutScript(sql []byte, statements []script.Statement) (cuts 
 	if wanted == nil {
 		return nil
 	}
-	limit, beforeCommit := script.CutLimit(sql, statements)
+	limit, beforeCommit := script.CutLimit(sql, statements, c.engine.KeepsKeys())
 	for _, i := range slices.Compact(wanted) {
 		if i > 0 && i < len(statements) && (i <= limit || beforeCommit && i == len(statements)-1) {
 			cuts = append(cuts, statements[i].Start)

@@ -99,11 +99,15 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 			return err
 		}
 	}
-	c.verdicts.FailedInquiry(verdict.Finished{Query: l.query, Kind: l.kind(), Table: l.shape.table, Took: time.Since(began)}, failure.Report.Code())
+	if l.shape != nil { // a script has none
+		c.verdicts.FailedInquiry(verdict.Finished{Query: l.query, Kind: l.kind(), Table: l.shape.table, Took: time.Since(began)}, failure.Report.Code())
+	}
 	if err := q.Driver.FailTransaction(); err != nil {
 		return err
 	}
-	failure.Report = shifted(failure.Report, -len(catalog.Explain))
+	if failure.Report = shifted(failure.Report, -len(catalog.Explain)); l.step != worth.Explain {
+		failure.Report = failure.Report.With(wire.FieldPosition, "")
+	}
 	if err := c.gate.fail(l.header, failure, false); err != nil {
 		return err
 	}

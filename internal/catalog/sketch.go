@@ -65,8 +65,15 @@ func (s *Sketch) ReadSize(q Querier, l Lookup) error {
 }
 
 // RecordsQueriesSQL looks for calls of current_query, whose OID is 817.
-var RecordsQueriesSQL = Qualified(`SELECT EXISTS (SELECT FROM @pg_proc WHERE oid >= 16384::@oid AND @strpos(@lower(prosrc), 'current_query') > 0)
-	OR EXISTS (SELECT FROM @pg_attrdef WHERE @strpos(adbin::@text, ':funcid 817 ') > 0)`)
+func RecordsQueriesSQL(major int) string {
+	atomic := ""
+	if major >= 14 {
+		atomic = ` OR @strpos(prosqlbody::@text, ':funcid 817 ') > 0`
+	}
+	return Qualified(`SELECT EXISTS (SELECT FROM @pg_proc WHERE oid >= 16384::@oid AND (@strpos(@lower(prosrc), 'current_query') > 0` + atomic + `))
+	OR EXISTS (SELECT FROM @pg_attrdef WHERE @strpos(adbin::@text, ':funcid 817 ') > 0)
+	OR EXISTS (SELECT FROM @pg_rewrite WHERE oid >= 16384::@oid AND (ev_type <> '1') AND @strpos(ev_action::@text, ':funcid 817 ') > 0)`)
+}
 
 var referencedSQL = Qualified(`SELECT attname FROM @pg_constraint JOIN @pg_attribute ON attrelid = confrelid AND attnum = ANY(confkey) WHERE confrelid = {table}::@oid`)
 

@@ -74,9 +74,9 @@ func (q *Inquiry) Reach(l catalog.Lookup) (catalog.ReachSketch, error) {
 	return catalog.ReadReach(&q.guard, l)
 }
 
-// RecordsQueries reports whether any of the database's functions or defaults may call current_query, and true if that is not known.
+// RecordsQueries reports whether any of the database's functions, defaults or rules may call current_query, and true if that is not known.
 func (q *Inquiry) RecordsQueries() (bool, error) {
-	rows, err := q.guard.Query(catalog.RecordsQueriesSQL)
+	rows, err := q.guard.Query(catalog.RecordsQueriesSQL(q.guard.conn.major))
 	return err != nil || string(rows[0][0]) == "t", err
 }
 

@@ -11,7 +11,10 @@ import (
 
 // CutLimit returns how many of the leading statements may run before the rest is
 // parsed: a rollback undoes all that they do, or only a bare COMMIT is left.
-func CutLimit(sql []byte, statements []Statement) (limit int, beforeCommit bool) {
+func CutLimit(sql []byte, statements []Statement, pastRollbackTo bool) (limit int, beforeCommit bool) {
+	if pastRollbackTo && statements[0].Kind == RollbackTo { // a syntax error fails the block either way
+		limit++
+	}
 	for limit < len(statements) && undoneByRollback(sql[statements[limit].Start:statements[limit].End], statements[limit].Kind, limit == 0) {
 		limit++
 	}
@@ -22,7 +25,7 @@ func CutLimit(sql []byte, statements []Statement) (limit int, beforeCommit bool)
 func undoneByRollback(sql []byte, kind Kind, first bool) bool {
 	t, scanner := firstWord(sql, true)
 	switch {
-	case kind == Begin || kind == RollbackTo: // a syntax error fails the block either way
+	case kind == Begin:
 		return first
 	case isAny(sql, t, "select", "values", "table"): // a function is what such a statement is there for
 		for previous := t; t.Kind != sqlscan.EOF && t.Kind != sqlscan.Invalid; previous, t = t, scanner.Next() {

@@ -30,7 +30,7 @@ const (
 	Unreadable
 )
 
-// maxSearched is how far into a lone query or DML statement a ctid is looked for.
+// maxSearched is how far into a lone query or DML statement a ctid or an xmin is looked for.
 const maxSearched = 4096
 
 // maxNames bounds those of a Define. One with more is Other.
@@ -82,13 +82,18 @@ func Only(sql []byte, whole, standardStrings bool) Statement {
 	scanner := sqlscan.New(sql, standardStrings)
 	first := scanner.Next()
 	switch {
-	case isAny(sql, first, "select", "insert", "update", "delete", "with", "merge") && !setsConfig(sql) && !sqlscan.ContainsFold(sql[:min(len(sql), maxSearched)], "ctid"):
+	case isAny(sql, first, "select", "insert", "update", "delete", "with", "merge") && !setsConfig(sql) && !mayNameRowVersion(sql):
 		return Statement{End: len(sql)}
 	case !whole:
 		return Statement{Kind: Unreadable, End: len(sql)}
 	}
 	st, _ := Next(sql, 0, standardStrings)
 	return st
+}
+
+func mayNameRowVersion(sql []byte) bool {
+	sql = sql[:min(len(sql), maxSearched)]
+	return sqlscan.ContainsFold(sql, "ctid") || sqlscan.ContainsFold(sql, "xmin")
 }
 
 // setsConfig finds the short SELECT with which applications change their role. A function can do so unseen, which is slower but safe.
@@ -109,7 +114,7 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 		switch {
 		case t.Kind == sqlscan.Invalid, creates && t.Is(sql, "atomic"): // such a body has semicolons of its own
 			return Statement{Kind: Unreadable, Start: from, End: len(whole)}, true
-		case s.Kind == Plain && t.Is(sql, "ctid"): // a later hand-back would move the rows
+		case s.Kind == Plain && isAny(sql, t, "ctid", "xmin"): // a later hand-back would change them
 			s.Kind = Other
 		case t.Kind != sqlscan.Punct:
 			s.readWord(sql, t)

@@ -16,8 +16,6 @@ import (
 
 const (
 	maxUnexplained = 64 // per connection; further verdicts go out as they are
-	// pausePoll is how often a slow DELETE's verdict looks for a pause in its transaction.
-	pausePoll = 50 * time.Millisecond
 )
 
 // Finished is a statement that ran untouched, and is due a verdict.
@@ -42,7 +40,6 @@ type Finished struct {
 type unexplained struct {
 	mu      sync.Mutex
 	waiting []Finished
-	poll    *time.Timer // of the client's goroutine
 }
 
 // Give reports a statement that has run untouched. Either goroutine may call it.
@@ -133,27 +130,20 @@ func (c *Conn) release(f Finished, table catalog.Written) {
 }
 
 // Explain gives the waiting verdicts if the connection is idle, and otherwise waits for that again.
-// Those on slow DELETEs do not wait for their transaction's end, if the caller has no work of its own open in it.
-func (c *Conn) Explain(mayEnterBlock bool) error {
+// No question enters the client's transaction, which a cancel could then fail unseen.
+func (c *Conn) Explain() error {
 	s, due := c.session, func(Finished) bool { return true }
 	if !c.unexplained.has(due) {
 		return nil
 	}
 	s.WakeWhenIdle() // first, or the moment could be missed
-	state := s.Server.State()
-	if !state.Idle() {
-		if due = func(f Finished) bool { return f.seekKeys }; !mayEnterBlock || !c.unexplained.has(due) {
-			return nil
-		}
-		if state.Busy || state.Unsynced {
-			c.pollForPause()
-			return nil
-		}
-	}
-	if !state.Usable() {
+	if state := s.Server.State(); state.InBlock {
+		c.tellOfSlowDeletes()
+		return s.Output.Flush()
+	} else if !state.Idle() || !state.Usable() {
 		return nil
 	}
-	q := &aside{session: s, inBlock: !state.Idle()}
+	q := &aside{session: s}
 	for _, f := range c.unexplained.take(due) {
 		written, known := c.recall(f)
 		if !known && q.lost == nil && (f.seekKeys || c.affordsLookUp()) {
@@ -167,11 +157,13 @@ func (c *Conn) Explain(mayEnterBlock bool) error {
 	return cmp.Or(q.lost, s.Output.Flush())
 }
 
-func (c *Conn) pollForPause() {
-	if c.unexplained.poll == nil {
-		c.unexplained.poll = time.AfterFunc(pausePoll, c.session.Client.Interrupt)
+// tellOfSlowDeletes does not wait for their transaction's end. A second verdict then names any keys that are to blame.
+func (c *Conn) tellOfSlowDeletes() {
+	for _, f := range c.unexplained.take(func(f Finished) bool { return f.seekKeys && !f.onlyKeys && f.sqlState == "" }) {
+		c.release(f, catalog.Written{})
+		f.onlyKeys = true
+		c.Give(f)
 	}
-	c.unexplained.poll.Reset(pausePoll)
 }
 
 // lookUp returns nothing after a refusal, which leaves the verdict as it was.

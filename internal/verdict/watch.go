@@ -51,7 +51,7 @@ func (c *Conn) Watch(h wire.Header) (handled bool, err error) {
 			return true, s.Pass(h, watcher)
 		}
 	case wire.Terminate:
-		return false, c.Explain(false)
+		return false, c.Explain()
 	}
 	return false, nil
 }

@@ -181,6 +181,6 @@ var (
 		"A DELETE was slow, and a missing index on a foreign key is not why.",
 		"Look for a lock wait, and at the plan and the triggers' times in EXPLAIN ANALYZE, inside a transaction that you roll back.")
 	UnexaminedDelete = SlowDelete.cause(
-		"A DELETE was slow, and the proxy could not read its table's foreign keys.",
+		"A DELETE was slow, and the proxy has not read its table's foreign keys. In a transaction it does so at the end.",
 		"Run pgsluice doctor, which lists the foreign keys that have no index.")
 )
