@@ -1,6 +1,7 @@
 package loads
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -126,5 +127,25 @@ func TestDDLInMidLoad(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestASchemaLendsItsNameDuringTheLookup(t *testing.T) {
+	t.Parallel()
+	const swap = "ALTER SCHEMA live RENAME TO x; ALTER SCHEMA spare RENAME TO live; ALTER SCHEMA x RENAME TO spare; COMMIT"
+	const setup = uniqueFamily + `CREATE SCHEMA live; CREATE SCHEMA spare; ALTER TABLE p SET SCHEMA live;
+		CREATE TABLE spare.p (id int PRIMARY KEY); INSERT INTO spare.p VALUES (9)`
+	run := RunProxied(t, Case{Setup: setup, Script: func(r *Run) {
+		third := Dial(t, r.DB.URL())
+		third.MustQuery("BEGIN; SELECT FROM spare.p FOR UPDATE")
+		Steps(Aside("BEGIN; INSERT INTO c VALUES (1, 1)"), Send(Q("INSERT INTO c VALUES (1, 9)")), AwaitBlocked(), Aside("DELETE FROM c;"+swap))(r)
+		Eventually(t, "the lookup to wait", func() bool {
+			return r.Aside().MustQuery(fmt.Sprintf("SELECT count(*) FROM pg_locks WHERE %d = ANY(pg_blocking_pids(pid))", third.PID)).Rows()[0] != "0"
+		})
+		third.MustQuery(swap)
+		r.Await(Ready)
+	}})
+	if got := run.Replies.Errors(); len(got) != 1 || got[0] != orphan {
+		t.Errorf("got:\n%s", run.Replies)
 	}
 }

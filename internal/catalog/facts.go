@@ -116,6 +116,8 @@ type Relation struct {
 	Strategy                      string   // of partitioning: h, l or r
 	// Partitions counts a referenced table's, on the first level and on the first two. No fingerprint covers them: they only tune lookups.
 	Partitions, Subpartitions int
+	// SchemaVersion changes with each rename of the schema.
+	SchemaVersion string
 }
 
 // Partitioned reports whether the relation keeps its rows in partitions.

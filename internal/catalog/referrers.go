@@ -112,13 +112,6 @@ var referrerDescriptors = []descriptor{{
 	catalog: "pg_rewrite",
 	watches: []watch{{sql: versionsOf(`@pg_rewrite WHERE ev_class = ANY({reached})`), needed: func(s *scope) bool { return s.reaches() && s.MayHaveRules }}},
 }, {
-	// No lock keeps a schema from lending its name to another while a step runs, and then taking it back.
-	catalog: "pg_namespace",
-	watches: []watch{{
-		sql:    versionsOf(`@pg_namespace WHERE oid = ANY(ARRAY(SELECT relnamespace FROM @pg_class WHERE oid = ANY({reached})))`),
-		needed: (*scope).reaches,
-	}},
-}, {
 	catalog: "pg_inherits",
 	facts: []reading{{field: "reachedpartitions", needed: (*scope).reaches,
 		sql: `SELECT inhparent::@int8 AS parent, inhrelid::@int8 AS child FROM @pg_inherits WHERE inhparent = ANY({reached})`}},

@@ -38,7 +38,7 @@ func (s *scope) publishes() bool    { return s.Publishes }
 var tableDescriptors = []descriptor{{
 	catalog: "pg_class", joins: []string{"pg_namespace", "pg_type", "pg_rewrite", "pg_index", "pg_partitioned_table"},
 	unseen: unseenRelations,
-	facts: []reading{{field: "relations", sql: `SELECT c.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, c.relname AS name,
+	facts: []reading{{field: "relations", sql: `SELECT c.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, n.xmin::@text AS schemaversion, c.relname AS name,
 			c.relkind AS kind, c.relowner::@int8 AS owner, c.reltype::@int8 AS rowtype,
 			(SELECT typarray::@int8 FROM @pg_type WHERE oid = c.reltype) AS arraytype,
 			c.relam = 2::@oid AS heap, c.relrowsecurity AS rowsecurity, c.relispartition AS ispartition,
@@ -56,8 +56,10 @@ var tableDescriptors = []descriptor{{
 		field: "hidden", scalar: true, sql: `ARRAY(` + hiddenSQL + ` LIMIT 1)`,
 	}},
 	watches: []watch{
+		// No lock keeps a schema from lending its name to another while a step runs, and then taking it back.
 		{sql: `SELECT @concat_ws(' ', oid, relname, relnamespace::@regnamespace, relkind, relam, relrowsecurity, relreplident,
-			relowner, relispartition, relhasrules, relhassubclass, @pg_table_is_visible(oid)) FROM @pg_class WHERE oid = ANY({relations})`},
+			relowner, relispartition, relhasrules, relhassubclass, @pg_table_is_visible(oid),
+			(SELECT n.xmin FROM @pg_namespace n WHERE n.oid = relnamespace)) FROM @pg_class WHERE oid = ANY({relations})`},
 		{
 			sql: `SELECT @concat_ws(' ', 'named', oid) FROM @pg_class c WHERE ` + namedRelation,
 			// A target that was found is covered above: another table of its name would hide it.

@@ -63,7 +63,8 @@ func (c *Check) Revise() (moved bool, err error) {
 		return false, err
 	}
 	for i, key := range plan.Keys {
-		moved = moved || key.MissingSQL(checksql.Binary, false) != old.Keys[i].MissingSQL(checksql.Binary, false)
+		moved = moved || key.MissingSQL(checksql.Binary, false) != old.Keys[i].MissingSQL(checksql.Binary, false) ||
+			key.Parent.SchemaVersion != old.Keys[i].Parent.SchemaVersion
 	}
 	c.Keys.UsePlan(plan)
 	c.Facts = plan.Closing(facts)
