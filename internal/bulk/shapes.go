@@ -37,7 +37,7 @@ type shape struct {
 
 func (c *connection) identify(l *load) {
 	if l.prepared == nil {
-		l.query = c.session.Identify(l.sql)
+		l.query = c.session.IdentifyQuery(l.sql)
 		l.shape = c.shapeOf(l.query, l.sql, &l.outline)
 		return
 	}

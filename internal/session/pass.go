@@ -34,6 +34,14 @@ func (s *Session) Identify(sql []byte) telemetry.Query {
 	return s.Config.Trace.Identify(s.Legible(sql), s.Settings().StandardStrings)
 }
 
+// IdentifyQuery is Identify for the whole text of the client's next message, which it lexes only once.
+func (s *Session) IdentifyQuery(sql []byte) telemetry.Query {
+	if !s.identified {
+		s.query, s.identified = s.Identify(sql), true
+	}
+	return s.query
+}
+
 // Legible returns the start of sql in which no literal can be mistaken for SQL.
 func (s *Session) Legible(sql []byte) []byte {
 	if !s.Settings().ASCIISafe() {
@@ -95,7 +103,7 @@ func (s *Session) Track(h wire.Header) (link.Route, error) {
 	switch h.Type {
 	case wire.Query:
 		sql, _, _ := wire.CutString(body)
-		route.Query = s.Identify(sql)
+		route.Query = s.IdentifyQuery(sql)
 		s.ForgetUnnamed()
 	case wire.Parse:
 		parse, ok := wire.ViewParse(body)

@@ -62,6 +62,9 @@ type Session struct {
 	draining   atomic.Bool
 	wakeIdle   atomic.Bool
 
+	query      telemetry.Query // of the message being dispatched, if identified
+	identified bool
+
 	finish       func() error
 	watchers     []func(wire.Header) (handled bool, err error)
 	interceptors []Interceptor
@@ -165,6 +168,7 @@ func (s *Session) Watch(watcher func(wire.Header) (handled bool, err error)) {
 func (s *Session) Dispatch(message []byte) error { return s.Client.Interpose(message, s.dispatch) }
 
 func (s *Session) dispatch(h wire.Header) error {
+	s.identified = false
 	for _, watcher := range s.watchers {
 		if handled, err := watcher(h); handled || err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 
 const (
 	// An account earns this share of its connection's time, on top of what its tries gain.
-	timeShare = 40
+	timeShare = 60
 
 	openingBalance = time.Millisecond
 	// A statement that has never run may overdraw the account by this much.

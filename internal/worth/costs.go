@@ -25,7 +25,7 @@ const (
 	partitionConfirmed = 75 * time.Microsecond
 	pageScanned        = 15 * time.Microsecond
 
-	question       = 400 * time.Microsecond
+	question       = 600 * time.Microsecond
 	reportQuestion = 1500 * time.Microsecond
 	// explainedByte is for parsing a statement once more.
 	explainedByte = 30 * time.Nanosecond
