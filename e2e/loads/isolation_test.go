@@ -139,7 +139,7 @@ func TestChangesThatTheSnapshotHides(t *testing.T) {
 		{"a trigger is enabled", family + audit + auditTrigger + "ALTER TABLE c DISABLE TRIGGER t", "", "ALTER TABLE c ENABLE TRIGGER t", ""},
 		{"a leaf gains a trigger", leafyFamily + audit, "", strings.Replace(auditTrigger, " c ", " c1 ", 1), ""},
 		{"a rule is added", family + audit, "", "CREATE RULE r AS ON INSERT TO c DO ALSO INSERT INTO log VALUES ('rule')", ""},
-		{"a second rule is added", family + audit + "CREATE RULE old AS ON INSERT TO c DO NOTHING; DROP RULE old ON c", "",
+		{"a rule is added where one was dropped", family + audit + "UPDATE pg_class SET relhasrules = true WHERE oid = 'c'::regclass", "",
 			"CREATE RULE r AS ON INSERT TO c DO ALSO INSERT INTO log VALUES ('rule')", ""},
 		{"a partition is attached", leafyFamily + secondParent + "CREATE TABLE c2 (id int, pid int REFERENCES q)", "",
 			"ALTER TABLE c ATTACH PARTITION c2 FOR VALUES FROM (9) TO (99)", ""},

@@ -107,11 +107,17 @@ func (r *Relay) relayReply(x *exchange, h wire.Header) error {
 	if h.Type == wire.ReadyForQuery && r.mustHaveFailed.Load() && r.mustHaveFailed.Swap(false) && string(body) == "T" {
 		return errStillOpen
 	}
-	r.observe(x, h.Type, body)
+	endsWait := h.Type == wire.CopyInResponse // so the Handler must have had it by then
+	if !endsWait {
+		r.observe(x, h.Type, body)
+	}
 	if handled {
 		x.Handler.Reply(h.Type, body)
 	} else {
 		r.output.Emit(h.Type, body)
+	}
+	if endsWait {
+		r.observe(x, h.Type, body)
 	}
 	if last {
 		r.finish(x, h.Type, body)
