@@ -78,6 +78,7 @@ var poolerLimits = []struct {
 		"TestPipelines/a_child,_then_its_parent",
 		"TestDeferredKeysAndSavepoints/a_COMMIT_that_is_skipped_keeps_the_modes",
 		"TestPipelines/a_literal_statement_per_row",
+		"TestDeferredKeysWaitForEveryKindOfCommit/by_the_extended_protocol",
 	}},
 	{Odyssey, impossible, "joins BEGIN to the next Query, and hangs if that cannot be parsed", []string{
 		"TestInsertFailures/an_open_comment",
