@@ -97,7 +97,12 @@ func (c call) compare(t *testing.T, bad bool) {
 	case no:
 		proxied(harness.Native)
 	case onceStanding:
+		// With one key, a batch of 100 rows pays only if the server is very close.
+		scenario.Setup += strings.Repeat(";ALTER TABLE child ADD FOREIGN KEY (parent_id) REFERENCES parent", 2)
+		oneKey := direct
+		direct = harness.RunDirect(t, scenario)
 		proxied(mostlyBatched)
+		direct, scenario.Setup = oneKey, schema+c.setup
 	}
 	if c.lowered != nil {
 		proxied(c.lowered, "--min-rows", "1")

@@ -78,7 +78,7 @@ func TestRunCountsEveryRow(t *testing.T) {
 		script += fmt.Sprintf("COPY public.empty%d FROM STDIN;\n\\.\n", i+1)
 	}
 	harness.TakeChecks(t, db)
-	text, account := runJob(t, db, db.URL(), script, "--min-rows", "1000")
+	text, account := runJob(t, db, db.URL(), script, "--min-rows", "300")
 	expectLines(t, text, `^pgsluice: 29,002 rows written`, `Estimated time saved`, `public.c +25,000 +1 +1 `, `public.d +1,200 `, `public.lines +2,800 `,
 		`below_min_rows on .*public.lines.*: could save an estimated`)
 	if len(account.Tables) != 3 || strings.Contains(text, "empty") {
