@@ -190,6 +190,11 @@ func (a *attempt) conclude(through adapter, outcome error) error {
 	if err := a.bracket.Abort(); err != nil {
 		return err
 	}
+	if a.load.deletes() {
+		if err := a.conn.failAsItBegan(a.load, a.bracket.Driver); err != nil {
+			return err
+		}
+	}
 	a.conn.twins.forget()
 	if err := through.fail(failure); err != nil {
 		return err

@@ -103,6 +103,18 @@ func leaveBlock(s *session.Session) error {
 	return errStillInBlock
 }
 
+// failAsItBegan leaves the server skipping, and in a block only if the load began in one.
+// An estimate and a DELETE are undone by a BEGIN and a ROLLBACK, and a cancel can come between.
+func (c *connection) failAsItBegan(l *load, d *driver.Driver) error {
+	if s := c.session; !l.state.InBlock && !l.state.Bound { // only a Sync shows a block of ours
+		s.Server.Send(wire.Sync, driver.Ignore)
+		if err := leaveBlock(s); err != nil {
+			return err
+		}
+	}
+	return d.FailTransaction()
+}
+
 // dropUnnamed does what a Query would have done to the unnamed statement and portal.
 func dropUnnamed(s *session.Session) {
 	s.ForgetUnnamed()

@@ -93,16 +93,10 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 	}
 	s.Config.Trace.Failed(l.query, 0, failure.Report.Code())
 	s.Config.Trace.Record(telemetry.Execution{Query: l.query, Start: began, Server: time.Since(began), SQLState: failure.Report.Code()})
-	if !l.state.InBlock { // an estimate ends in a block of its own
-		s.Server.Send(wire.Sync, driver.Ignore)
-		if err := leaveBlock(s); err != nil {
-			return err
-		}
-	}
 	if l.shape != nil { // a script has none
 		c.verdicts.FailedInquiry(verdict.Finished{Query: l.query, Kind: l.kind(), Table: l.shape.table, Took: time.Since(began)}, failure.Report.Code())
 	}
-	if err := q.Driver.FailTransaction(); err != nil {
+	if err := c.failAsItBegan(l, q.Driver); err != nil {
 		return err
 	}
 	if failure.Report = shifted(failure.Report, -len(catalog.Explain)); l.step != worth.Explain {
