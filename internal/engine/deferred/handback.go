@@ -2,6 +2,7 @@ package deferred
 
 import (
 	"encoding/binary"
+	"fmt"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -14,8 +15,22 @@ import (
 
 const placesPerUpdate = 1 << 15
 
+var schemaVersionSQL = catalog.Qualified(`SELECT xmin FROM @pg_namespace WHERE oid = %d::@oid`)
+
 // handBack has Postgres queue, or run, its own checks on every row of the debt that is still there.
-func (s *settlement) handBack(d *debt, rows checksql.Rows, placesHold bool) error {
+// It fails unless the table's name has meant the same throughout, since no lock covers a schema's name.
+func (s *settlement) handBack(d *debt, table *catalog.Relation, rows checksql.Rows, placesHold bool) error {
+	if err := s.updateAll(d, rows, placesHold); err != nil {
+		return err
+	}
+	version, err := s.driver.Query(fmt.Sprintf(schemaVersionSQL, table.SchemaOID))
+	if err == nil && (len(version) == 0 || string(version[0][0]) != table.SchemaVersion) {
+		return s.driver.FailWith(driver.ErrRulesChanged)
+	}
+	return err
+}
+
+func (s *settlement) updateAll(d *debt, rows checksql.Rows, placesHold bool) error {
 	if s.clients.ReplicationRole == driver.Replica {
 		environment, err := catalog.ReadEnvironment(s.driver, s.clients.Major)
 		if err != nil {
@@ -75,7 +90,7 @@ func (s *settlement) handBackDetached(d *debt, c *check.Check) error {
 		if !possible {
 			return s.driver.FailWith(driver.ErrRulesChanged)
 		}
-		if err := s.handBack(d, rows, false); err != nil {
+		if err := s.handBack(d, facts.Target, rows, false); err != nil {
 			return err
 		}
 	}

@@ -23,8 +23,6 @@ var situationSQL = catalog.Qualified(`@txid_current_if_assigned(), @current_sett
 		SELECT relation FROM @pg_lock_status() WHERE pid = @pg_backend_pid() AND mode = 'RowExclusiveLock'))),
 	(SELECT @string_agg(id::@text, ' ') FROM @unnest('{%s}'::@int8[]) id WHERE @txid_status(id) = 'aborted'::@text)`)
 
-var schemaVersionSQL = catalog.Qualified(`SELECT xmin FROM @pg_namespace WHERE oid = %d::@oid`)
-
 // settlement brings every debt to one of its ends.
 type settlement struct {
 	driver  *driver.Driver
@@ -141,20 +139,7 @@ func (s *settlement) proveOrHandBack(d *debt) error {
 		return s.driver.FailWith(driver.ErrRulesChanged)
 	}
 	s.handedBack = true
-	if err := s.handBack(d, d.keys.Plan().Rows(), found.files == d.origin.files); err != nil {
-		return err
-	}
-	return s.confirmName(d)
-}
-
-// confirmName fails unless the table's name has meant the same throughout. Its schema is not locked.
-func (s *settlement) confirmName(d *debt) error {
-	target := d.facts.Target
-	rows, err := s.driver.Query(fmt.Sprintf(schemaVersionSQL, target.SchemaOID))
-	if err == nil && (len(rows) == 0 || string(rows[0][0]) != target.SchemaVersion) {
-		return s.driver.FailWith(driver.ErrRulesChanged)
-	}
-	return err
+	return s.handBack(d, d.facts.Target, d.keys.Plan().Rows(), found.files == d.origin.files)
 }
 
 // tables is what has become of a debt's tables.
