@@ -39,7 +39,7 @@ func TestAFloorThatIsSet(t *testing.T) {
 
 func TestDefaultFlagsJudgeAFirstRun(t *testing.T) {
 	t.Parallel()
-	const filled = family + "INSERT INTO c SELECT g, 1 FROM generate_series(1, 20000) g; ALTER TABLE c ADD PRIMARY KEY (id); ANALYZE c; CREATE TABLE staged AS SELECT 1 id, 1 pid;"
+	const filled = family + "INSERT INTO c SELECT g, 1 FROM generate_series(1, 20000) g; ALTER TABLE c ADD PRIMARY KEY (id); ANALYZE c; CREATE TABLE staged AS SELECT 0 id, 1 pid;"
 	first := func(name, setup string, want Outcome, steps ...Step) Case {
 		return Case{Name: name, Setup: setup, Flags: defaultFlags, Want: want, Script: Steps(steps...)}
 	}

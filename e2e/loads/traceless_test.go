@@ -42,15 +42,15 @@ func TestAHandBackChangesNothing(t *testing.T) {
 	t.Parallel()
 	const setting = "SET LOCAL work_mem = '8MB'"
 	compareByDefault(t,
-		Case{Name: "cursor for update", Setup: deferredMany, Script: Query("BEGIN", many("1"), "DECLARE k CURSOR FOR SELECT id FROM c WHERE id < 3 FOR UPDATE", setting, "FETCH ALL k", "COMMIT")},
-		Case{Name: "ctid", Setup: deferredMany, Script: Query("BEGIN", "CREATE TEMP TABLE d (t tid)", many("1"), "INSERT INTO d SELECT ctid FROM c WHERE id = 1", setting, "DELETE FROM c WHERE ctid IN (TABLE d)", "COMMIT")},
-		Case{Name: "a check that ages", Setup: deferredMany + "ALTER TABLE c ADD CHECK (current_setting('my.x') = 'a')", Script: Query("BEGIN", "SET LOCAL my.x = 'a'", many("1"),
+		Case{Name: "cursor for update", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("1"), "DECLARE k CURSOR FOR SELECT id FROM c WHERE id < 3 FOR UPDATE", setting, "FETCH ALL k", "COMMIT")},
+		Case{Name: "ctid", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", "CREATE TEMP TABLE d (t tid)", many("1"), "INSERT INTO d SELECT ctid FROM c WHERE id = 1", setting, "DELETE FROM c WHERE ctid IN (TABLE d)", "COMMIT")},
+		Case{Name: "a check that ages", Want: Declined("deferred_key"), Setup: deferredMany + "ALTER TABLE c ADD CHECK (current_setting('my.x') = 'a')", Script: Query("BEGIN", "SET LOCAL my.x = 'a'", many("1"),
 			"WITH s AS (SELECT set_config('my.x', 'b', true)) TABLE s", setting, "COMMIT")},
-		Case{Name: "immediate after a rollback", Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE", "COMMIT")},
-		Case{Name: "DDL after a rollback", Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DROP CONSTRAINT fk", "COMMIT")},
-		Case{Name: "rewrite after a rollback", Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DISABLE TRIGGER ALL", "COMMIT")},
-		Case{Name: "trigger after a rollback", Setup: deferredMany + audit, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "ROLLBACK TO a; CREATE TRIGGER t AFTER UPDATE ON c EXECUTE FUNCTION audit()", setting, "COMMIT")},
-		Case{Name: "mode of an earlier transaction", Setup: thousand + "CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE)", Script: Steps(
+		Case{Name: "immediate after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE", "COMMIT")},
+		Case{Name: "DDL after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DROP CONSTRAINT fk", "COMMIT")},
+		Case{Name: "rewrite after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DISABLE TRIGGER ALL", "COMMIT")},
+		Case{Name: "trigger after a rollback", Want: HandedBack, Setup: deferredMany + audit, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "ROLLBACK TO a; CREATE TRIGGER t AFTER UPDATE ON c EXECUTE FUNCTION audit()", setting, "COMMIT")},
+		Case{Name: "mode of an earlier transaction", Want: Native, Setup: thousand + "CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE)", Script: Steps(
 			Send(Q("SET CONSTRAINTS ALL DEFERRED; SELECT pg_sleep(0.1)"), Q("BEGIN")), Await(Ready, Ready), Query(many("5000"), "COMMIT"))},
 	)
 }
@@ -59,10 +59,10 @@ func TestKeysThatWereProvedAtTheLoad(t *testing.T) {
 	t.Parallel()
 	const immediate = thousand + "CREATE TABLE c (id int, pid int CONSTRAINT fk REFERENCES p DEFERRABLE);"
 	compareByDefault(t,
-		Case{Name: "proved, deferred, then DDL", Setup: immediate, Script: Query("BEGIN", many("1"), "SET CONSTRAINTS ALL DEFERRED", "CREATE INDEX ON c (pid)", "COMMIT")},
-		Case{Name: "proved, then parents deleted with triggers off", Setup: immediate, Script: Query("BEGIN", many("1"), "SET LOCAL session_replication_role = replica", "DELETE FROM p", "COMMIT")},
-		Case{Name: "proved, then a setting that a check reads", Setup: immediate + "ALTER TABLE c ADD CHECK (current_setting('my.x') = 'a')", Script: Query("BEGIN", "SET LOCAL my.x = 'a'", many("1"), "SET LOCAL my.x = 'b'", "DO 'BEGIN END'", "COMMIT")},
-		Case{Name: "proved, then a locking portal", Setup: immediate, Script: Steps(Query("BEGIN", many("1")),
+		Case{Name: "proved, deferred, then DDL", Want: HandedBack, Setup: immediate, Script: Query("BEGIN", many("1"), "SET CONSTRAINTS ALL DEFERRED", "CREATE INDEX ON c (pid)", "COMMIT")},
+		Case{Name: "proved, then parents deleted with triggers off", Want: HandedBack, Setup: immediate, Script: Query("BEGIN", many("1"), "SET LOCAL session_replication_role = replica", "DELETE FROM p", "COMMIT")},
+		Case{Name: "proved, then a setting that a check reads", Want: Native, Setup: immediate + "ALTER TABLE c ADD CHECK (current_setting('my.x') = 'a')", Script: Query("BEGIN", "SET LOCAL my.x = 'a'", many("1"), "SET LOCAL my.x = 'b'", "DO 'BEGIN END'", "COMMIT")},
+		Case{Name: "proved, then a locking portal", Want: HandedBack, Setup: immediate, Script: Steps(Query("BEGIN", many("1")),
 			Synced(Parse("", "SELECT id FROM c WHERE id < 4 FOR UPDATE"), &pgproto3.Bind{DestinationPortal: "x"}, &pgproto3.Execute{Portal: "x", MaxRows: 1}),
 			Query("DO 'BEGIN END'"), Synced(&pgproto3.Execute{Portal: "x"}), Query("COMMIT"))},
 	)
@@ -133,13 +133,13 @@ func TestScriptsThatMustStayWhole(t *testing.T) {
 			"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT")},
 		Case{Name: "read write", Setup: tables, Script: Query("SET default_transaction_read_only = on", "BEGIN", "SET TRANSACTION READ WRITE; "+load, "COMMIT")},
 		Case{Name: "not deferrable", Setup: tables, Script: Query("BEGIN", "SET TRANSACTION NOT DEFERRABLE; "+load, "COMMIT")},
-		Case{Name: "isolation after a chain", Setup: deferredMany, Script: Query("BEGIN", load, "SAVEPOINT a", "COMMIT AND CHAIN", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; INSERT INTO c VALUES (1, 1); COMMIT", "END")},
+		Case{Name: "isolation after a chain", Want: Batched, Setup: deferredMany, Script: Query("BEGIN", load, "SAVEPOINT a", "COMMIT AND CHAIN", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; INSERT INTO c VALUES (1, 1); COMMIT", "END")},
 		Case{Name: "isolation after a rollback", Setup: deferredMany, Script: Query("BEGIN", load, "ROLLBACK; BEGIN", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; INSERT INTO c VALUES (1, 1); COMMIT", "END")},
-		Case{Name: "current_query in a failed block", Setup: tables + trigger, Script: Query("BEGIN", "SAVEPOINT a", "SELECT 1/0", "ROLLBACK TO a; "+load+"; INSERT INTO t VALUES (2)", "COMMIT")},
-		Case{Name: "current_query in a rule", Setup: tables + log + "CREATE RULE r AS ON INSERT TO t DO ALSO INSERT INTO log VALUES (current_query())", Script: Query(load + "; INSERT INTO t VALUES (2)")},
+		Case{Name: "current_query in a failed block", Want: Native, Setup: tables + trigger, Script: Query("BEGIN", "SAVEPOINT a", "SELECT 1/0", "ROLLBACK TO a; "+load+"; INSERT INTO t VALUES (2)", "COMMIT")},
+		Case{Name: "current_query in a rule", Want: Native, Setup: tables + log + "CREATE RULE r AS ON INSERT TO t DO ALSO INSERT INTO log VALUES (current_query())", Script: Query(load + "; INSERT INTO t VALUES (2)")},
 		Case{Name: "syntax error after a rollback", Setup: tables, Script: Query("BEGIN", "SAVEPOINT a", "INSERT INTO t VALUES (2)", "SAVEPOINT b", "ROLLBACK TO a; "+load+"; SELEC", "ROLLBACK TO b", "COMMIT")},
-		Case{Name: "rollback and commit, with an audit function", Setup: deferredMany + unused, Script: Query("BEGIN", load, "SAVEPOINT a", "ROLLBACK TO a; COMMIT", "END")},
-		Case{Name: "xmin", Setup: deferredMany, Script: Query("BEGIN", "CREATE TEMP TABLE d (x text)", load, "INSERT INTO d SELECT xmin::text FROM c WHERE id = 1", "SAVEPOINT a", "SET LOCAL work_mem = '8MB'",
+		Case{Name: "rollback and commit, with an audit function", Want: Batched, Setup: deferredMany + unused, Script: Query("BEGIN", load, "SAVEPOINT a", "ROLLBACK TO a; COMMIT", "END")},
+		Case{Name: "xmin", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", "CREATE TEMP TABLE d (x text)", load, "INSERT INTO d SELECT xmin::text FROM c WHERE id = 1", "SAVEPOINT a", "SET LOCAL work_mem = '8MB'",
 			"UPDATE c SET pid = 7 WHERE id = 1 AND xmin::text IN (TABLE d)", "COMMIT")},
 	)
 	compareByDefault(t, since(t, 14, Case{Name: "current_query in an SQL body", Setup: tables + "CREATE FUNCTION cq() RETURNS text RETURN current_query(); ALTER TABLE t ADD q text DEFAULT cq()", Script: Query(load + "; INSERT INTO t VALUES (2)")})...)
