@@ -33,18 +33,15 @@ type adapter interface {
 
 // attempt is one load, and what every adapter needs for it.
 type attempt struct {
-	conn    *connection
-	load    *load
-	session *session.Session
-	engine  *engine.Conn
-	bracket *engine.Bracket
-	trace   *telemetry.Load
-	replies *heldReplies
-	inBlock bool
-	// afterExecute says that an earlier statement shares the load's ReadyForQuery, before which the server may report a setting.
-	afterExecute bool
-	merged       bool            // some of a pipeline's rows went as a COPY
-	enclosed     *enclosedResult // nil unless the load is an INSERT in a WITH
+	conn     *connection
+	load     *load
+	session  *session.Session
+	engine   *engine.Conn
+	bracket  *engine.Bracket
+	trace    *telemetry.Load
+	replies  *heldReplies
+	merged   bool            // some of a pipeline's rows went as a COPY
+	enclosed *enclosedResult // nil unless the load is an INSERT in a WITH
 
 	began   time.Time
 	arrival time.Duration // how long its first messages took to come
@@ -109,16 +106,14 @@ func (a *attempt) passAsSmall(through adapter) error {
 			return err
 		}
 	}
-	decline := cmp.Or(l.decline, l.tooSmall)
-	l.decline = decline
+	l.decline = cmp.Or(l.decline, l.tooSmall)
 	a.begin(through)
-	return a.pass(through, decline)
+	return a.pass(through, l.decline)
 }
 
 func (a *attempt) begin(through adapter) {
 	s, l, state := a.session, a.load, a.load.state
-	a.afterExecute = state.Executed
-	if a.inBlock = state.InBlock; !a.inBlock {
+	if !state.InBlock {
 		l.batch = nil // the block's end was still unanswered when the load was taken for one
 	}
 	if small := l.batch != nil && l.rows < a.conn.config.MinRows; small && l.batch.trace != nil {
@@ -222,6 +217,9 @@ func (a *attempt) learn() {
 		a.conn.account.Batch(w, true)
 	}
 }
+
+// mayBeReadyAtOnce is false if an earlier statement shares the load's ReadyForQuery, before which the server may report a setting.
+func (a *attempt) mayBeReadyAtOnce() bool { return a.engine.Standing() && !a.load.state.Executed }
 
 // readyAtOnce ends a batch while the bracket stands. A Sync inside a block cannot fail, so the client need not wait for it.
 func (a *attempt) readyAtOnce() error {

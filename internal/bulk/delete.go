@@ -19,12 +19,7 @@ func (l *load) deletes() bool { return l.outline.Verb == statement.Delete }
 
 // offerDelete tries a DELETE if that pays. Any other is left to the verdicts' watch, which explains it if it proves slow.
 func (c *connection) offerDelete(l *load) (handled bool, err error) {
-	c.identify(l)
-	bytes := l.header.Size
-	if l.prepared != nil {
-		bytes += len(l.sql)
-	}
-	l.worth = sizeOf(l.shape, &l.outline, l.rows, bytes)
+	c.describe(l)
 	// Finding that out by waiting would cost each DELETE of a pipeline a round trip.
 	state := c.session.Server.State()
 	l.worth.NoQuestions = !l.whole || state.Bound && !state.InBlock && !c.gate.classifier.begun

@@ -179,10 +179,10 @@ func (p *pipelineAdapter) succeed() error {
 	}
 	// The commit counts towards the load if the client's Sync is already here.
 	switch h, ok := (wire.Header{Type: wire.Sync, Size: wire.HeaderSize}), p.at.conn.syncAt(0); {
-	case ok && p.at.engine.Standing() && !p.at.afterExecute:
+	case ok && p.at.mayBeReadyAtOnce():
 		s.Client.Discard(h.Size)
 		return p.at.readyAtOnce()
-	case ok && (p.at.inBlock || !p.at.engine.KeepsKeys()):
+	case ok && (p.at.load.state.InBlock || !p.at.engine.KeepsKeys()):
 		p.at.trace.Phase("commit", "")
 		return s.Pass(h, p.at.finisher())
 	}

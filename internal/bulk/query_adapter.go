@@ -99,7 +99,7 @@ func (q *queryAdapter) succeed() error {
 	if err := q.at.replies.send(q.at.replies.tagMark); err != nil {
 		return err
 	}
-	if q.consume(); q.at.engine.Standing() && !q.at.afterExecute {
+	if q.consume(); q.at.mayBeReadyAtOnce() {
 		s.Output.Emit(wire.CommandComplete, q.at.replies.tag)
 		return q.at.readyAtOnce()
 	}

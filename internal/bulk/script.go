@@ -77,7 +77,7 @@ func (c *connection) queryMayBeSeen(h wire.Header, sql []byte, firstCut int, sta
 	if handled, err := c.gate.admitAs(h, gate.Preparation); handled || err != nil {
 		return true, cmp.Or(err, errAnswered)
 	}
-	l, seen := &load{header: h, query: c.session.Identify(sql)}, true
+	l, seen := &load{header: h, query: c.session.IdentifyQuery(sql)}, true
 	err = c.inquire(l, func(_ *load, q *engine.Inquiry) (err error) {
 		seen, err = q.RecordsQueries()
 		return err
@@ -103,7 +103,7 @@ func (c *connection) cutScript(sql []byte, statements []script.Statement) (cuts 
 		if keepsKeys && (kind == script.Commit || kind == script.AllImmediate) {
 			wanted = append(wanted, i)
 		}
-		if keepsKeys && kind == script.RollbackTo && script.Separable(sql, statements, statements[i].End) { // it would undo a hand-back for what follows
+		if i == 0 && keepsKeys && kind == script.RollbackTo && script.Separable(sql, statements, statements[i].End) { // it would undo a hand-back for what follows
 			wanted = append(wanted, i+1)
 		}
 		if kind == script.Commit || kind == script.Rollback {

@@ -29,14 +29,19 @@ func sizeOf(s *shape, o *statement.Outline, rows, bytes int) worth.Load {
 	return l
 }
 
-// weigh sets the load's step, with the answers to whatever questions the policy has.
-func (c *connection) weigh(l *load, asBatch bool) error {
+// describe finds the load's shape, and fills in what the policy is told of it.
+func (c *connection) describe(l *load) {
 	c.identify(l)
 	bytes := l.header.Size
 	if l.prepared != nil {
 		bytes += len(l.sql)
 	}
 	l.worth = sizeOf(l.shape, &l.outline, l.rows, bytes)
+}
+
+// weigh sets the load's step, with the answers to whatever questions the policy has.
+func (c *connection) weigh(l *load, asBatch bool) error {
+	c.describe(l)
 	w := &l.worth
 	if !l.whole {
 		l.step = worth.Try // to be declined

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,7 +11,6 @@ import (
 	"pgsluice/internal/printable"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/reason"
-	"pgsluice/rewrite/statement"
 )
 
 // Findings on deletes are advice. They do not count against Healthy, and the script grants nothing for them by itself.
@@ -48,29 +46,15 @@ func (e *examiner) examineDeletes(report *Report, environment catalog.Environmen
 }
 
 func (e *examiner) delete(table uint32, name string, environment catalog.Environment) (*Finding, error) {
-	sql := []byte("DELETE FROM " + name)
-	load, decline := statement.ReadLoad([]statement.Statement{{SQL: sql, Outline: statement.NextOutline(sql, e.dialect.StandardStrings)}}, nil, e.dialect)
-	if decline != nil {
-		return e.finding(decline), nil
-	}
-	facts, err := e.readFacts(load.Lookup, table)
-	if errors.Is(err, catalog.ErrTooComplex) {
-		return e.finding(reason.TooManyObjects.Because("")), nil
-	}
+	t, err := e.try(table, "DELETE FROM "+name)
 	if err != nil {
 		return nil, err
 	}
-	plan, obstacles := rewrite.Obstacles(load, facts)
-	if plan == nil {
-		return e.finding(obstacles...), nil
+	if t.plan == nil {
+		return e.finding(t.declines...), nil
 	}
-	rows, err := e.catalog.Query("SELECT " + plan.AdmitColumns())
-	if err != nil {
-		return nil, err
-	}
-	terms, declines := plan.Admit(rows[0], false)
-	limits := plan.Referrers.Permit(terms.ReferrerRights, rewrite.TableFilter{}.Allows)
-	certain := slices.Concat(e.environment, obstacles, declines, []*reason.Decline{rewrite.AdmitDelete(load, environment), plan.Referrers.Hopeless(limits)})
+	limits := t.plan.Referrers.Permit(t.terms.ReferrerRights, rewrite.TableFilter{}.Allows)
+	certain := append(t.declines, rewrite.AdmitDelete(t.load, environment), t.plan.Referrers.Hopeless(limits))
 	all := slices.Clone(certain)
 	for _, limit := range limits {
 		if limit.Why != nil && limit.Why.Reason != reason.RowsRefer { // that is the key doing its job

@@ -157,30 +157,46 @@ func (e *examiner) examineTables(report *Report) error {
 	return nil
 }
 
-// load takes a statement through the same steps as the proxy's guard, less the lock.
 func (e *examiner) load(table uint32, sql string) (*Finding, error) {
+	t, err := e.try(table, sql)
+	if err != nil {
+		return nil, err
+	}
+	return e.finding(t.declines...), nil
+}
+
+// trial is how far a statement has got. Without a plan, only declines is set.
+type trial struct {
+	load     *statement.Load
+	plan     *rewrite.Plan
+	terms    rewrite.Terms
+	declines []*reason.Decline
+}
+
+// try takes a statement through the same steps as the proxy's guard, less the lock.
+func (e *examiner) try(table uint32, sql string) (trial, error) {
 	s := statement.Statement{SQL: []byte(sql), Outline: statement.NextOutline([]byte(sql), e.dialect.StandardStrings)}
 	load, decline := statement.ReadLoad([]statement.Statement{s}, nil, e.dialect)
 	if decline != nil {
-		return e.finding(decline), nil
+		return trial{declines: []*reason.Decline{decline}}, nil
 	}
 	facts, err := e.readFacts(load.Lookup, table)
 	if errors.Is(err, catalog.ErrTooComplex) {
-		return e.finding(reason.TooManyObjects.Because("")), nil
+		return trial{declines: []*reason.Decline{reason.TooManyObjects.Because("")}}, nil
 	}
 	if err != nil {
-		return nil, err
+		return trial{}, err
 	}
 	plan, obstacles := rewrite.Obstacles(load, facts)
 	if plan == nil {
-		return e.finding(obstacles...), nil
+		return trial{declines: obstacles}, nil
 	}
 	rows, err := e.catalog.Query("SELECT " + plan.AdmitColumns())
 	if err != nil {
-		return nil, err
+		return trial{}, err
 	}
-	_, declines := plan.Admit(rows[0], false)
-	return e.finding(slices.Concat(e.environment, obstacles, declines)...), nil
+	terms, declines := plan.Admit(rows[0], false)
+	return trial{load, plan, terms, slices.Concat(e.environment, obstacles, declines)}, nil
 }
 
 func (e *examiner) readFacts(lookup catalog.Lookup, table uint32) (_ *catalog.Facts, err error) {

@@ -49,7 +49,7 @@ func Separable(sql []byte, statements []Statement, firstCut int) bool {
 		if first, _ := firstWord(sql[s.Start:], true); s.Kind == Unreadable || first.Is(sql[s.Start:], "copy") {
 			return false
 		}
-		changesSettings = changesSettings || s.Kind == Setting || s.Kind == Other || s.Kind == SomeConstraints
+		changesSettings = changesSettings || s.Kind == Other || s.Kind == SomeConstraints
 	}
 	return !changesSettings || !bytes.ContainsFunc(sql[firstCut:], func(r rune) bool { return r == '\\' || r >= 0x80 })
 }

@@ -107,8 +107,7 @@ func agrees(got Statement, want *pgquery.Node) bool {
 		freezes := func(option *pgquery.Node) bool { return option.GetDefElem().GetDefname() == "freeze" }
 		return got.Kind == Other || got.Kind == Plain && !slices.ContainsFunc(node.CopyStmt.GetOptions(), freezes)
 	case *pgquery.Node_VariableSetStmt:
-		name := node.VariableSetStmt.GetName()
-		return got.Kind == Other || got.Kind == Setting && name != "role" && name != "session_authorization" && name != ""
+		return got.Kind == Other
 	case *pgquery.Node_SelectStmt, *pgquery.Node_InsertStmt, *pgquery.Node_UpdateStmt, *pgquery.Node_DeleteStmt, *pgquery.Node_MergeStmt,
 		*pgquery.Node_VariableShowStmt, *pgquery.Node_ExplainStmt, *pgquery.Node_DeclareCursorStmt, *pgquery.Node_FetchStmt,
 		*pgquery.Node_ClosePortalStmt, *pgquery.Node_PrepareStmt, *pgquery.Node_DeallocateStmt, *pgquery.Node_LockStmt,

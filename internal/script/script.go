@@ -18,8 +18,6 @@ const (
 	AllImmediate // SET CONSTRAINTS ALL IMMEDIATE
 	// SomeConstraints may change the modes of some constraints, as a SET CONSTRAINTS with names does.
 	SomeConstraints
-	// Setting leaves the role and the transaction's properties alone.
-	Setting
 	// Define is DDL on tables and indexes that reaches only what it names.
 	Define
 	// Execute runs a prepared statement, which a Parse may have made of any kind.
@@ -54,7 +52,7 @@ var firstWords = []struct {
 	{"move", Plain}, {"close", Plain}, {"deallocate", Plain}, {"lock", Plain}, {"notify", Plain}, {"listen", Plain}, {"unlisten", Plain},
 	{"analyze", Plain}, {"analyse", Plain},
 	{"begin", Begin}, {"start", Begin}, {"commit", Commit}, {"end", Commit}, {"prepare", Commit}, {"rollback", Rollback}, {"abort", Rollback},
-	{"savepoint", Savepoint}, {"release", Savepoint}, {"set", Setting}, {"reset", Setting}, {"execute", Execute},
+	{"savepoint", Savepoint}, {"release", Savepoint}, {"execute", Execute},
 	{"create", Define}, {"alter", Define}, {"drop", Define}, {"truncate", Define},
 }
 
@@ -176,12 +174,7 @@ func (s *Statement) readStart(sql []byte, first sqlscan.Token, scanner sqlscan.S
 
 // readWord takes each token that is not punctuation.
 func (s *Statement) readWord(sql []byte, t sqlscan.Token) {
-	switch s.Kind {
-	case Setting:
-		if t.Kind == sqlscan.QuotedIdent || isAny(sql, t, "role", "authorization", "session_authorization", "all", "transaction", "transaction_read_only") {
-			s.Kind = Other
-		}
-	case Define:
+	if s.Kind == Define {
 		name, ok := t.Name(sql)
 		if !ok && t.Kind != sqlscan.Ident && t.Kind != sqlscan.QuotedIdent {
 			return

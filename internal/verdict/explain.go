@@ -100,10 +100,10 @@ func (u *unexplained) take(wanted func(Finished) bool) (taken []Finished) {
 	return taken
 }
 
-func (u *unexplained) has(wanted func(Finished) bool) bool {
+func (u *unexplained) any() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return slices.ContainsFunc(u.waiting, wanted)
+	return len(u.waiting) > 0
 }
 
 // release gives the verdict, in the light of what the catalogs said.
@@ -132,8 +132,8 @@ func (c *Conn) release(f Finished, table catalog.Written) {
 // Explain gives the waiting verdicts if the connection is idle, and otherwise waits for that again.
 // No question enters the client's transaction, which a cancel could then fail unseen.
 func (c *Conn) Explain() error {
-	s, due := c.session, func(Finished) bool { return true }
-	if !c.unexplained.has(due) {
+	s := c.session
+	if !c.unexplained.any() {
 		return nil
 	}
 	s.WakeWhenIdle() // first, or the moment could be missed
@@ -144,7 +144,7 @@ func (c *Conn) Explain() error {
 		return nil
 	}
 	q := &aside{session: s}
-	for _, f := range c.unexplained.take(due) {
+	for _, f := range c.unexplained.take(func(Finished) bool { return true }) {
 		written, known := c.recall(f)
 		if !known && q.lost == nil && (f.seekKeys || c.affordsLookUp()) {
 			written = c.lookUp(q, f)
