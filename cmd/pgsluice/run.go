@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -26,7 +25,8 @@ type runCommand struct {
 
 func (runCommand) Help() string {
 	return "Takes the server and its TLS settings from the PG* variables and DATABASE_URL, and points those at the proxy. " +
-		"Waits for the connections that the command leaves open, and exits with its status.\n\n    pgsluice run -- psql -f load.sql"
+		"Waits for the connections that the command leaves open, and exits with its status. " +
+		"For daemons that it leaves, the proxy stays in the background.\n\n    pgsluice run -- psql -f load.sql"
 }
 
 func (c *runCommand) command() []string {
@@ -48,7 +48,6 @@ func (c *runCommand) config() proxy.Config {
 }
 
 func (c *runCommand) Run() error {
-	go governMemory(int64(c.MemoryBudget))
 	exit, err := c.runAndReport()
 	// A shell leaves its loop or script on Ctrl-C only if the program died of it.
 	// Go would answer the other signals with a stack trace, or not at all.
@@ -60,18 +59,17 @@ func (c *runCommand) Run() error {
 }
 
 func (c *runCommand) runAndReport() (run.Exit, error) {
+	if run.InFront() {
+		return run.Front()
+	}
+	go governMemory(int64(c.MemoryBudget))
 	options := run.Options{Command: c.command(), Upstream: c.Upstream, Socket: c.Socket, Quiet: c.Quiet, Proxy: c.config()}
-	if c.JSON == "" {
-		return run.Run(options)
+	if c.JSON != "" {
+		file, err := os.Create(c.JSON) // now, so that a bad path does not cost the job's report
+		if err != nil {
+			return run.Exit{Status: run.StatusOwnFailure}, fmt.Errorf("--json: %w", err)
+		}
+		options.OnAccount = func(account proxy.Account) error { return errors.Join(writeJSON(file, account), file.Close()) }
 	}
-	file, unwritten := os.Create(c.JSON) // now, so that a bad path does not cost the job's report
-	if unwritten != nil {
-		return run.Exit{Status: run.StatusOwnFailure}, fmt.Errorf("--json: %w", unwritten)
-	}
-	options.OnAccount = func(account proxy.Account) { unwritten = writeJSON(file, account) }
-	exit, err := run.Run(options)
-	if unwritten = errors.Join(unwritten, file.Close()); unwritten != nil {
-		exit.Status, err = cmp.Or(exit.Status, run.StatusOwnFailure), errors.Join(err, fmt.Errorf("--json: %w", unwritten))
-	}
-	return exit, err
+	return run.Run(options)
 }

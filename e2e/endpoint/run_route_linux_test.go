@@ -43,6 +43,11 @@ func directly(t *testing.T, cmd *exec.Cmd) *exec.Cmd {
 // The secure server plays the remote one, on the port that the shared server has on localhost.
 // The two passwords differ, so a login also shows that the right one was sent.
 func TestRunReachesTheServerThatTheCommandWould(t *testing.T) {
+	needRoot(t)
+	t.Parallel()
+	if !inOwnNetwork(t) { // There nothing else listens.
+		return
+	}
 	remote, local := secureServer(t), testdb.Server(t)
 	port, other := strconv.Itoa(local.Port), strconv.Itoa(remote.Port)
 	forward(t, "tcp", remoteHost+":"+port, remote.Addr())
@@ -70,19 +75,18 @@ func TestRunReachesTheServerThatTheCommandWould(t *testing.T) {
 	}
 	check(sockets, "", "-U by_trust -p "+other)
 
+	host, _ := finish(t, runScript(t, "echo $PGHOST", "PGHOST="+remoteHost, "PGPORT="+port))
+	wantText(t, host, "127.")
+
 	// A local server on every address, with a port that the remote machine might have too.
-	everywhere := must(net.Listen("tcp", ":0"))(t)
-	defer everywhere.Close()
-	shared := strconv.Itoa(everywhere.Addr().(*net.TCPAddr).Port)
-	wantNowhere := func(arguments string) {
-		t.Helper()
-		_, stderr := finish(t, runScript(t, "psql -Xwc SELECT "+arguments, "PGHOST="+remoteHost, "PGPORT="+port, "PGCONNECT_TIMEOUT=2", "N="+shared))
-		wantText(t, stderr, "No such file", "name both or neither")
+	for _, network := range []string{"tcp4", "tcp"} {
+		t.Run(network, func(t *testing.T) {
+			_, shared, _ := net.SplitHostPort(forward(t, network, ":0", local.Addr()).String())
+			_, stderr := finish(t, runScript(t, "psql -Xwc SELECT -p $N", "PGHOST="+remoteHost, "PGPORT="+port, "N="+shared))
+			wantText(t, stderr, "No such file", "name both or neither")
+			check(remoteHost, "", "")
+		})
 	}
-	wantNowhere("-p " + shared)
-	forward(t, "unix", sockets+"/.s.PGSQL."+shared, local.Addr())
-	wantNowhere("-p $N")
-	check(remoteHost, "", "")
 }
 
 func TestRunGivesNoLessTLSThanAScriptAsksFor(t *testing.T) {
@@ -113,7 +117,10 @@ func TestRunGivesNoLessTLSThanAScriptAsksFor(t *testing.T) {
 		{"", "--socket", inArguments, "set PGSSLMODE=verify-full"},
 		{"PGSSLMODE=verify-full PGSSLROOTCERT=" + ca, "", inVariables, "files that the proxy does not have"},
 		{"PGSERVICEFILE=" + files + "/services", "--socket", "psql" + query + " service=strict", "service names no host"},
-		{verifyCA, "", inCode, "own TLS settings would be ignored"},
+		{verifyCA, "", inCode, "TLS settings of the program would be ignored"},
+		{verifyCA, "", strings.Replace(inCode, files+"/loader", "psql", 1), `TLS settings of \connect would be ignored`},
+		{verifyCA, "--socket", `psql -q -c '\connect postgres'` + query, ""},
+		{verifyCA + " PGUSER=by_scram", "", "echo '" + password + "' | psql -XAtc 'SELECT 1'", ""},
 		{verifyCA, "", "psql" + query, ""},
 		{verifyCA, "--socket", files + "/loader" + query, ""},
 	} {

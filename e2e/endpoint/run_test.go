@@ -147,6 +147,10 @@ func TestRunPassesStatusAndSignals(t *testing.T) {
 			t.Errorf("%v: %v", signal, cmd.ProcessState)
 		}
 	}
+	cmd := runScript(t, "echo $$; exec sleep 300")
+	pid := must(strconv.Atoi(firstLine(t, cmd)))(t)
+	_, _ = cmd.Process.Kill(), cmd.Wait()
+	harness.Eventually(t, "SIGKILL to reach the command", func() bool { return syscall.Kill(pid, 0) != nil })
 }
 
 func TestRunKeepsOtherUsersOut(t *testing.T) {
@@ -193,25 +197,22 @@ func TestRunWaitsForLoadsInTheBackground(t *testing.T) {
 
 func TestRunFailsIfItCutsAConnection(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		script string
-		status int
-	}{
-		"connection":   {`exec 3<&0; (echo 'SELECT 1;'; cat <&3) | psql -XAt >"$HOME/out" & until test -s "$HOME/out"; do sleep 0.05; done`, 125},
-		"mere process": {`exec 3<&0; cat <&3 &`, 0},
+	for name, script := range map[string]string{
+		"connection":   `exec 3<&0; (echo 'SELECT 1;'; cat <&3) | psql -XAt >"$HOME/out" & until test -s "$HOME/out"; do sleep 0.05; done`,
+		"mere process": `exec 3<&0; cat <&3 &`,
 	} {
-		cmd := runScript(t, c.script)
+		cmd := runScript(t, script)
 		input, stderr := must(cmd.StdinPipe())(t), bufio.NewReader(must(cmd.StderrPipe())(t))
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}
 		wantText(t, must(stderr.ReadString('\n'))(t), "waiting for the connections")
 		_ = cmd.Process.Signal(syscall.SIGTERM)
-		for line := ""; c.status != 0 && !strings.Contains(line, "connections that were cut"); {
+		for line := ""; !strings.Contains(line, "were cut off"); {
 			line = must(stderr.ReadString('\n'))(t)
 		}
-		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != c.status {
-			t.Errorf("%s: %v, want %d", name, cmd.ProcessState, c.status)
+		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 125 {
+			t.Errorf("%s: %v, want 125", name, cmd.ProcessState)
 		}
 		_ = input.Close()
 	}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"pgsluice/internal/libpq"
 	"pgsluice/internal/owner"
 )
@@ -21,8 +23,8 @@ var plainClients = []string{"psql", "pg_restore", "pg_dump", "pg_dumpall", "pgbe
 
 var tlsArgument = regexp.MustCompile(`\b(sslmode|sslrootcert|sslcrl|sslcrldir|service)\s*=\s*'?([^\s&']+)`)
 
-var errUnseenTLS = errors.New("on this Unix socket the program's own TLS settings would be ignored; " +
-	"set PGSSLMODE=verify-full, or pass --socket if the environment's settings are enough")
+const unseenTLS = "on this Unix socket the TLS settings of %s would be ignored; " +
+	`set PGSSLMODE=verify-full, or use "pgsluice run --socket" if the environment's settings are enough`
 
 // admit keeps out other users, even if they know a password, and clients that would get less TLS than they ask for.
 func (r *runner) admit(client net.Conn, to libpq.Settings) error {
@@ -36,7 +38,7 @@ func (r *runner) admit(client net.Conn, to libpq.Settings) error {
 	if to.OnSocket() { // The directory is ours alone, and TLS would be ignored anyway.
 		return nil
 	}
-	arguments, env := r.peer(socket)
+	pid, arguments, env := r.peer(socket)
 	asked, inherited := libpq.ParseEnvironment(env).Settings(), libpq.ParseEnvironment(os.Environ()).Settings()
 	maps.DeleteFunc(asked, func(keyword, value string) bool { return value == inherited[keyword] })
 	for _, match := range tlsArgument.FindAllStringSubmatch(strings.Join(arguments, " "), -1) {
@@ -51,8 +53,37 @@ func (r *runner) admit(client net.Conn, to libpq.Settings) error {
 	if service := asked["service"]; service != "" && service != privateService {
 		return errors.New(`the client's service names no host, and its TLS settings would be ignored; set PGSERVICE for "pgsluice run"`)
 	}
-	if !r.Socket && !isLocal(to) && to.SSLMode() != "verify-full" && !slices.Contains(plainClients, filepath.Base(arguments[0])) {
-		return errUnseenTLS
+	switch program := filepath.Base(arguments[0]); {
+	case r.Socket || isLocal(to) || to.SSLMode() == "verify-full":
+	case !slices.Contains(plainClients, program):
+		return fmt.Errorf(unseenTLS, "the program")
+	case program == "psql" && r.reconnects(pid, socket):
+		return fmt.Errorf(unseenTLS, `\connect`)
 	}
 	return nil
+}
+
+// reconnects knows \connect by its keeping the old connection until the new one works.
+// After a prompt for a password, or a lost connection, psql has closed the old one.
+func (r *runner) reconnects(pid int32, socket *net.UnixConn) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.psqls, func(_ int32, earlier *net.UnixConn) bool { return !isOpen(earlier) })
+	if r.psqls[pid] != nil {
+		return true
+	}
+	r.psqls[pid] = socket
+	return false
+}
+
+// isOpen asks the kernel, since the proxy may not have read the hang-up yet.
+func isOpen(socket *net.UnixConn) (open bool) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+			_, _ = unix.Poll(state, 0)
+			open = state[0].Revents&unix.POLLHUP == 0
+		})
+	}
+	return open
 }

@@ -15,7 +15,6 @@ import (
 )
 
 // The statuses that are not the command's own, as in env(1).
-// The exit statuses that are not the command's.
 const (
 	StatusOwnFailure    = 125
 	statusNotExecutable = 126
@@ -41,35 +40,60 @@ func catchSignals() chan os.Signal {
 	return signals
 }
 
-// runChild runs the command in our own process group, where job control and the terminal reach it.
-func runChild(command []string, env libpq.Environment, signals <-chan os.Signal) (Exit, error) {
+// child runs in our own process group, where job control and the terminal reach it.
+type child struct {
+	process *os.Process
+	ended   chan Exit
+	reaped  chan struct{} // closed when we have no child left, adopted ones included
+}
+
+// startChild returns the status that goes with an error.
+func startChild(command []string, env libpq.Environment) (*child, int, error) {
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return Exit{Status: statusNotFound}, fmt.Errorf("%s: command not found", command[0])
+		return nil, statusNotFound, fmt.Errorf("%s: command not found", command[0])
 	} else if err != nil {
-		return Exit{Status: statusNotExecutable}, err
+		return nil, statusNotExecutable, err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
+	c := &child{cmd.Process, make(chan Exit, 1), make(chan struct{})}
+	go c.reap(cmd.Process.Pid)
+	return c, 0, nil
+}
+
+// reap takes orphans too as they end, since a script that waits for one would take its zombie for alive.
+func (c *child) reap(own int) {
+	defer close(c.reaped)
+	for {
+		var status syscall.WaitStatus
+		switch pid, err := syscall.Wait4(-1, &status, 0, nil); {
+		case errors.Is(err, syscall.ECHILD):
+			return
+		case pid == own:
+			exit := Exit{Status: status.ExitStatus()}
+			if status.Signaled() {
+				exit = Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}
+			}
+			c.ended <- exit
+			own = 0 // The number may be used again.
+		}
+	}
+}
+
+// wait passes signals on meanwhile.
+func (c *child) wait(signals <-chan os.Signal) Exit {
 	for {
 		select {
 		case s := <-signals:
 			// The terminal has sent its keys to the command too, and many take a second Ctrl-C for "abort".
 			if fromKeys := s == syscall.SIGINT || s == syscall.SIGQUIT; !fromKeys || !inForeground() {
-				_ = cmd.Process.Signal(s)
+				_ = c.process.Signal(s)
 			}
-		case err := <-ended:
-			if cmd.ProcessState == nil {
-				return Exit{Status: StatusOwnFailure}, err
-			}
-			if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-				return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}, nil
-			}
-			return Exit{Status: cmd.ProcessState.ExitCode()}, nil
+		case exit := <-c.ended:
+			return exit
 		}
 	}
 }

@@ -24,7 +24,6 @@ type redirection struct {
 	env     libpq.Environment
 	service libpq.Settings // nil without PGSERVICE
 
-	command  []string
 	upstream libpq.Settings // --upstream, or nil
 	tcp      bool           // a loopback port can be kept private
 	start    func(route) (endpoint, error)

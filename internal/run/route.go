@@ -91,7 +91,7 @@ func (r *redirection) open(to, seen libpq.Settings, inherits bool) (_ endpoint, 
 	} else if !isLocal(to) {
 		way.listen.host = privateLoopback()
 		if inherits {
-			way.listen.port, socket = port, socket || r.shadowed(way.listen.host, port)
+			way.listen.port, socket = port, socket || shadowed(way.listen.host, port)
 		}
 	}
 	if socket || needsSocket(seen) {
@@ -117,18 +117,18 @@ func privateLoopback() string {
 	return net.IPv4(127, random[0]&0x7f|1, random[1], random[2]|1).String()
 }
 
-var (
-	socketName = regexp.MustCompile(`\.s\.PGSQL\.(\d+)`)
-	portWord   = regexp.MustCompile(`(?:-p|port)\W*(\d+)`)
-)
+var listening = regexp.MustCompile(`:([0-9A-F]{4}) [0:]+ 0A `)
 
-// shadowed reports a local server that listens on every address. With our host
-// and its port, a command would reach that one in place of the remote one.
-func (r *redirection) shadowed(host, port string) bool {
-	ports := []string{port, "5432", "5433", "5434", "5435", "6432"} // A container's server has no socket here.
-	sockets, _ := os.ReadFile("/proc/net/unix")
-	for _, match := range append(socketName.FindAllStringSubmatch(string(sockets), -1), portWord.FindAllStringSubmatch(strings.Join(r.command, " "), -1)...) {
-		ports = append(ports, match[1])
+// shadowed reports a program that listens on every address, and may be a server. With our
+// host and its port, a command would reach that in place of the remote one.
+func shadowed(host, port string) bool {
+	ports := []string{port}
+	v4, _ := os.ReadFile("/proc/net/tcp")
+	v6, _ := os.ReadFile("/proc/net/tcp6")
+	for _, match := range listening.FindAllSubmatch(append(v4, v6...), -1) {
+		if n, _ := strconv.ParseUint(string(match[1]), 16, 16); n >= 1024 { // No server runs as root.
+			ports = append(ports, strconv.FormatUint(n, 10))
+		}
 	}
 	for i, port := range ports {
 		if listener, err := net.Listen("tcp", net.JoinHostPort(host, port)); err == nil {

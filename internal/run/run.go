@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
@@ -29,7 +31,7 @@ type Options struct {
 	Socket   bool   // use no TCP port
 	Quiet    bool
 	// OnAccount, if set, is given the account after the command has run.
-	OnAccount func(proxy.Account)
+	OnAccount func(proxy.Account) error
 	Proxy     proxy.Config // all but the addresses, TLS and the log
 }
 
@@ -37,23 +39,26 @@ type runner struct {
 	Options
 	report  *report
 	proxies []*proxy.Proxy
+
+	mu    sync.Mutex
+	psqls map[int32]*net.UnixConn // each one's connection, by process id
 }
 
-// Run returns when the command and its connections have ended.
-// An error means that it never ran, or that a connection was cut.
+var errCutOff = errors.New("the connections and processes that the command left were cut off, with whatever they had not committed")
+
+// Run returns when the command, its descendants and its connections have ended.
+// An error means that it never ran, or that those were cut off.
 func Run(o Options) (Exit, error) {
 	signals := catchSignals()
 	defer signal.Stop(signals)
+	front := takeFront(signals)
 	line := &statusLine{terminal: os.Stderr}
-	r := &runner{Options: o, report: &report{afterLongLoad: line.erase}}
-	to := redirection{env: libpq.ParseEnvironment(os.Environ()), command: o.Command, tcp: !o.Socket && owner.KnownOverTCP(), start: r.startProxy}
+	r := &runner{Options: o, report: &report{afterLongLoad: line.erase}, psqls: map[int32]*net.UnixConn{}}
+	to := redirection{env: libpq.ParseEnvironment(os.Environ()), tcp: !o.Socket && owner.KnownOverTCP(), start: r.startProxy}
 	defer to.removeFiles()
 
-	heirs, err := watchHeirs()
-	if err == nil {
-		to.upstream, err = upstreamSettings(o.Upstream)
-	}
-	if err == nil {
+	var err error
+	if to.upstream, err = upstreamSettings(o.Upstream); err == nil {
 		err = to.apply()
 	}
 	if err != nil {
@@ -64,19 +69,33 @@ func Run(o Options) (Exit, error) {
 	if !o.Quiet && term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
 		stopProgress = line.follow(r.describer())
 	}
-	exit, err := runChild(o.Command, to.env, signals)
-	r.linger(heirs(), signals)
+	exit, gone, err := runCommand(o.Command, to.env, signals)
+	left := r.linger(gone, signals, connectGrace)
 	stopProgress()
-	cut := r.stopProxies()
+	if left != idleProcesses {
+		r.stopProxies()
+	}
 	account := r.account()
 	if err == nil && !o.Quiet {
 		fmt.Fprint(os.Stderr, r.report.text(account, o.Proxy.Mode, os.Getenv("DATABASE_URL") != "" && os.Getenv("PGHOST") == ""))
 	}
-	if o.OnAccount != nil {
-		o.OnAccount(account)
+	if left == cutOff {
+		err = errCutOff
 	}
-	if cut > 0 {
-		exit.Status, err = cmp.Or(exit.Status, StatusOwnFailure), fmt.Errorf("connections that were cut, with whatever they had not committed: %d", cut)
+	if o.OnAccount != nil {
+		err = errors.Join(err, o.OnAccount(account))
+	}
+	if err != nil {
+		exit.Status = cmp.Or(exit.Status, StatusOwnFailure)
+	}
+	if left == idleProcesses {
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "pgsluice:", err)
+		}
+		fmt.Fprintf(os.Stderr, "pgsluice: the proxy stays in the background, as process %d, until what the command left running has ended\n", os.Getpid())
+		detach(front, exit)
+		r.linger(gone, signals, math.MaxInt64)
+		r.stopProxies()
 	}
 	return exit, err
 }

@@ -9,9 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// peer returns the arguments and variables of the process at the other end. Each is one empty word if it cannot be read.
-func (*runner) peer(socket *net.UnixConn) (arguments, env []string) {
-	var pid int32
+// adoptOrphans makes every descendant our child once its parent has ended.
+func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// peer returns the id, arguments and variables of the process at the other end. Each is one empty word if it cannot be read.
+func (*runner) peer(socket *net.UnixConn) (pid int32, arguments, env []string) {
 	if raw, err := socket.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
@@ -23,5 +25,5 @@ func (*runner) peer(socket *net.UnixConn) (arguments, env []string) {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 		return strings.Split(string(text), "\x00")
 	}
-	return words("cmdline"), words("environ")
+	return pid, words("cmdline"), words("environ")
 }
