@@ -29,13 +29,6 @@ func (p *Plan) AdmitIsolation(e catalog.Environment, wholeTransaction bool) *rea
 	return nil
 }
 
-// Serializable returns the terms for a transaction in which every read can fail it or another.
-// The check then reads nothing of the target, and each parent as Postgres would.
-func (t Terms) Serializable() Terms {
-	t.HandBack, t.ExactReads = false, true
-	return t
-}
-
 // NewProbe returns one of catalog.Unseen's queries, under the planner settings that it needs.
 // The query itself gives back the client's, by which time it has been planned.
 func NewProbe(unseen string, e catalog.Environment) catalog.Probe {

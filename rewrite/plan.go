@@ -23,6 +23,8 @@ type Plan struct {
 	Referrers *referrers.Graph
 	// Uneven reports that some partitions lack some keys.
 	Uneven bool
+	// Serializable says that every read can fail this transaction or another. The check then reads nothing of the target, and each parent as Postgres would.
+	Serializable bool
 
 	load     *statement.Load
 	facts    *catalog.Facts
@@ -131,6 +133,9 @@ func findHandBackColumn(p *Plan) *catalog.Column {
 // Shareable reports whether several statements may be checked as one. They may
 // not if a later one could supply a parent that an earlier one lacked.
 func (p *Plan) Shareable() *reason.Decline {
+	if p.Serializable { // where one failed, the others would have read and written more, or less, than Postgres's
+		return reason.SerializableRead.Because("several statements would share a check")
+	}
 	for _, key := range p.Keys {
 		if slices.Contains(p.facts.Tree, key.Parent.OID) || slices.Contains(p.facts.Ancestors, key.Parent.OID) {
 			return reason.PipelineOrder.Because(key.Name + " references the table itself")

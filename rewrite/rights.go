@@ -116,8 +116,6 @@ type Terms struct {
 	NewStorage bool
 	// ReferrerRights is for the Permit of a DELETE's graph.
 	ReferrerRights string
-	// ExactReads says that the check must read no row or index page that Postgres would not.
-	ExactReads bool
 }
 
 // Admit applies the rules that depend on the role's rights, and returns every

@@ -30,7 +30,7 @@ type RowField struct {
 // MayMerge reports whether sending rows as a COPY would leave no trace outside the table's rows. A COPY logs no values, and its rows
 // share an LSN for each page. In new storage it does not record the pages that it adds ahead of need, so nothing would use them.
 func MayMerge(e catalog.Environment, terms Terms) bool {
-	return !e.LogsStatements && !e.LogicalSlot && !terms.NewStorage && !terms.ExactReads // a bad row would have to be searched for
+	return !e.LogsStatements && !e.LogicalSlot && !terms.NewStorage && !e.Serializable // a bad row would have to be searched for
 }
 
 var newStorageTemplate = catalog.Qualified(`(SELECT @age(xmin) <= 0 FROM @pg_class WHERE oid = %d::@oid)`)

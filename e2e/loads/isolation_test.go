@@ -51,16 +51,16 @@ func isolated(c Case) Case {
 
 func TestLoadsAboveReadCommitted(t *testing.T) {
 	const deferrable = parent + `CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE INITIALLY DEFERRED)`
-	byDefault := func(l load) load {
+	byDefault := func(level string, l load) load {
 		return func(key string) Step {
-			return Steps(Query("SET default_transaction_isolation = 'repeatable read'"), l(key))
+			return Steps(Query("SET default_transaction_isolation = '"+level+"'"), l(key))
 		}
 	}
 	staged := simple("CREATE TEMP TABLE s ON COMMIT DROP AS SELECT id, {k} FROM p")
 	fromStaging := func(key string) Step {
 		return Steps(staged(key), Query("TRUNCATE s", "INSERT INTO s VALUES (1, "+key+")", "INSERT INTO c TABLE s"))
 	}
-	update := simple("UPDATE c SET pid = {k} WHERE pid = 1")
+	update, batch := simple("UPDATE c SET pid = {k} WHERE pid = 1"), batchKinds["Query"]
 	const filled = uniqueFamily + "INSERT INTO c VALUES (1, 1), (2, 1);"
 	cases := []Case{
 		accelerated("REPEATABLE READ", family, under(repeatable, insertKey), under(repeatable, copyKey), under(repeatable, fromStaging)),
@@ -68,6 +68,9 @@ func TestLoadsAboveReadCommitted(t *testing.T) {
 		accelerated("partitions", leafyFamily, under(repeatable, insertKey), under(repeatable, copyKey)),
 		accelerated("an update", filled, under(repeatable, update)),
 		accelerated("SERIALIZABLE", family, under(serializable, insertKey), under(serializable, fromStaging)).Tolerating(withoutSourceLine),
+		accelerated("SERIALIZABLE partitions", leafyFamily, under(serializable, insertKey)).Tolerating(withoutSourceLine),
+		{Name: "SERIALIZABLE batches", Setup: family, Flags: standingFlags, Errors: orphan, Tolerate: withoutSourceLine, Script: Steps(Query(serializable),
+			Expect("standing", stood(0), batch("1"), batch("1"), batch("2"), batch("3"), batch("3")), batch("9"), Query("COMMIT"))},
 		declined("isolation_level", "a SERIALIZABLE COPY", family, under(serializable, copyKey)),
 		declined("isolation_level", "a deferrable key", deferrable, under(repeatable, insertKey)),
 		declined("isolation_level", "a partitioned parent", `CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p DEFAULT;
@@ -85,8 +88,9 @@ func TestLoadsAboveReadCommitted(t *testing.T) {
 	}
 	cases[1].Script = Steps(prepareRow(oneRow), cases[1].Script)
 	if !Pooled() {
-		cases = append(cases, accelerated("the default level", family, byDefault(insertKey), byDefault(copyKey)),
-			accelerated("a deferrable key in a transaction of its own", deferrable, byDefault(insertKey)))
+		cases = append(cases, accelerated("the default level", family, byDefault("repeatable read", insertKey), byDefault("repeatable read", copyKey)),
+			accelerated("a deferrable key in a transaction of its own", deferrable, byDefault("repeatable read", insertKey)),
+			accelerated("and under SERIALIZABLE", deferrable, byDefault("serializable", insertKey), byDefault("serializable", extended(twoKeys))).Tolerating(withoutSourceLine))
 	}
 	cases = slices.Concat(cases,
 		since(t, 18, accelerated("a SERIALIZABLE update", filled, under(serializable, update)).Tolerating(withoutSourceLine)),
@@ -265,25 +269,61 @@ func TestParentsSinceTheSnapshot(t *testing.T) {
 }
 
 func TestSerializableLoadsReadWhatPostgresReads(t *testing.T) {
-	const predicateLocks = `SELECT locktype, relation::regclass::text, page, tuple FROM pg_locks WHERE mode = 'SIReadLock'
-		AND virtualtransaction = (SELECT virtualxid FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'virtualxid') ORDER BY 1, 2, 3, 4`
-	const large = family + "INSERT INTO p SELECT generate_series(4, 3000); ANALYZE p"
-	locks := func(name, setup, keys string) Case {
-		return isolated(Case{Name: name, Setup: setup, Want: Accelerated,
-			Script: Query(serializable, "INSERT INTO c SELECT 1, unnest('{"+keys+"}'::int[])", predicateLocks, "COMMIT")})
+	const (
+		predicateLocks = `SELECT locktype, relation::regclass::text, page, tuple FROM pg_locks WHERE mode = 'SIReadLock'
+			AND virtualtransaction = (SELECT virtualxid FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'virtualxid') ORDER BY 1, 2, 3, 4`
+		large = family + "INSERT INTO p SELECT generate_series(4, 9000); ANALYZE p;"
+		// The first key's trigger fires first.
+		twice     = large + "ALTER TABLE c ADD FOREIGN KEY (id) REFERENCES p"
+		composite = large + `CREATE TABLE q (id int, n int, PRIMARY KEY (id, n)); INSERT INTO q SELECT id, 0 FROM p; ANALYZE q;
+			ALTER TABLE c ADD n int, ADD FOREIGN KEY (id, n) REFERENCES q MATCH FULL`
+		rival = "CREATE INDEX ON p (id, note)"
+		// Three locks on a page become one, and 32 on a table become one. In key order these never come to 32.
+		scattered = "SELECT 1, page * 226 + n FROM generate_series(1, 3) n, generate_series(0, 19) page ORDER BY n, page"
+	)
+	load := func(errors, rows string) Step {
+		if errors == orphan { // read locks outlast a rollback to a savepoint
+			return Query("SAVEPOINT s", "INSERT INTO c "+rows, "ROLLBACK TO s")
+		}
+		return Query("INSERT INTO c " + rows)
+	}
+	locks := func(name, setup, errors, rows string) Case {
+		return isolated(Case{Name: name, Setup: setup, Errors: errors, Want: Accelerated, Tolerate: withoutSourceLine,
+			Script: Steps(Query(serializable), load(errors, rows), Query(predicateLocks, "COMMIT"))})
 	}
 	// The other transaction misses the load's rows, and changes a parent.
-	skew := func(name, errors string, edited int) Case {
-		return isolated(Case{Name: name, Setup: large, Errors: errors, Want: Accelerated, Script: Steps(
-			Query(serializable), Aside(serializable+"; SELECT count(*) FROM c"), Query("INSERT INTO c VALUES (1, 1), (2, 3)"),
+	skew := func(name, errors, rows string, edited int) Case {
+		return isolated(Case{Name: name, Setup: large, Errors: errors, Want: Accelerated, Tolerate: withoutSourceLine, Script: Steps(
+			Query(serializable), Aside(serializable+"; SELECT count(*) FROM c"), load(errors, rows), Query("INSERT INTO c VALUES (1, 1)"),
 			Aside(fmt.Sprintf("UPDATE p SET note = 'new' WHERE id = %d; COMMIT", edited)), Query("COMMIT"))})
 	}
+	// From 19 Postgres goes by the key's own index, whichever the planner would pick.
+	second, late := locks("a second index", large+rival, "", "VALUES (1, 3)"), locks("one since the snapshot", large, "", "VALUES (1, 3)")
+	late.Script = Steps(settled, afterSnapshot(serializable, rival, load("", "VALUES (1, 3)"), Query(predicateLocks)))
+	if major(t) >= 19 {
+		second.Want, late.Want = Declined("isolation_level"), Declined("isolation_level")
+	}
 	CompareAll(t, []Case{
-		locks("a parent that was never analysed", family, "3,1"),
-		locks("a small parent", family+"ANALYZE p", "3,1"),
-		locks("a large parent", large, "2900,3,1,1500,1"),
-		locks("many keys", large, lines(900, "%d", ",")),
-		skew("a parent that the load has read", conflict, 3),
-		skew("a parent far from those", "", 2000),
+		second, late,
+		locks("a parent that was never analysed", family, "", "VALUES (1, 3), (1, 1)"),
+		locks("a small parent", family+"ANALYZE p", "", "VALUES (1, 3), (1, 1)"),
+		locks("a large parent", large, "", "SELECT 1, unnest('{2900,3,1,NULL,1500,1}'::int[])"),
+		locks("many keys", large, "", "SELECT 1, generate_series(1, 900)"),
+		locks("scattered keys", large, "", scattered),
+		locks("two keys to one parent", twice, "", "SELECT page * 226 + 3, page * 226 + n FROM generate_series(0, 19) page, generate_series(1, 2) n ORDER BY page, n"),
+		locks("a miss", large, orphan, "VALUES (1, 2000), (1, 0), (1, 3), (1, 4000)"),
+		locks("a miss in the first of two keys", twice, orphan, "VALUES (1000, 2000), (3000, 0), (4000, 5000)"),
+		locks("a miss in the second", twice, orphan, "VALUES (1000, 2000), (0, 3000), (4000, 5000)"),
+		locks("a miss among many keys", large, orphan, "SELECT 1, CASE n WHEN 4500 THEN 0 ELSE n END FROM generate_series(1, 9000) n"),
+		locks("mixed NULLs", composite, orphan, "VALUES (1000, 2000, 0), (NULL, 6000, NULL), (7000, 3000, NULL), (4000, 5000, 0)"),
+		skew("a parent that the load has read", conflict, "VALUES (1, 3)", 3),
+		skew("a parent far from those", "", "VALUES (1, 3)", 8000),
+		skew("a parent under the lock on its table", conflict, scattered, 8000),
+		skew("a parent after a miss", orphan, "VALUES (1, 0), (1, 8000)", 8000),
+		isolated(Case{Name: "a pipeline that fails at a later statement", Setup: large + "ALTER TABLE c ADD CHECK (id < 3)", Errors: "23514", Want: Declined("isolation_level"), Script: Steps(prepareRow(oneRow),
+			Query(serializable, "SAVEPOINT s"), Synced(rowByRow(bound, "1000", "2000", "3000")...), Query("ROLLBACK TO s", predicateLocks, "COMMIT"))}),
+		isolated(Case{Name: "a pipeline of large statements", Setup: large, Errors: orphan, Want: Accelerated, Tolerate: withoutSourceLine, Script: Steps(
+			prepareRow("INSERT INTO c VALUES ($1, $2), "+lines(60, "(0, %d)", ",")), Query(serializable, "SAVEPOINT s"),
+			Synced(rowByRow(bound, "1000", "0", "3000")...), Query("ROLLBACK TO s", predicateLocks, "COMMIT"))}),
 	})
 }

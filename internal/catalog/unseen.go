@@ -16,7 +16,22 @@ type Unseen struct {
 	All, Changeable string
 	// Blind names a catalog that the facts rest on and that has no probe.
 	Blind string
+
+	rivals string
 }
+
+// RivalIndex is what the queries of WithRivals give, in place of a catalog's name.
+const RivalIndex = "a parent has a second index on a column of the key"
+
+// WithRivals also raises the alarm if the planner could look a parent up by another index than the key's own.
+func (u Unseen) WithRivals() Unseen {
+	u.All, u.Changeable = "COALESCE("+u.All+", "+u.rivals+")", "COALESCE("+u.Changeable+", "+u.rivals+")"
+	return u
+}
+
+var rivalsSQL = alarm([]string{added("pg_index", "indrelid = k", "{parents}", "indrelid"),
+	`SELECT '` + RivalIndex + `', NULL FROM @pg_constraint WHERE conrelid = ANY({tree}) AND contype = 'f'
+		AND EXISTS (SELECT FROM @pg_index WHERE indrelid = confrelid AND indexrelid <> conindid AND @arrayoverlap(indkey::@int2[], confkey) OFFSET 0)`})
 
 // Probe is a query of Unseen, and the statement that must come just before it.
 type Probe struct{ Setup, SQL string }
@@ -132,7 +147,7 @@ func (s *scope) unseen() (u Unseen) {
 		}
 	}
 	fill := strings.NewReplacer(append(s.lists(), "{qualifiers}", nameArray(s.lookup.Qualifiers))...).Replace
-	u.All, u.Changeable = fill(alarm(all)), fill(alarm(changeable))
+	u.All, u.Changeable, u.rivals = fill(alarm(all)), fill(alarm(changeable)), fill(rivalsSQL)
 	return u
 }
 

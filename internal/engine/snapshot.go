@@ -21,7 +21,7 @@ func (g *guard) reloadFacts() (*catalog.Facts, *reason.Decline, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if decline, err := g.probe(facts); decline != nil || err != nil {
+	if decline, err := g.probe(facts.Unseen()); decline != nil || err != nil {
 		return nil, decline, err
 	}
 	cache.Put(g.cacheKey(), facts)
@@ -37,19 +37,24 @@ func (g *guard) admitSnapshot() (*reason.Decline, error) {
 	if decline := b.plan.AdmitIsolation(e, g.load.WholeTransaction); decline != nil {
 		return decline, nil
 	}
-	if decline, err := g.probe(b.facts); decline != nil || err != nil {
+	if b.plan.Serializable = e.Serializable; e.Serializable { // only now is the level certain
+		if decline := g.load.Source.Accepts(b.plan); decline != nil {
+			return decline, nil
+		}
+	}
+	unseen := b.facts.Unseen()
+	if e.Serializable && !e.LocksByPlan() {
+		unseen = unseen.WithRivals()
+	}
+	if decline, err := g.probe(unseen); decline != nil || err != nil {
 		return decline, err
 	}
 	own := *b.facts
-	own.Changeable.Probe, b.facts = rewrite.NewProbe(own.Unseen().Changeable, e), &own
-	if e.Serializable {
-		b.terms = b.terms.Serializable()
-	}
+	own.Changeable.Probe, b.facts = rewrite.NewProbe(unseen.Changeable, e), &own
 	return nil, nil
 }
 
-func (g *guard) probe(facts *catalog.Facts) (*reason.Decline, error) {
-	unseen := facts.Unseen()
+func (g *guard) probe(unseen catalog.Unseen) (*reason.Decline, error) {
 	switch {
 	case unseen.Blind != "":
 		return reason.IsolationLevel.Because("the snapshot could hide a change to " + unseen.Blind), nil
@@ -65,6 +70,9 @@ func (g *guard) probe(facts *catalog.Facts) (*reason.Decline, error) {
 		if err != nil || suspect == "" {
 			return nil, err
 		}
+	}
+	if suspect == catalog.RivalIndex {
+		return reason.SerializableRead.Because(suspect), nil
 	}
 	return reason.OldSnapshot.Because(suspect), nil
 }

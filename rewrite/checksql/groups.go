@@ -77,7 +77,7 @@ func (key *Key) Grouping(form Form) *Grouping {
 
 // GroupSQL is MissingSQL for a small group in binary form, which it shows to the planner.
 func (key *Key) GroupSQL(skipLocked bool) string {
-	conditions := key.matches()
+	conditions := key.matches(0)
 	for _, at := range key.partitionColumns() {
 		compare := key.toParent[at]
 		column := "x." + catalog.Identifier(key.ParentColumns[at].Name) + compare.leftCast
@@ -141,7 +141,7 @@ func (key *Key) PinnedSQL(form Form, skipLocked bool) string {
 	if columns == nil {
 		return ""
 	}
-	return key.missingSQL(form, fmt.Sprintf(pinnedSQL, key.Parent.Scope(), strings.Join(columns, ", "), strings.Join(values, ", "), key.matches()), skipLocked)
+	return key.missingSQL(form, fmt.Sprintf(pinnedSQL, key.Parent.Scope(), strings.Join(columns, ", "), strings.Join(values, ", "), key.matches(0)), skipLocked)
 }
 
 var pinnedSQL = catalog.Qualified(`x.ctid = (SELECT y.ctid FROM %s y WHERE (%s) >= (%s) ORDER BY %[2]s LIMIT 1) AND (%[4]s) IS TRUE`)

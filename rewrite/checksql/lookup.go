@@ -84,7 +84,7 @@ var rangeTemplate = catalog.Qualified(`SELECT %s @count(*) FROM (SELECT FROM %s 
 //
 //	SELECT n FROM unnest($1, …) WITH ORDINALITY u WHERE NOT EXISTS (SELECT FROM ONLY parent x WHERE … FOR KEY SHARE OF x)
 func (key *Key) MissingSQL(form Form, skipLocked bool) string {
-	return key.missingSQL(form, key.matches(), skipLocked)
+	return key.missingSQL(form, key.matches(0), skipLocked)
 }
 
 func (key *Key) missingSQL(form Form, conditions string, skipLocked bool) string {
@@ -92,12 +92,24 @@ func (key *Key) missingSQL(form Form, conditions string, skipLocked bool) string
 		checkMark, key.keysAsRows(form), key.Parent.Scope(), conditions, lockClause(skipLocked))
 }
 
-// matches is Postgres's own condition between the parent x and the key u.
-func (key *Key) matches() string {
+// FirstMissSQL takes an array for each column of each key. Each position holds the values of one key, and NULL for the others.
+// It locks their parents in turn, and stops at the first position that has none, or only NULLs, which it returns.
+func FirstMissSQL(keys []*Key) string {
+	all, cases := &Key{}, ""
+	for _, key := range keys {
+		cases += fmt.Sprintf(" WHEN u.k%d IS NOT NULL THEN NOT EXISTS (SELECT FROM %s x WHERE %s %s)",
+			len(all.own), key.Parent.Scope(), key.matches(len(all.own)), lockClause(false))
+		all.own = append(all.own, key.own...)
+	}
+	return fmt.Sprintf("SELECT %s u.n FROM %s WHERE CASE%s ELSE true END LIMIT 1", checkMark, all.keysAsRows(Binary), cases)
+}
+
+// matches is Postgres's own condition between the parent x and the key in u's columns from first on.
+func (key *Key) matches(first int) string {
 	var conditions []string
 	for i, compare := range key.toParent {
 		conditions = append(conditions, fmt.Sprintf("x.%s%s %s u.k%d%s",
-			catalog.Identifier(key.ParentColumns[i].Name), compare.leftCast, compare.operator, i, compare.rightCast))
+			catalog.Identifier(key.ParentColumns[i].Name), compare.leftCast, compare.operator, first+i, compare.rightCast))
 	}
 	return strings.Join(conditions, " AND ")
 }

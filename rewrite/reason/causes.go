@@ -108,8 +108,8 @@ var (
 		"A catalog may have changed since the transaction's snapshot. Recent DDL, or track_counts off, looks the same.",
 		"Load in a new transaction once older ones have ended, or under READ COMMITTED.")
 	SerializableRead = IsolationLevel.cause(
-		"Under SERIALIZABLE the check could read the loaded table, and so cause serialization failures.",
-		"Use INSERT, perhaps from a staging table; or load under REPEATABLE READ.")
+		"Under SERIALIZABLE the check could read other rows than Postgres's, and so change which transactions fail.",
+		"Use one large INSERT, perhaps from a staging table; or load under REPEATABLE READ.")
 	SkippedRows = CopyOption.cause(
 		"With ON_ERROR ignore the stored rows may have to be read back, and the table is over 8 MB.",
 		"Copy into a staging table, and INSERT from that.")

@@ -80,20 +80,24 @@ func (c *Check) AfterLoad(stored func() int64, defers func(*checksql.Key) bool, 
 
 // prove only ever proves keys present: a miss goes on to be judged, once the fingerprint shows that we looked in the right table.
 func (c *Check) prove(immediate, atCommit []*keySet, wholeTransaction bool) error {
-	if err := c.lookUpAll(slices.Concat(immediate, atCommit)); err != nil {
+	judge := c.proveInRowOrder
+	if !c.Keys.plan.Serializable {
+		if err := c.lookUpAll(slices.Concat(immediate, atCommit)); err != nil {
+			return err
+		}
+		if err := c.confirmRules(); err != nil || len(withMisses(slices.Concat(immediate, atCommit))) == 0 {
+			return err
+		}
+		c.SwitchOn()
+		if wholeTransaction && c.Keys.plan.Deferrable() { // nothing else is pending, so Postgres may as well judge each row at once
+			c.Driver.Queue(driver.Statement{SQL: "SET CONSTRAINTS ALL IMMEDIATE"})
+		}
+		judge = func(sets []*keySet) error { return c.judgeInRowOrder(sets, wholeTransaction) }
+	}
+	if err := judge(immediate); err != nil {
 		return err
 	}
-	if err := c.confirmRules(); err != nil || len(withMisses(slices.Concat(immediate, atCommit))) == 0 {
-		return err
-	}
-	c.SwitchOn()
-	if wholeTransaction && c.Keys.plan.Deferrable() { // nothing else is pending, so Postgres may as well judge each row at once
-		c.Driver.Queue(driver.Statement{SQL: "SET CONSTRAINTS ALL IMMEDIATE"})
-	}
-	if err := c.judgeInRowOrder(immediate, wholeTransaction); err != nil {
-		return err
-	}
-	err := c.judgeInRowOrder(atCommit, wholeTransaction)
+	err := judge(atCommit)
 	if failure, failed := errors.AsType[*driver.Failure](err); failed {
 		failure.At = driver.AtCommit
 	}

@@ -86,12 +86,7 @@ func (c *Check) announce(keys *chunk, queuedBehind bool) {
 // lookUp counts a chunk's parents where a full count is proof, and asks which are missing only if it falls short.
 func (c *Check) lookUp(keys *chunk) error {
 	key := keys.set.key
-	listMisses := func() error {
-		return c.findMissing(keys, !c.Terms.ExactReads, func() error { return c.noteMissing(keys) })
-	}
-	if c.Terms.ExactReads {
-		return listMisses()
-	}
+	listMisses := func() error { return c.findMissing(keys, true, func() error { return c.noteMissing(keys) }) }
 	sql, arguments := key.RangeSQL(c.skipLocked), keys.dense
 	if sql == "" || arguments == nil || key.Parent.Strategy == "h" && key.Grouping(c.Keys.form) != nil {
 		if sql = key.CountSQL(c.Keys.form, c.skipLocked); sql == "" || keys.count*key.Parent.Subpartitions > maxShown {

@@ -58,22 +58,23 @@ func (p *provedKeys) has(key [][]byte) bool {
 	return found
 }
 
+// add does nothing once there is no room.
+func (p *provedKeys) add(key [][]byte) {
+	p.encoded = appendKey(p.encoded[:0], key)
+	if cost := len(p.encoded) + provedKeyCost; len(p.keys) < maxProvedKeys && p.budget.Reserve(cost) {
+		if p.reserved += cost; p.keys == nil {
+			p.keys = map[string]struct{}{}
+		}
+		p.keys[string(p.encoded)] = struct{}{}
+	}
+}
+
 func (p *provedKeys) addAll(set *keySet, rows int64) {
 	for err := set.sort(); err == nil && len(p.keys) < maxProvedKeys; {
 		var keys *chunk
 		if keys, err = set.next(smallWindow, rows); err != nil || keys.count == 0 {
 			return
 		}
-		cost := keys.bytes + keys.count*provedKeyCost
-		if !p.budget.Reserve(cost) {
-			return
-		}
-		if p.reserved += cost; p.keys == nil {
-			p.keys = map[string]struct{}{}
-		}
-		keys.each(func(_ int, key [][]byte) {
-			p.encoded = appendKey(p.encoded[:0], key)
-			p.keys[string(p.encoded)] = struct{}{}
-		})
+		keys.each(func(_ int, key [][]byte) { p.add(key) })
 	}
 }

@@ -29,7 +29,14 @@ func (r row) clone() *row {
 	return &r
 }
 
-// rowLog keeps a load's rows in order. It is read only when the check has misses.
+func (r row) size() (bytes int) {
+	for _, value := range r.values {
+		bytes += len(value)
+	}
+	return bytes
+}
+
+// rowLog keeps a load's rows in order. It is read only when the check has misses, or under SERIALIZABLE.
 type rowLog struct {
 	spool   *keyset.Spool
 	columns int
@@ -122,10 +129,7 @@ func (r *rowReader) suspects(sets []*keySet) (batch []*row) {
 	isSuspect := func(s *keySet) bool { return s.suspect(&r.row) }
 	for size := 0; len(batch) < judgedRows && size < judgedBytes && r.next(); {
 		if slices.ContainsFunc(sets, isSuspect) {
-			batch = append(batch, r.row.clone())
-			for _, value := range r.row.values {
-				size += len(value)
-			}
+			batch, size = append(batch, r.row.clone()), size+r.row.size()
 		}
 	}
 	return batch

@@ -29,7 +29,7 @@ func (c *Check) raise(v *violation) error {
 	if err != nil {
 		return err
 	}
-	if !c.Terms.HandBack || r.place == (place{}) {
+	if !c.Terms.HandBack || c.Keys.plan.Serializable || r.place == (place{}) {
 		if err := c.confirmRules(); err != nil {
 			return err
 		}

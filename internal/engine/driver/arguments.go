@@ -6,7 +6,7 @@ import (
 	"pgsluice/internal/wire"
 )
 
-// Array returns a binary array of count length-prefixed elements, none of them NULL.
+// Array returns a binary array of count length-prefixed elements. The server finds their NULLs without the flag.
 func Array(elementOID uint32, count int, elements []byte) []byte {
 	const dimensions, hasNulls, lowerBound = 1, 0, 1
 	array := make([]byte, 0, 20+len(elements))
