@@ -85,7 +85,7 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 	if err = p.bind(ctx); err == nil {
 		p.recorder, err = telemetry.New(ctx, telemetry.Config{
 			Logger: p.log, SlowStatement: config.SlowStatement, NoStatementTracing: config.NoTracing, Version: config.Version,
-			Mode: string(config.Mode), Targets: verdict.Targets, SmallStatements: verdict.SmallStatements,
+			Mode: string(config.Mode), Targets: verdict.Targets, SmallStatements: verdict.SmallStatements, HandedBack: verdict.HandedBack,
 		})
 	}
 	if err != nil {

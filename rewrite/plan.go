@@ -67,17 +67,27 @@ func draft(l *statement.Load, facts *catalog.Facts) *Plan {
 	return p
 }
 
-// KeysPerRow returns how many keys Postgres checks for each row of a load, if none is null or set to what it was.
-func KeysPerRow(l *statement.Load, facts *catalog.Facts) int {
-	inPlay := map[uint32]bool{}
+// RowKeys counts the keys that Postgres checks for one row, and those among them whose parent is partitioned.
+type RowKeys struct{ All, Partitioned int }
+
+// KeysPerRow returns those of a load's rows, if none is null or set to what it was.
+func KeysPerRow(l *statement.Load, facts *catalog.Facts) (most RowKeys) {
+	parents := map[uint32]*catalog.Relation{}
 	for _, key := range facts.ForeignKeys {
-		inPlay[key.OID] = l.Verb != statement.Update || slices.ContainsFunc(key.Columns, func(name string) bool { return l.Assigned[name] })
+		if l.Verb != statement.Update || slices.ContainsFunc(key.Columns, func(name string) bool { return l.Assigned[name] }) {
+			parents[key.OID] = facts.Relation(key.Parent)
+		}
 	}
-	byLeaf, most := map[uint32]int{}, 0
+	byLeaf := map[uint32]RowKeys{}
 	for _, t := range facts.Triggers {
-		if t.Internal == "RI_FKey_check_ins" && t.Enabled != "D" && inPlay[t.Constraint] {
-			byLeaf[t.Relation]++
-			most = max(most, byLeaf[t.Relation])
+		if parent, inPlay := parents[t.Constraint]; inPlay && t.Internal == "RI_FKey_check_ins" && t.Enabled != "D" {
+			keys := byLeaf[t.Relation]
+			if keys.All++; parent != nil && parent.Partitioned() {
+				keys.Partitioned++
+			}
+			if byLeaf[t.Relation] = keys; keys.All > most.All {
+				most = keys
+			}
 		}
 	}
 	return most

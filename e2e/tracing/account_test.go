@@ -2,6 +2,8 @@ package tracing
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -87,4 +89,34 @@ func TestAKeyThatFailsAtCommitShowsEverywhere(t *testing.T) {
 	r.loads(func(l telemetry.Loads) bool {
 		return len(l.Recent) == 1 && l.Recent[0].RolledBackBy == "foreign_key_violation"
 	})
+}
+
+func TestChecksThatAreHandedBackCountAsLeftToPostgres(t *testing.T) {
+	t.Parallel()
+	const insert = "INSERT INTO orders SELECT 1, 1 FROM generate_series(1, 2000)"
+	batches := slices.Repeat([]string{"INSERT INTO orders VALUES (1, 1)" + strings.Repeat(", (1, 1)", 99)}, 20)
+	for name, job := range map[string][]string{
+		"proved":            {"BEGIN", insert, "COMMIT"},
+		"before other work": {"BEGIN", insert, "DO 'BEGIN END'", "COMMIT"},
+		"batches":           slices.Concat([]string{"BEGIN"}, batches, []string{"DO 'BEGIN END'", "COMMIT"}),
+		"only the first":    {"BEGIN", insert, "DO 'BEGIN END'", insert, "COMMIT"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := rigWith(t, harness.ProxyOptions{Flags: []string{"--min-rows", "150"}})
+			r.db.Exec(t, "ALTER TABLE orders ALTER CONSTRAINT orders_customer_fkey INITIALLY DEFERRED")
+			c := r.dial()
+			c.Run(harness.Query(job...))
+			checks := harness.TakeChecks(t, r.db)
+			rows, _ := strconv.ParseInt(c.MustQuery("SELECT count(*) FROM orders").Rows()[0], 10, 64)
+			got, handedBack := r.settled(rows), name != "proved"
+			if got.ChecksLeft != checks.Native || got.ChecksSpared != 2*rows-checks.Native || got.Accelerated != got.ChecksSpared/2 ||
+				(got.SavedMS > 0) != (got.ChecksSpared > 0) || (checks.HandBacks > 0) != handedBack || slices.Contains(got.Tables[0].Reasons, "deferred_key") != handedBack {
+				t.Errorf("the server counts %+v; got %+v", checks, got)
+			}
+			if name == "before other work" {
+				r.loads(func(l telemetry.Loads) bool { return strings.Contains(l.Recent[0].Detail, "handed back") })
+			}
+		})
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"pgsluice/e2e/harness"
+	"pgsluice/internal/pgtest/testdb"
 	"pgsluice/internal/telemetry"
 )
 
@@ -127,5 +128,27 @@ func TestNoticesFlagReachesEveryClient(t *testing.T) {
 	r := newRig(t, harness.ProxyOptions{Flags: []string{"--notices"}})
 	if got := noticeOf(r.dial(), harness.Copy(copyOrders, orderRows(50))); !strings.Contains(got, "orders: accelerated") {
 		t.Errorf("got %q", got)
+	}
+}
+
+// With default flags the proxy learns a load's size before its guard, and that takes the table's lock too.
+func TestALoadThatIsBlockedAtTheFirstQuestionHasACard(t *testing.T) {
+	t.Parallel()
+	r := rigWith(t, harness.ProxyOptions{Flags: []string{"--monitor", testdb.Server(t).URL("postgres")}})
+	holder := r.dialDirect()
+	for i, load := range [][]harness.Message{
+		{harness.Q("INSERT INTO orders SELECT 1, 1 FROM generate_series(1, 20000)")},
+		slices.Concat([]harness.Message{harness.Q(copyOrders)}, harness.CopyData(orderRows(20_000)), []harness.Message{&pgproto3.CopyDone{}}),
+	} {
+		holder.MustQuery("BEGIN; LOCK orders")
+		c := r.dial()
+		c.Send(load...)
+		blocked := r.loads(func(l telemetry.Loads) bool { return len(l.Running) == 1 && l.Running[0].LockWaitMS > 0 }).Running[0]
+		holder.MustQuery("COMMIT")
+		c.Await(harness.Ready)
+		done := r.loads(func(l telemetry.Loads) bool { return len(l.Running) == 0 && len(l.Recent) == i+1 }).Recent[0]
+		if blocked.Blockers[0].PID != holder.PID || done.ID != blocked.ID || done.Rows != 20_000 || phaseOf(t, done, "guard", "").LockWaitMS < blocked.LockWaitMS {
+			t.Errorf("blocked %+v, then %+v", blocked, done)
+		}
 	}
 }

@@ -56,8 +56,14 @@ type rig struct {
 func newRig(t *testing.T, o harness.ProxyOptions) *rig {
 	t.Helper()
 	t.Parallel()
+	o.Flags = append(o.Flags, "--min-rows", "2")
+	return rigWith(t, o)
+}
+
+func rigWith(t *testing.T, o harness.ProxyOptions) *rig {
+	t.Helper()
 	db := testdb.New(t, shop)
-	o.Upstream, o.Flags = db.Server.Addr(), append(o.Flags, "--min-rows", "2")
+	o.Upstream = db.Server.Addr()
 	return &rig{Proxy: harness.StartProxyWith(t, o), t: t, db: db}
 }
 

@@ -72,6 +72,7 @@ type connection struct {
 // Attach returns the Interceptor for a session that has not started running.
 func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
 	e := a.shared.Attach(s.Link, s.Config.Database, s.Settings().Major)
+	e.OnHandBack = s.Config.Trace.HandedBack
 	account := a.policy.Open(s.Settings().Major)
 	c := &connection{
 		config: &a.config, policy: a.policy, account: account, batchVerdicts: map[string]*batchVerdict{},

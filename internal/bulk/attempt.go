@@ -118,7 +118,7 @@ func (a *attempt) begin(through adapter) {
 	}
 	if small := l.batch != nil && l.rows < a.conn.config.MinRows; small && l.batch.trace != nil {
 		a.trace = l.batch.trace
-	} else if a.trace = s.Config.Trace.StartLoad(l.query, l.kind(), a.tableName()); small {
+	} else if a.trace = s.Config.Trace.ResumeLoad(l.trace, l.query, l.kind(), a.tableName()); small {
 		l.batch.trace = a.trace
 	}
 	a.trace.Phase("guard", "")

@@ -70,7 +70,7 @@ func (a *attempt) noteDecline(decline *reason.Decline) {
 
 func (a *attempt) cascadeWork() (work []telemetry.Work) {
 	for _, change := range a.bracket.Cascaded() {
-		work = append(work, a.conn.verdicts.Work(change.Table, map[bool]string{true: "delete", false: "update"}[change.Deleted], change.Rows, 0))
+		work = append(work, telemetry.Work{Table: change.Table, Kind: map[bool]string{true: "delete", false: "update"}[change.Deleted], Rows: change.Rows})
 	}
 	return work
 }

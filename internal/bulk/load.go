@@ -40,6 +40,7 @@ type load struct {
 	// state is the server's before the first question, if asked is set.
 	state link.State
 	asked bool
+	trace *telemetry.Load // of its questions
 	// copyBegun says that the client has had its CopyInResponse.
 	copyBegun bool
 

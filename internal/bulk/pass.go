@@ -101,7 +101,7 @@ func (w *nativeLoad) Done(outcome link.Outcome) {
 		a.conn.account.Ran(a.load.worth.Shape, w.verdict.Rows)
 	}
 	if a.load.deletes() {
-		w.verdict.CouldSave = a.conn.account.DeleteSaved(&a.load.worth, w.verdict.Rows)
+		w.verdict.CouldSave = a.conn.verdicts.SavedOnDelete(a.conn.account.DeleteSpares(&a.load.worth, w.verdict.Rows))
 	}
 	if w.leaveAlone {
 		a.trace.Finish(w.verdict)

@@ -78,9 +78,11 @@ func (a *attempt) finisher() *finisher {
 
 func (a *attempt) work() []telemetry.Work {
 	a.describeTable()
-	own := a.conn.verdicts.Work(a.tableName(), a.load.kind(), a.replies.rows, a.bracket.Checks())
-	if a.load.deletes() { // without an index, each check is a scan
-		own.Saved = max(own.Saved, a.conn.account.DeleteSaved(&a.load.worth, own.Rows))
+	b := a.bracket
+	own := telemetry.Work{Table: a.tableName(), Kind: a.load.kind(), Rows: a.replies.rows, Spared: b.Checks(), HandedBack: b.HandedBack}
+	if own.Saved = time.Duration(own.Spared) * a.conn.verdicts.SavedPerCheck(b.KeysPerRow()); a.load.deletes() {
+		_, scannedRows := a.conn.account.DeleteSpares(&a.load.worth, own.Rows)
+		own.Saved = a.conn.verdicts.SavedOnDelete(float64(own.Spared), scannedRows)
 	}
 	return append([]telemetry.Work{own}, a.cascadeWork()...)
 }

@@ -11,6 +11,7 @@ import (
 	"pgsluice/internal/verdict"
 	"pgsluice/internal/wire"
 	"pgsluice/internal/worth"
+	"pgsluice/rewrite"
 	"pgsluice/rewrite/statement"
 )
 
@@ -84,6 +85,11 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 	began := s.Client.Began()
 	s.Config.Trace.Busy(l.query, began)
 	stop := s.WatchClient(c.engine.Environment().ClientCheckInterval)
+	if l.shape != nil { // so that a wait for a lock shows on the page
+		l.trace = s.Config.Trace.ResumeLoad(l.trace, l.query, l.kind(), c.verdicts.Name(l.shape.table))
+		l.trace.Phase("guard", "")
+	}
+	defer l.trace.Discard()
 	err = ask(l, q)
 	stop()
 	l.asked = l.asked || q.Driver.SentAny()
@@ -141,7 +147,7 @@ func (c *connection) answer(l *load, q *engine.Inquiry) error {
 	}
 	c.policy.RoundTrip(time.Since(start))
 	if written := l.shape.table; written.Qualified && sketch.Exists && sketch.Partitions == 0 {
-		c.verdicts.Describe(written, written.Text, "insert", sketch.Keys)
+		c.verdicts.Describe(written, written.Text, "insert", rewrite.RowKeys{All: sketch.Keys})
 	}
 	table := worth.Table{Keys: sketch.Keys, Partitions: sketch.Partitions, Keyless: whyKeyless(sketch)}
 	if sketch.Deferrable {

@@ -93,9 +93,9 @@ func UnindexedKeys(q Querier, limit int) (keys []UnindexedKey, err error) {
 
 // Written is a table that a statement wrote to.
 type Written struct {
-	Name   string // as Relation.String has it; "" if there is no such table
-	Keys   int    // that an inserted row is checked for
-	Notice bool   // the connection has set pgsluice.notice
+	Name   string                         // as Relation.String has it; "" if there is no such table
+	Keys   struct{ All, Partitioned int } // that an inserted row is checked for
+	Notice bool                           // the connection has set pgsluice.notice
 	// Scanned lists the keys whose table is read whole for each deleted row, cascades included.
 	Scanned []UnindexedKey
 }
@@ -108,7 +108,8 @@ func ReadWritten(q Querier, name string, maxKeys int) (table Written, err error)
 	}
 	sql := asHex(`SELECT @json_build_object('name', @concat(n.nspname, '.', t.relname), 'scanned', ` + scanned + `,
 			'notice', @lower(@current_setting('pgsluice.notice', true)) = ANY('{on,t,true,y,yes,1}'::@text[]),
-			'keys', (SELECT @count(*) FROM @pg_constraint k WHERE k.conrelid = t.oid AND k.contype = 'f'
+			'keys', (SELECT @json_build_object('all', @count(*), 'partitioned', @count(*) FILTER (WHERE @pg_partition_root(confrelid)::@oid = confrelid))
+				FROM @pg_constraint k WHERE k.conrelid = t.oid AND k.contype = 'f'
 				AND NOT EXISTS (SELECT FROM @pg_constraint o WHERE o.oid = k.conparentid AND o.conrelid = k.conrelid)
 				AND NOT EXISTS (SELECT FROM @pg_trigger WHERE tgconstraint = k.oid AND tgrelid = t.oid AND tgenabled = 'D')))
 		FROM @pg_class t JOIN @pg_namespace n ON n.oid = t.relnamespace WHERE t.oid = {table}::@oid`)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"pgsluice/internal/catalog"
@@ -61,6 +62,8 @@ type obligation interface {
 // While an obligation is open nothing can commit: the gate forbids it, and the server refuses it at the tripwire.
 type Bracket struct {
 	Driver *driver.Driver
+	// HandedBack says that Run has left the load's checks to Postgres after all.
+	HandedBack bool
 
 	conn  *Conn
 	load  Load
@@ -190,7 +193,9 @@ func (b *Bracket) settleEarly() error {
 	if b.conn.ledger.Keys() == gate.NoKeys || !undecided && !b.load.CommitFollows {
 		return nil
 	}
-	return b.conn.settle(b.Driver, !undecided)
+	handedBack, err := b.conn.settle(b.Driver, !undecided)
+	b.HandedBack = slices.Contains(handedBack, b.Table())
+	return err
 }
 
 // steps starts the time that an obligation may take. Several statements had a timeout each.
@@ -235,10 +240,10 @@ func (b *Bracket) Table() string {
 	return b.facts.Target.String()
 }
 
-// KeysPerRow returns how many keys Postgres checks for each row of the load, or -1 if that is not known.
-func (b *Bracket) KeysPerRow() int {
+// KeysPerRow returns the keys that Postgres checks for each row of the load. All is -1 if that is not known.
+func (b *Bracket) KeysPerRow() rewrite.RowKeys {
 	if b.Table() == "" || b.load.Read.Verb == statement.Delete {
-		return -1
+		return rewrite.RowKeys{All: -1}
 	}
 	return rewrite.KeysPerRow(b.load.Read, b.facts)
 }

@@ -42,6 +42,9 @@ func New(config Config) *Engine {
 
 // Conn is the Engine's state for one connection. It belongs to the client's goroutine.
 type Conn struct {
+	// OnHandBack is told of each table whose kept keys go back to Postgres.
+	OnHandBack func(table string)
+
 	engine   *Engine
 	link     *link.Link
 	database string

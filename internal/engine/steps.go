@@ -86,7 +86,8 @@ func (c *Conn) stepKeys(m gate.Message, endsBatch bool) error {
 	case steps&gate.Refuse != 0 && !state.Skipping:
 		return d.Conclude(&driver.Failure{Report: errBlindCommit, At: driver.LastResult})
 	case steps&(gate.Prove|gate.HandBack) != 0 && state.Usable():
-		return d.Conclude(c.settle(d, steps&gate.Prove != 0))
+		_, err := c.settle(d, steps&gate.Prove != 0)
+		return d.Conclude(err)
 	}
 	return nil
 }
@@ -111,10 +112,14 @@ func (c *Conn) TakeHandBack() (handedBack bool) {
 }
 
 // settle proves the kept keys if it may and can, and otherwise hands their rows back.
-func (c *Conn) settle(d *driver.Driver, prove bool) error {
-	handedBack, err := c.ledger.Settle(d, c.link, c.major, prove)
-	c.handedBack = c.handedBack || handedBack
-	return err
+func (c *Conn) settle(d *driver.Driver, prove bool) (handedBack []string, err error) {
+	handedBack, err = c.ledger.Settle(d, c.link, c.major, prove)
+	for _, table := range handedBack {
+		if c.handedBack = true; c.OnHandBack != nil {
+			c.OnHandBack(table)
+		}
+	}
+	return handedBack, err
 }
 
 // KeysCanBeOwedAgain reports that a rollback to a savepoint could keep rows, and undo their hand-back. The server must be idle.

@@ -53,6 +53,7 @@ type Work struct {
 	Rows        int64
 	Spared      int64         // the queries that Postgres would have run for its keys
 	Saved       time.Duration // an estimate
+	HandedBack  bool          // Postgres has run them after all
 	SQLState    string        // if it failed, and so changed nothing
 }
 
@@ -66,32 +67,56 @@ type Target struct {
 // Description is what the catalogs say about a name in a statement.
 type Description struct {
 	Written, Table, Kind string
-	Keys                 int // that Postgres checks for each row of that kind, or UnknownKeys
+	Keys                 int // that Postgres checks for each row of that kind, or -1 if that is not known
 	SavedPerCheck        time.Duration
 }
 
-// UnknownKeys is the number of keys of a table whose definition was not read.
-const UnknownKeys = -1
+// amount is some rows of one table and verb, by these measures.
+type amount [measures]int64
 
-// amount is some rows of one table and verb.
-type amount struct{ rows, accelerated, spared, saved int64 }
+const (
+	allRows = iota
+	acceleratedRows
+	sparedChecks
+	savedTime
+	handedBackRows
+	handedBackChecks
+	measures
+)
 
 func (a *amount) add(b amount) {
-	*a = amount{a.rows + b.rows, a.accelerated + b.accelerated, a.spared + b.spared, a.saved + b.saved}
-}
-
-type counter struct{ rows, accelerated, spared, saved atomic.Int64 }
-
-func (c *counter) add(a amount, sign int64) {
-	if c.rows.Add(sign * a.rows); a != (amount{rows: a.rows}) {
-		c.accelerated.Add(sign * a.accelerated)
-		c.spared.Add(sign * a.spared)
-		c.saved.Add(sign * a.saved)
+	for i, n := range b {
+		a[i] += n
 	}
 }
 
-func (c *counter) read() amount {
-	return amount{c.rows.Load(), c.accelerated.Load(), c.spared.Load(), c.saved.Load()}
+// handedBack is what an amount comes to once Postgres has made its checks after all.
+func (a *amount) handedBack() amount {
+	return amount{allRows: a[allRows], handedBackRows: a[handedBackRows] + a[acceleratedRows], handedBackChecks: a[handedBackChecks] + a[sparedChecks]}
+}
+
+type counter [measures]atomic.Int64
+
+func (c *counter) add(a amount, sign int64) {
+	for i, n := range a {
+		if n != 0 {
+			c[i].Add(sign * n)
+		}
+	}
+}
+
+func (c *counter) read() (a amount) {
+	for i := range a {
+		a[i] = c[i].Load()
+	}
+	return a
+}
+
+// rowKeys is what Postgres checks for each row.
+type rowKeys struct {
+	known         bool
+	count         int64
+	savedPerCheck time.Duration
 }
 
 type tableName struct{ database, table string }
@@ -109,7 +134,7 @@ type line struct {
 	// account.mu guards the rest.
 	means     *line // of the full name
 	ambiguous bool  // it has meant several tables
-	keys      [len(verbNames)]int
+	keys      [len(verbNames)]rowKeys
 }
 
 func (l *line) settle(v verb, a amount, fate, cause string) {
@@ -133,9 +158,8 @@ func (l *line) wantsDescription(rows int64) bool {
 
 // account counts every row that a command tag or an accelerator reports. It forgets nothing.
 type account struct {
-	mu            sync.RWMutex
-	lines         map[tableName]*line
-	savedPerCheck time.Duration
+	mu    sync.RWMutex
+	lines map[tableName]*line
 }
 
 func (a *account) line(database, table string) *line {
@@ -152,7 +176,7 @@ func (a *account) line(database, table string) *line {
 		name = tableName{table: otherTables}
 	}
 	if a.lines[name] == nil {
-		a.lines[name] = &line{tableName: name, keys: [...]int{UnknownKeys, UnknownKeys, UnknownKeys, UnknownKeys}}
+		a.lines[name] = &line{tableName: name}
 	}
 	return a.lines[name]
 }
@@ -170,7 +194,6 @@ func (r *Recorder) readTargets(sql []byte, standardStrings bool) []target {
 	found := r.config.Targets(sql, standardStrings)
 	targets := make([]target, len(found))
 	for i, t := range found {
-		t.Table = printable(t.Table, maxNameBytes)
 		targets[i].Target = t
 	}
 	return targets
@@ -196,7 +219,7 @@ func (c *Conn) lineOf(t *target) *line {
 }
 
 func (c *Conn) line(table string) *line {
-	return c.recorder.account.line(c.info.Load().Database, table)
+	return c.recorder.account.line(c.info.Load().Database, printable(table, maxNameBytes))
 }
 
 // Completed counts the rows of a statement that Postgres ran by itself: the nth of its text.
@@ -218,11 +241,11 @@ func (c *Conn) Completed(q Query, nth int, tag []byte) {
 	switch t := targetOf(q, nth); {
 	case t != nil && t.Kind == kind:
 		l, v := c.lineOf(t), verbOf(kind)
-		if c.count(l, v, amount{rows: rows}); v == inserted && c.onManyRows != nil && l.wantsDescription(rows) {
+		if c.count(l, v, amount{allRows: rows}); v == inserted && c.onManyRows != nil && l.wantsDescription(rows) {
 			c.onManyRows(t.Target)
 		}
 	case kind != "copy": // whose tag does not give its direction
-		c.count(c.line(""), verbOf(kind), amount{rows: rows})
+		c.count(c.line(""), verbOf(kind), amount{allRows: rows})
 	}
 }
 
@@ -258,10 +281,35 @@ func (c *Conn) Count(w Work) {
 	if !c.Tracing() {
 		return
 	}
-	if l := c.line(printable(w.Table, maxNameBytes)); w.SQLState != "" {
+	switch l, a := c.line(w.Table), (amount{allRows: w.Rows, acceleratedRows: w.Rows, sparedChecks: w.Spared, savedTime: int64(w.Saved)}); {
+	case w.SQLState != "":
 		c.fail(l, w.SQLState)
-	} else {
-		c.count(l, verbOf(w.Kind), amount{rows: w.Rows, accelerated: w.Rows, spared: w.Spared, saved: int64(w.Saved)})
+	case w.HandedBack:
+		c.count(l, verbOf(w.Kind), a.handedBack())
+	default:
+		c.count(l, verbOf(w.Kind), a)
+	}
+}
+
+// HandedBack notes that Postgres will check the keys of the rows that this transaction has stored in a table.
+func (c *Conn) HandedBack(table string) {
+	if c == nil {
+		return
+	}
+	l := c.line(table)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.ledger.open {
+		switch u := &c.ledger.open[i]; {
+		case u.line == l && u.verb != deleted:
+			l.counts[u.verb][0].add(u.amount, -1)
+			u.amount = u.handedBack()
+			l.counts[u.verb][0].add(u.amount, 1)
+		case u.report != nil && u.report.Outcome == OutcomeAccelerated && u.report.Table == l.table && u.report.Kind != "delete":
+			c.recorder.history.mu.Lock()
+			u.report.Detail = c.recorder.config.HandedBack.Detail
+			c.recorder.history.mu.Unlock()
+		}
 	}
 }
 
@@ -285,17 +333,21 @@ func (c *Conn) Describe(d Description) {
 		return
 	}
 	a, v := &c.recorder.account, verbOf(d.Kind)
-	written, full := c.line(printable(d.Written, maxNameBytes)), c.line(printable(d.Table, maxNameBytes))
+	written, full := c.line(d.Written), c.line(d.Table)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if written.table == otherTables || full.table == otherTables {
 		return
 	}
-	if a.savedPerCheck = d.SavedPerCheck; written != full {
+	if written != full {
 		written.means, written.ambiguous = full, written.ambiguous || written.means != nil && written.means != full
 	}
 	if d.Keys > 0 || d.Keys == 0 && v != updated { // an update of other columns says nothing of the next
-		if full.keys[v] = d.Keys; v == inserted {
+		keys := rowKeys{true, int64(d.Keys), d.SavedPerCheck}
+		if old := full.keys[v]; old.count == keys.count { // the cheapest question does not see that a parent is partitioned
+			keys.savedPerCheck = max(keys.savedPerCheck, old.savedPerCheck)
+		}
+		if full.keys[v] = keys; v == inserted {
 			written.describedAt.Store(time.Now().UnixNano())
 		}
 	}

@@ -85,8 +85,8 @@ func Join(accounts ...Account) Account {
 // sheet adds up the lines and the declined loads of one table.
 type sheet struct {
 	Table
-	keys          [len(verbNames)]int
-	savedPerCheck time.Duration
+	keys       [len(verbNames)]rowKeys
+	handedBack Advice
 	// small is the rows that Postgres inserted, less those of declined loads.
 	small     int64
 	advice    []Advice
@@ -108,7 +108,7 @@ func (r *Recorder) Account() Account {
 			l, name = l.means, l.means.tableName
 		}
 		if sheets[name] == nil {
-			sheets[name] = &sheet{Table: Table{Database: name.database, Table: name.table, Reasons: []string{}}, savedPerCheck: a.savedPerCheck}
+			sheets[name] = &sheet{Table: Table{Database: name.database, Table: name.table, Reasons: []string{}}}
 			if l != nil {
 				sheets[name].keys = l.keys
 			}
@@ -123,7 +123,7 @@ func (r *Recorder) Account() Account {
 	}
 	var all Account
 	for _, s := range sheets {
-		s.close(r.config.SmallStatements)
+		s.close(&r.config)
 		if all.Advice = append(all.Advice, s.advice...); s.Rows()+s.RolledBack+s.Failed > 0 {
 			all.Tables = append(all.Tables, s.Table)
 		} else {
@@ -141,18 +141,20 @@ func (s *sheet) addLine(l *line) {
 			a := l.counts[v][f].read()
 			switch fate {
 			case FateRolledBack:
-				s.RolledBack += a.rows
+				s.RolledBack += a[allRows]
 				continue
 			case FateUncommitted:
-				s.Uncommitted += a.rows
+				s.Uncommitted += a[allRows]
 			case FateUnknown:
-				s.Unknown += a.rows
+				s.Unknown += a[allRows]
 			}
-			*rows += a.rows
-			s.Accelerated, s.ChecksSpared, s.SavedMS = s.Accelerated+a.accelerated, s.ChecksSpared+a.spared, s.SavedMS+milliseconds(time.Duration(a.saved))
-			if verb(v) == inserted {
-				s.small += a.rows - a.accelerated
-				s.ChecksLeft += s.checks(inserted, a.rows-a.accelerated)
+			*rows += a[allRows]
+			s.add(Counts{Accelerated: a[acceleratedRows], ChecksSpared: a[sparedChecks], ChecksLeft: a[handedBackChecks], SavedMS: milliseconds(time.Duration(a[savedTime]))})
+			s.handedBack.Rows += a[handedBackRows]
+			s.handedBack.CouldSaveMS += s.couldSaveMS(verb(v), a[handedBackChecks])
+			if native := a[allRows] - a[acceleratedRows] - a[handedBackRows]; verb(v) == inserted {
+				s.small += native
+				s.ChecksLeft += s.checks(inserted, native)
 			}
 		}
 	}
@@ -162,10 +164,10 @@ func (s *sheet) addLine(l *line) {
 	}
 }
 
-func (s *sheet) checks(v verb, rows int64) int64 { return rows * int64(max(s.keys[v], 0)) }
+func (s *sheet) checks(v verb, rows int64) int64 { return rows * s.keys[v].count }
 
-func (s *sheet) couldSaveMS(checks int64) float64 {
-	return milliseconds(time.Duration(checks) * s.savedPerCheck)
+func (s *sheet) couldSaveMS(v verb, checks int64) float64 {
+	return milliseconds(time.Duration(checks) * s.keys[v].savedPerCheck)
 }
 
 func (s *sheet) addDecline(d *Decline) {
@@ -184,7 +186,7 @@ func (s *sheet) addDecline(d *Decline) {
 		s.Reasons = append(s.Reasons, d.Reason)
 		return
 	case GainOfChecks, GainWithOthers:
-		advice.CouldSaveMS = min(s.couldSaveMS(s.checks(v, rows))+milliseconds(d.couldSave), d.TotalMS)
+		advice.CouldSaveMS = min(s.couldSaveMS(v, s.checks(v, rows))+milliseconds(d.couldSave), d.TotalMS)
 	case GainOfAll:
 		advice.CouldSaveMS = d.TotalMS - d.LockWaitMS
 	}
@@ -202,11 +204,18 @@ func (s *sheet) advise(a Advice) {
 	s.advice, s.Reasons, s.CouldSaveMS = append(s.advice, a), append(s.Reasons, a.Reason), s.CouldSaveMS+a.CouldSaveMS
 }
 
-func (s *sheet) close(small Verdict) {
-	s.KeysKnown = s.keys[inserted] != UnknownKeys || s.Rows() == s.Accelerated || s.ChecksLeft > 0
+func (s *sheet) close(c *Config) {
+	s.KeysKnown = s.keys[inserted].known || s.Rows() == s.Accelerated || s.ChecksLeft > 0
 	if checks := s.checks(inserted, s.small); checks >= manyRows {
-		s.advise(Advice{Reason: small.Reason, Detail: small.Detail, Fix: small.Fix, Rows: s.small, CouldSaveMS: s.couldSaveMS(checks)})
+		s.advise(c.SmallStatements.advice(s.small, s.couldSaveMS(inserted, checks)))
+	}
+	if s.handedBack.Rows > 0 {
+		s.advise(c.HandedBack.advice(s.handedBack.Rows, s.handedBack.CouldSaveMS))
 	}
 	slices.Sort(s.Reasons)
 	s.Reasons = slices.Compact(s.Reasons)
+}
+
+func (v *Verdict) advice(rows int64, couldSaveMS float64) Advice {
+	return Advice{Reason: v.Reason, Detail: v.Detail, Fix: v.Fix, Rows: rows, CouldSaveMS: couldSaveMS}
 }

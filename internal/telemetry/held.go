@@ -15,7 +15,7 @@ type Held struct {
 
 // StartPastLoad is StartLoad for one that was noticed only as it ended.
 func (c *Conn) StartPastLoad(q Query, kind, table string, took time.Duration) *Load {
-	return c.startLoad(q, kind, table, time.Now().Add(-took))
+	return c.startLoad(nil, q, kind, table, time.Now().Add(-took))
 }
 
 // Hold ends a declined load, but keeps its verdict back. A tentative one is

@@ -38,7 +38,7 @@ func (h *history) add(l LoadReport) entry {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if l.Outcome == OutcomeDeclined {
-		return entry{decline: h.addDecline(&l), loads: 1, amount: amount{rows: l.Rows}}
+		return entry{decline: h.addDecline(&l), loads: 1, amount: amount{allRows: l.Rows}}
 	}
 	if len(h.recent) == maxRecentLoads {
 		h.recent = dropCommonest(h.recent, func(l *LoadReport) [3]string { return [3]string{l.Database, l.Table, l.Kind} })
@@ -63,7 +63,7 @@ func (h *history) settle(e entry, fate, cause string) {
 		e.decline.SQLState, e.decline.Error = sqlState, name
 	}
 	e.decline.Uncommitted -= e.loads
-	e.decline.count(fate, e.loads, e.rows)
+	e.decline.count(fate, e.loads, e.amount[allRows])
 }
 
 func (d *Decline) count(fate string, loads, rows int64) {

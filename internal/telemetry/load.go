@@ -48,10 +48,15 @@ type phase struct {
 
 // StartLoad starts a load of the given kind, such as copy, insert or pipeline.
 func (c *Conn) StartLoad(q Query, kind, table string) *Load {
-	return c.startLoad(q, kind, table, time.Now())
+	return c.startLoad(nil, q, kind, table, time.Now())
 }
 
-func (c *Conn) startLoad(q Query, kind, table string, start time.Time) *Load {
+// ResumeLoad is StartLoad, except that it takes over the times and waits of an earlier Load for the same statement, if there is one.
+func (c *Conn) ResumeLoad(earlier *Load, q Query, kind, table string) *Load {
+	return c.startLoad(earlier, q, kind, table, time.Now())
+}
+
+func (c *Conn) startLoad(earlier *Load, q Query, kind, table string, start time.Time) *Load {
 	if c == nil {
 		return nil
 	}
@@ -63,6 +68,11 @@ func (c *Conn) startLoad(q Query, kind, table string, start time.Time) *Load {
 		kind:  kind,
 		table: printable(table, maxNameBytes),
 		start: start,
+	}
+	if earlier != nil {
+		earlier.Discard() // after which no sample reaches it
+		l.id, l.start, l.phases = earlier.id, earlier.start, slices.Clone(earlier.phases)
+		l.waits.merge(&earlier.waits)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -75,26 +75,6 @@ func TestFloodsDoNotPushRareLoadsOut(t *testing.T) {
 	}
 }
 
-func TestLabelValuesAreBounded(t *testing.T) {
-	r, _ := newRecorder(t, Config{})
-	for i := range 2 * maxLabelValues {
-		r.Refused(fmt.Sprint("\xff", i))
-	}
-	families, err := r.Metrics().Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
-	series := 0
-	for _, f := range families {
-		if f.GetName() == "pgsluice_connections_refused_total" {
-			series = len(f.GetMetric())
-		}
-	}
-	if series != maxLabelValues+1 {
-		t.Errorf("%d series", series)
-	}
-}
-
 func TestNoticeIsOneLine(t *testing.T) {
 	for want, v := range map[string]Verdict{
 		"pgsluice: c: accelerated, 20 rows, 1 round trip":                      {Table: "c", Accelerated: true, Rows: 20, RoundTrips: 1},

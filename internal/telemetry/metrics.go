@@ -1,7 +1,6 @@
 package telemetry
 
 import (
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -9,12 +8,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-const maxLabelValues = 200
-
 // metrics has no label whose value a client can choose.
 type metrics struct {
 	registry *prometheus.Registry
-	labels   labelSet
 
 	refused, loads, loadErrors, loadRows, loadSeconds, phaseSeconds *prometheus.CounterVec
 	loadKeys, roundTrips                                            prometheus.Counter
@@ -31,7 +27,6 @@ func newMetrics(r *Recorder) *metrics {
 	}
 	return &metrics{
 		registry:     registry,
-		labels:       labelSet{seen: make(map[string]bool)},
 		refused:      counters("connections_refused_total", "Connections that ended before login.", "reason"),
 		loads:        counters("loads_total", "Finished loads.", "kind", "outcome", "reason"),
 		loadErrors:   counters("load_errors_total", "Loads that ended in an error.", "kind", "outcome"),
@@ -47,36 +42,18 @@ func newMetrics(r *Recorder) *metrics {
 func (r *Recorder) Metrics() prometheus.Gatherer { return r.metrics.registry }
 
 func (m *metrics) countLoad(l *LoadReport) {
-	kind := m.labels.admit(l.Kind)
-	m.loads.WithLabelValues(kind, l.Outcome, m.labels.admit(l.Reason)).Inc()
-	m.loadRows.WithLabelValues(kind, l.Outcome).Add(float64(max(l.Rows, 0)))
-	m.loadSeconds.WithLabelValues(kind, l.Outcome).Add(l.DurationMS / 1000)
-	failures := m.loadErrors.WithLabelValues(kind, l.Outcome) // exported from zero, so that the first error shows as a rise
+	m.loads.WithLabelValues(l.Kind, l.Outcome, l.Reason).Inc()
+	m.loadRows.WithLabelValues(l.Kind, l.Outcome).Add(float64(max(l.Rows, 0)))
+	m.loadSeconds.WithLabelValues(l.Kind, l.Outcome).Add(l.DurationMS / 1000)
+	failures := m.loadErrors.WithLabelValues(l.Kind, l.Outcome) // exported from zero, so that the first error shows as a rise
 	if l.SQLState != "" {
 		failures.Inc()
 	}
 	m.loadKeys.Add(float64(max(l.Keys, 0)))
 	m.roundTrips.Add(float64(max(l.RoundTrips, 0)))
 	for _, p := range l.Phases {
-		m.phaseSeconds.WithLabelValues(m.labels.admit(p.Name)).Add(max(p.DurationMS, 0) / 1000)
+		m.phaseSeconds.WithLabelValues(p.Name).Add(max(p.DurationMS, 0) / 1000)
 	}
-}
-
-// labelSet keeps the number of series bounded even if a caller passes free text.
-type labelSet struct {
-	mu   sync.Mutex
-	seen map[string]bool
-}
-
-func (s *labelSet) admit(value string) string {
-	value = printable(value, maxNameBytes)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.seen[value] && len(s.seen) == maxLabelValues {
-		return "other"
-	}
-	s.seen[value] = true
-	return value
 }
 
 // stateCollector reads the Recorder's own counters when it is scraped, so
@@ -137,16 +114,16 @@ func emitAccount(emit emitter, r *Recorder) {
 	for v, verb := range verbNames {
 		for f, fate := range countedFates {
 			if fate != FateUncommitted {
-				emit.counter("rows_written_total", "Rows written, by what became of them.", float64(sums[v][f].rows), "verb", "fate", verb, fate)
+				emit.counter("rows_written_total", "Rows written, by what became of them.", float64(sums[v][f][allRows]), "verb", "fate", verb, fate)
 			}
 			if fate == FateCommitted || fate == FateUnknown {
 				kept.add(sums[v][f])
 			}
 		}
 	}
-	emit.counter("rows_accelerated_total", "Accelerated rows that were not rolled back.", float64(kept.accelerated))
-	emit.counter("key_checks_spared_total", "Key checks that Postgres was spared for those rows.", float64(kept.spared))
-	emit.counter("estimated_saved_seconds_total", "An estimate of the time that this saved.", time.Duration(kept.saved).Seconds())
+	emit.counter("rows_accelerated_total", "Accelerated rows that were not rolled back.", float64(kept[acceleratedRows]))
+	emit.counter("key_checks_spared_total", "Key checks that Postgres was spared for those rows.", float64(kept[sparedChecks]))
+	emit.counter("estimated_saved_seconds_total", "An estimate of the time that this saved.", time.Duration(kept[savedTime]).Seconds())
 	account := r.Account()
 	emit.gauge("key_checks_left", "Key checks that were left to Postgres, as far as is known.", float64(account.ChecksLeft))
 	emit.gauge("estimated_could_save_seconds", "An estimate of the time that following all advice would have saved.", account.CouldSaveMS/1000)

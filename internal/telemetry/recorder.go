@@ -27,9 +27,9 @@ type Config struct {
 	// SlowStatement logs statements that take at least this long; zero logs none.
 	SlowStatement time.Duration
 	Version, Mode string
-	// Targets reads a statement of a new shape for the account, and SmallStatements words its advice on rows that came in no load.
-	Targets         func(sql []byte, standardStrings bool) []Target
-	SmallStatements Verdict
+	// Targets reads a statement of a new shape for the account. The two verdicts word its advice.
+	Targets                     func(sql []byte, standardStrings bool) []Target
+	SmallStatements, HandedBack Verdict
 	// NoStatementTracing turns off everything kept per statement, open
 	// transactions and the account included. Loads and their verdicts are still recorded.
 	NoStatementTracing bool
@@ -105,7 +105,7 @@ func (r *Recorder) Close(ctx context.Context) error {
 // becomes a metric label, so it must be one of a few fixed words.
 func (r *Recorder) Refused(reason string) {
 	if r != nil {
-		r.metrics.refused.WithLabelValues(r.metrics.labels.admit(reason)).Inc()
+		r.metrics.refused.WithLabelValues(reason).Inc()
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
-	"pgsluice/internal/worth"
 	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
 )
@@ -118,18 +117,4 @@ func (c *Conn) FailedInquiry(f Finished, sqlState string) {
 
 func gaveUpOnLock(sqlState string) bool {
 	return sqlState == pgerrcode.LockNotAvailable || sqlState == pgerrcode.DeadlockDetected
-}
-
-// Work returns an accelerated statement's entry in the account.
-func (c *Conn) Work(table, kind string, rows, spared int64) telemetry.Work {
-	return telemetry.Work{Table: table, Kind: kind, Rows: rows, Spared: spared, Saved: c.saved(spared)}
-}
-
-// Describe tells the account which table a name has meant, and how many keys each row of that kind has.
-func (c *Conn) Describe(written statement.TableRef, table, kind string, keys int) {
-	c.session.Config.Trace.Describe(telemetry.Description{Written: written.Text, Table: table, Kind: kind, Keys: keys, SavedPerCheck: c.saved(1)})
-}
-
-func (c *Conn) saved(checks int64) time.Duration {
-	return worth.Saved(c.session.Settings().Major, checks)
 }

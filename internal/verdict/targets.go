@@ -7,8 +7,11 @@ import (
 	"pgsluice/rewrite/statement"
 )
 
-// SmallStatements is the account's word on rows that came in no load.
-var SmallStatements = Declined(telemetry.Verdict{}, reason.BelowMinRows.Because("these rows came in many small statements"))
+// The account's words on rows that came in no load, and on those whose checks went back to Postgres.
+var (
+	SmallStatements = Declined(telemetry.Verdict{}, reason.BelowMinRows.Because("these rows came in many small statements"))
+	HandedBack      = Declined(telemetry.Verdict{}, reason.HandedBack.Because(""))
+)
 
 // Targets lists the tables whose rows the tags of a text will count.
 func Targets(sql []byte, standardStrings bool) (targets []telemetry.Target) {

@@ -72,12 +72,15 @@ func (a *Account) outlook(s *Shape, rows int64) (o outlook) {
 	return o
 }
 
-// DeleteSaved estimates the time that following the keys of these deleted rows set-wise saves.
-func (a *Account) DeleteSaved(l *Load, rows int64) time.Duration {
+// DeleteSpares estimates the queries that Postgres runs for the keys of these deleted rows, and the rows that all but one scan for each key read.
+func (a *Account) DeleteSpares(l *Load, rows int64) (queries, scannedRows float64) {
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()
-	o := a.outlook(l.Shape, rows)
-	return max(o.native-o.own, 0)
+	for _, key := range l.Shape.table.reach.Keys {
+		parents := min(float64(rows)*key.Parents, manyRows)
+		queries, scannedRows = queries+parents*float64(key.Queries), scannedRows+max(parents-1, 0)*float64(key.ScannedRows)
+	}
+	return queries, scannedRows
 }
 
 func (a *Account) deletePays(s *Shape, rows int64) bool {

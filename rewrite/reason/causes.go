@@ -56,6 +56,9 @@ var (
 	UnknownConstraintMode = DeferredKey.cause(
 		"It is not known whether a key is deferred: SET CONSTRAINTS has named constraints, or ROLLBACK TO may have undone it.",
 		"Use SET CONSTRAINTS ALL, or load in a new transaction.")
+	HandedBack = DeferredKey.cause(
+		"The rows were handed back to Postgres before the commit, so it checked their keys after all.",
+		OftenHandedBack.Fix)
 	TooManyDeferred = DeferredKey.cause(
 		"The transaction has as many loads waiting for COMMIT as the proxy keeps.",
 		"Commit more often.")

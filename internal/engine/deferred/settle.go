@@ -31,12 +31,12 @@ type settlement struct {
 	role    string
 	prove   bool
 
-	handedBack bool
+	handedBack []string // the tables' names
 }
 
 // Settle proves the keys if it is asked to and can, and otherwise hands their rows back. It never reports
 // a key itself: Postgres does, when it would have. The server must be idle and usable.
-func (l *Ledger) Settle(d *driver.Driver, to *link.Link, major int, prove bool) (handedBack bool, err error) {
+func (l *Ledger) Settle(d *driver.Driver, to *link.Link, major int, prove bool) (handedBack []string, err error) {
 	s := &settlement{driver: d}
 	err = l.settle(s, to, major, prove)
 	return s.handedBack, err
@@ -138,7 +138,7 @@ func (s *settlement) proveOrHandBack(d *debt) error {
 	if !found.mayHandBack {
 		return s.driver.FailWith(driver.ErrRulesChanged)
 	}
-	s.handedBack = true
+	s.handedBack = append(s.handedBack, d.facts.Target.String())
 	return s.handBack(d, d.facts.Target, d.keys.Plan().Rows(), found.files == d.origin.files)
 }
 
