@@ -28,6 +28,18 @@ const (
 		) m(family, l, r, f) JOIN (` + familiesSQL + `) f ON f.oid = m.family`
 )
 
+// userFunctionSQL has the columns of a Function that a built-in one lacks.
+var userFunctionSQL = Qualified(`(SELECT l.lanname AS language, p.prosecdef AS definer, ` + extension("pg_proc", "p.oid") + ` AS extension,
+		CASE WHEN l.lanname = ANY('{internal,sql,plpgsql}'::@name[]) THEN p.prosrc END AS source,
+		{atomic}::@text AS atomic, p.proargdefaults::@text AS defaults, p.proconfig AS settings,
+		@array_append(@array_cat(p.proallargtypes, (p.proargtypes::@oid[])[0:]), p.prorettype)::@int8[] AS types,
+		@json_build_object('row', @concat(p.xmin, p.ctid), 'rights', p.proacl::@text, 'swept', p.pronamespace = ANY(ARRAY(
+				SELECT pronamespace FROM @pg_proc WHERE oid >= 16384::@oid AND prokind <> 'p' GROUP BY 1 HAVING @min(xmin::@text) = @max(xmin::@text))),
+			'content', @hashtextextended((@to_jsonb(p.*) OPERATOR(@-) 'proacl'::@text)::@text COLLATE @"C", 0),
+			'dependencies', ARRAY(SELECT DISTINCT d.xmin::@text FROM @pg_depend d
+				WHERE d.classid = '@pg_proc'::@regclass::@oid AND d.objid = p.oid AND d.deptype = 'n' ORDER BY 1)::@text) AS version
+	FROM @pg_language l WHERE l.oid = p.prolang AND p.oid >= 16384::@oid OFFSET 0)`)
+
 // userRowsOf watches a catalog whose rows are added and removed, but never changed. An extension adds hundreds.
 func userRowsOf(catalog string) string {
 	return `SELECT @concat('` + catalog + `', @sum(oid::@int8), ' ', @count(*)) FROM @` + catalog + ` WHERE oid >= 16384::@oid`
@@ -78,8 +90,8 @@ var codeDescriptors = []descriptor{{
 }, {
 	catalog: "pg_attrdef",
 	unseen:  []watch{{sql: added("pg_attrdef", "adrelid = k", "{tree}", "adrelid_adnum"), guarded: (*scope).alone}},
-	facts: []reading{expressions(`SELECT CASE WHEN a.attgenerated = '' THEN 'default' ELSE 'generated column' END, a.attname, adrelid, adbin
-		FROM @pg_attrdef JOIN @pg_attribute a ON a.attrelid = adrelid AND a.attnum = adnum WHERE adrelid = ANY({tree})`).when((*scope).hasTarget)},
+	facts: []reading{expressions(`SELECT CASE WHEN ` + isGenerated + ` THEN 'generated column' ELSE 'default' END,
+		(SELECT attname FROM @pg_attribute WHERE attrelid = adrelid AND attnum = adnum), adrelid, adbin FROM @pg_attrdef WHERE adrelid = ANY({tree})`).when((*scope).hasTarget)},
 	watches: []watch{{
 		sql:    versionsOf(`@pg_attrdef WHERE adrelid = ANY({tree})`),
 		needed: func(s *scope) bool { return s.HasDefaults || len(s.Tree) > 1 }, guarded: (*scope).alone,
@@ -88,7 +100,7 @@ var codeDescriptors = []descriptor{{
 	// A table's partition key never changes.
 	catalog: "pg_partitioned_table",
 	facts: []reading{expressions(`SELECT 'partition key', c.relname, c.oid, partexprs FROM @pg_partitioned_table JOIN @pg_class c ON c.oid = partrelid
-		WHERE partexprs IS NOT NULL AND (partrelid = ANY({lineage}) OR partrelid = ANY({code}))`).when((*scope).hasTarget)},
+		WHERE partexprs IS NOT NULL AND (partrelid = ANY({lineage}) OR partrelid = ANY({code}))`).when((*scope).hasPartitioned)},
 }, {
 	catalog: "pg_statistic_ext",
 	unseen:  []watch{{sql: added("pg_statistic_ext", "stxrelid = k", "{scanned}", "relid"), needed: (*scope).scans}},
@@ -110,12 +122,13 @@ var codeDescriptors = []descriptor{{
 	catalog: "pg_type", joins: []string{"pg_range", "pg_constraint", "pg_depend", "pg_extension"},
 	unseen: unseenTypes,
 	facts: []reading{
-		{field: "types", needed: (*scope).namesTypes, sql: `SELECT t.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, t.typname AS name, t.typtype AS kind,
+		{field: "namedtypes", scalar: true, needed: (*scope).namesTypes, sql: `ARRAY(SELECT t.oid::@int8 FROM @pg_type t WHERE t.oid >= 16384::@oid AND ` + namedType + `)`},
+		{field: "types", needed: (*scope).hasTypes, sql: `SELECT t.oid::@int8, n.oid::@int8 AS schemaoid, n.nspname AS schema, t.typname AS name, t.typtype AS kind,
 				t.typbasetype::@int8 AS base, t.typtypmod AS modifier, t.typrelid::@int8 AS relation,
 				ARRAY[t.typelem, t.typarray, g.rngtypid, g.rngsubtype]::@int8[] AS parts,
 				ARRAY[g.rngcanonical::@oid, g.rngsubdiff::@oid]::@int8[] AS supports, ` + extension("pg_type", "t.oid") + ` AS extension
 			FROM @pg_type t JOIN @pg_namespace n ON n.oid = t.typnamespace LEFT JOIN @pg_range g ON g.rngtypid = t.oid {multirange}
-			WHERE t.oid >= 16384::@oid AND (t.oid = ANY({types}) OR ` + namedType + `)`},
+			WHERE t.oid = ANY({types})`},
 		expressions(`SELECT 'domain', conname, contypid, conbin FROM @pg_constraint WHERE contypid = ANY({types}) AND conbin IS NOT NULL`).when((*scope).hasTypes),
 		expressions(`SELECT 'domain', typname, oid, typdefaultbin FROM @pg_type WHERE oid = ANY({types}) AND typdefaultbin IS NOT NULL`).when((*scope).hasTypes),
 	},
@@ -135,16 +148,7 @@ var codeDescriptors = []descriptor{{
 	facts: []reading{{field: "functions", needed: (*scope).hasFunctions, sql: `SELECT p.oid::@int8, p.proname AS name, p.provolatile = 'v' AS volatile,
 			(SELECT nspname FROM @pg_namespace WHERE oid = p.pronamespace) AS schema, p.prokind = 'a' AS aggregate,
 			p.prorettype = '@trigger'::@regtype::@oid AS trigger, ` + namedFunction + ` AND p.prorettype <> '@trigger'::@regtype::@oid AS named, u.*
-		FROM @pg_proc p LEFT JOIN LATERAL (SELECT l.lanname AS language, p.prosecdef AS definer, ` + extension("pg_proc", "p.oid") + ` AS extension,
-				CASE WHEN l.lanname = ANY('{internal,sql,plpgsql}'::@name[]) THEN p.prosrc END AS source,
-				{atomic}::@text AS atomic, p.proargdefaults::@text AS defaults, p.proconfig AS settings,
-				@array_append(@array_cat(p.proallargtypes, (p.proargtypes::@oid[])[0:]), p.prorettype)::@int8[] AS types,
-				@json_build_object('row', @concat(p.xmin, p.ctid), 'rights', p.proacl::@text, 'swept', p.pronamespace = ANY(ARRAY(
-						SELECT pronamespace FROM @pg_proc WHERE oid >= 16384::@oid AND prokind <> 'p' GROUP BY 1 HAVING @min(xmin::@text) = @max(xmin::@text))),
-					'content', @hashtextextended((@to_jsonb(p.*) OPERATOR(@-) 'proacl'::@text)::@text COLLATE @"C", 0),
-					'dependencies', ARRAY(SELECT DISTINCT d.xmin::@text FROM @pg_depend d
-						WHERE d.classid = '@pg_proc'::@regclass::@oid AND d.objid = p.oid AND d.deptype = 'n' ORDER BY 1)::@text) AS version
-			FROM @pg_language l WHERE l.oid = p.prolang AND p.oid >= 16384::@oid OFFSET 0) u ON true
+		FROM @pg_proc p LEFT JOIN LATERAL {userFunction} u ON true
 		WHERE p.oid = ANY({allFunctions}) OR p.proname = ANY({bodyCalls}) OR ` + namedFunction}},
 	watches: []watch{{
 		sql:    versionsOf(`@pg_proc p WHERE oid = ANY({functions}) OR proname = ANY({bodyCalls}) OR ` + namedFunction),

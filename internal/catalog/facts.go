@@ -49,6 +49,7 @@ type Facts struct {
 	Functions   []Function
 	Hooks       []Hook
 	Mentioned   []uint32 // the relations that a name in some function's body could mean
+	NamedTypes  []uint32 // those that a name of the statement or of a body could mean
 	Hidden      []string // a name of the statement that means more than one thing along the search_path
 	Registries  []string // the tables in which extensions list what they manage
 	Managed     []Managed
@@ -108,7 +109,7 @@ type Relation struct {
 	HasRules                      bool
 	MayHaveRules, MayHaveChildren bool // pg_class's hints, which the first rule or child sets
 	IsPartition                   bool
-	ReplicaIdentity               bool
+	ReplicaIdentity               bool     // read only if the database has a publication
 	Visible                       bool     // on the search_path
 	Temporary                     bool     // in this session's temporary schema
 	Named                         bool     // an identifier of the statement could mean it

@@ -47,7 +47,10 @@ func (s *scope) builtIns() []uint32 {
 }
 
 var guessSQL = Qualified(`SELECT {table}::@oid, ARRAY(SELECT confrelid FROM @pg_constraint WHERE conrelid = {table}::@oid AND contype = 'f' AND conparentid = 0::@oid),
-	ARRAY(SELECT @to_regclass(@quote_ident(n))::@oid FROM @unnest({tables}) n), EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = {table}::@oid)`)
+	` + guessedRestSQL)
+
+const guessedRestSQL = `ARRAY(SELECT @to_regclass(@quote_ident(n))::@oid FROM @unnest({tables}) n),
+	EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = {table}::@oid), EXISTS (SELECT FROM @pg_partitioned_table)`
 
 // A round names the registries, so it would fail on one that has been dropped.
 var sameRegistriesSQL = Qualified(`, ARRAY(` + registriesSQL + ` ORDER BY 1)::@name[] = {registries}`)
@@ -73,7 +76,7 @@ func (s *scope) guess(q Querier) error {
 	if err != nil {
 		return err
 	}
-	if len(s.Registries) > 0 && string(rows[0][4]) != "t" {
+	if len(s.Registries) > 0 && string(rows[0][5]) != "t" {
 		s.Registries = nil
 	}
 	if rows[0][0] == nil {
@@ -84,7 +87,7 @@ func (s *scope) guess(q Querier) error {
 		s.Reached, parents = union(parents), nil
 	}
 	s.assume(tree[0], parents, slices.DeleteFunc(oidsIn(rows[0][2]), func(oid uint32) bool { return oid == tree[0] }))
-	s.HasDefaults = string(rows[0][3]) == "t"
+	s.HasDefaults, s.HasPartitioned = string(rows[0][3]) == "t", string(rows[0][4]) == "t"
 	return nil
 }
 

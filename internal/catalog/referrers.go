@@ -93,7 +93,7 @@ var generatedIdentitiesSQL = Qualified(`UNION SELECT attrelid::@int8 FROM @pg_at
 		OR EXISTS (SELECT FROM @pg_index WHERE indrelid = attrelid AND (indisprimary OR indisreplident) AND attnum = ANY(indkey::@int2[])))`)
 
 var guessReachSQL = Qualified(`SELECT {table}::@oid, ARRAY(` + reachFromTable + `SELECT oid FROM reach),
-	ARRAY(SELECT @to_regclass(@quote_ident(n))::@oid FROM @unnest({tables}) n), EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = {table}::@oid)`)
+	` + guessedRestSQL)
 
 var reachFromTable = strings.Replace(reachSQL, "{deleted}", "ARRAY[{table}::@oid]", 1)
 
@@ -152,7 +152,8 @@ var referrerDescriptors = []descriptor{{
 	watches: []watch{{sql: versionsOf(`@pg_attrdef WHERE adrelid = ANY({reached})`), needed: (*scope).reaches}},
 }, {
 	catalog: "pg_partitioned_table",
-	facts:   []reading{reachedCode(`SELECT 'partition key', ''::@name, partrelid, partexprs FROM @pg_partitioned_table WHERE partrelid = ANY({reached}) AND partexprs IS NOT NULL`)},
+	facts: []reading{reachedCode(`SELECT 'partition key', ''::@name, partrelid, partexprs FROM @pg_partitioned_table WHERE partrelid = ANY({reached}) AND partexprs IS NOT NULL`).
+		when(func(s *scope) bool { return s.reaches() && s.HasPartitioned })},
 }, {
 	catalog: "pg_statistic_ext",
 	facts:   []reading{reachedCode(`SELECT 'statistics', stxname, stxrelid, {statistics} FROM @pg_statistic_ext WHERE stxrelid = ANY({reached})`)},
@@ -161,7 +162,7 @@ var referrerDescriptors = []descriptor{{
 	catalog: "pg_publication_rel", joins: []string{"pg_publication"},
 	facts: []reading{
 		{field: "publisheschanges", scalar: true, needed: (*scope).reaches, sql: `EXISTS (SELECT FROM @pg_publication WHERE pubupdate OR pubdelete)`},
-		{field: "partlypublished", scalar: true, needed: (*scope).reaches, sql: `ARRAY(SELECT c.oid::@int8 FROM @pg_class c WHERE c.oid = ANY({reached})
+		{field: "partlypublished", scalar: true, needed: func(s *scope) bool { return s.reaches() && s.Publishes }, sql: `ARRAY(SELECT c.oid::@int8 FROM @pg_class c WHERE c.oid = ANY({reached})
 			AND EXISTS (SELECT FROM @pg_publication_rel WHERE {partial} AND prrelid = ANY(ARRAY(
 				WITH RECURSIVE up(oid) AS (SELECT c.oid UNION SELECT inhparent FROM up, @pg_inherits WHERE inhrelid = up.oid) SELECT oid FROM up))) {generatedIdentities})`},
 	},

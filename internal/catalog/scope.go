@@ -32,6 +32,7 @@ type scope struct {
 	Registries                                            []string
 	Publishes, HasDefaults, MayHaveRules, MayHaveChildren bool
 	HasHidden, HasClasses, KeepsTypes                     bool
+	HasPartitioned, HasUserCode                           bool
 }
 
 // alone reports whether the target is the only table that the load writes or reads.
@@ -62,6 +63,7 @@ func (s *scope) complete(q Querier, common *Common) (*Facts, error) {
 		}
 		next := facts.follow(s.lookup)
 		next.readsAll, next.Functions = s.readsAll, union(next.Functions, s.builtIns()...)
+		next.HasPartitioned = next.HasPartitioned || known.HasPartitioned
 		if next.sameQuestions(known) {
 			facts.Tree, facts.Sources, facts.Ancestors = next.Tree, next.Sources, next.Ancestors
 			if facts.Target != nil {
@@ -76,12 +78,11 @@ func (s *scope) complete(q Querier, common *Common) (*Facts, error) {
 
 // sameQuestions reports whether another round would read and watch just what the last one did.
 func (s *scope) sameQuestions(other *scope) bool {
-	if !slices.Equal(s.lists(), other.lists()) {
-		return false
-	}
-	changeable, guarded := s.fingerprints()
-	otherChangeable, otherGuarded := other.fingerprints()
-	return s.readsAll || changeable == otherChangeable && guarded == otherGuarded && s.factsSQL() == other.factsSQL()
+	differs := func(test func(*scope) bool) bool { return test != nil && test(s) != test(other) }
+	return slices.Equal(s.lists(), other.lists()) && (s.readsAll || !slices.ContainsFunc(descriptors, func(d descriptor) bool {
+		return slices.ContainsFunc(d.facts, func(r reading) bool { return differs(r.needed) }) ||
+			slices.ContainsFunc(d.watches, func(w watch) bool { return differs(w.needed) || differs(w.guarded) })
+	}))
 }
 
 // lists returns each placeholder of the descriptors, followed by its SQL.
@@ -137,7 +138,20 @@ func (s *scope) lists() []string {
 		"{temporal}", since(18, "conperiod", "false"),
 	}
 	lists = append(lists, s.referrerLists()...)
-	return append(lists, "{managed}", strings.NewReplacer(lists...).Replace(Qualified(managedSQL(s.Registries))))
+	fill := strings.NewReplacer(lists...).Replace
+	only := func(needed bool, sql, otherwise string) string {
+		if needed || s.readsAll {
+			return fill(sql)
+		}
+		return otherwise
+	}
+	return append(lists,
+		"{managed}", fill(Qualified(managedSQL(s.Registries))),
+		"{hasRules}", only(s.MayHaveRules, hasRulesSQL, ""),
+		"{identity}", only(s.Publishes, identitySQL, ""),
+		"{partitioning}", only(s.HasPartitioned, partitioningSQL, ""),
+		"{userFunction}", only(s.HasUserCode, userFunctionSQL, "(SELECT)"),
+	)
 }
 
 func (s *scope) readFacts(q Querier) (*Facts, error) {
@@ -186,7 +200,7 @@ func (f *Facts) index(lookup Lookup) {
 
 // follow returns the scope that these facts refer to.
 func (f *Facts) follow(lookup Lookup) *scope {
-	s := &scope{lookup: lookup, Types: slices.Clone(lookup.Types), Publishes: f.Publishes, Registries: f.Registries, HasHidden: len(f.Hidden) > 0}
+	s := &scope{lookup: lookup, Types: slices.Concat(lookup.Types, f.NamedTypes), Publishes: f.Publishes || f.PublishesChanges, Registries: f.Registries, HasHidden: len(f.Hidden) > 0}
 	if f.Target == nil {
 		return &scope{lookup: lookup, Types: lookup.Types}
 	}
@@ -200,6 +214,7 @@ func (f *Facts) follow(lookup Lookup) *scope {
 			s.read(r.OID)
 		}
 		s.MayHaveRules = s.MayHaveRules || r.MayHaveRules
+		s.HasPartitioned = s.HasPartitioned || r.Partitioned()
 		s.MayHaveChildren = s.MayHaveChildren || r.MayHaveChildren
 	}
 	for _, e := range f.Expressions {
@@ -236,6 +251,7 @@ func (f *Facts) follow(lookup Lookup) *scope {
 		slices.Sort(*list)
 		*list = slices.DeleteFunc(slices.Compact(*list), func(oid uint32) bool { return oid == 0 })
 	}
+	s.HasUserCode = len(s.userFunctions()) > 0 || slices.ContainsFunc(f.Functions, func(function Function) bool { return function.OID >= FirstUserOID })
 	return s
 }
 

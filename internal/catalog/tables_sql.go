@@ -13,9 +13,11 @@ const (
 
 	hiddenSQL = `SELECT name::@text FROM (
 			SELECT relname, relnamespace FROM @pg_class WHERE relname = ANY({unqualified}) AND NOT @pg_table_is_visible(oid)
-			UNION ALL SELECT typname, typnamespace FROM @pg_type WHERE typname = ANY({names}) AND NOT @pg_type_is_visible(oid)
-		) o(name, schema) JOIN @pg_namespace n ON n.oid = o.schema WHERE ` + onSearchPath
+			UNION ALL SELECT typname, typnamespace FROM @pg_type WHERE typname = ANY({names}) AND NOT @pg_type_is_visible(oid) OFFSET 0
+		) o(name, schema) WHERE (SELECT ` + onSearchPath + ` FROM @pg_namespace n WHERE n.oid = o.schema)`
 )
+
+// These have subqueries where a join would do, since a join takes several times as long to plan.
 
 func columnNames(relation, numbers string) string {
 	return `ARRAY(SELECT COALESCE((SELECT attname FROM @pg_attribute WHERE attrelid = ` + relation + ` AND attnum = k.number), '')
@@ -23,15 +25,26 @@ func columnNames(relation, numbers string) string {
 }
 
 func operators(oids string) string {
-	return `ARRAY(SELECT @json_build_object('schemaoid', n.oid::@int8, 'schema', n.nspname, 'name', o.oprname,
-			'left', o.oprleft::@int8, 'right', o.oprright::@int8)
-		FROM @unnest(` + oids + `) WITH ORDINALITY k(oid, place) JOIN @pg_operator o ON o.oid = k.oid
-		JOIN @pg_namespace n ON n.oid = o.oprnamespace ORDER BY k.place)`
+	return `ARRAY(SELECT (SELECT @json_build_object('schemaoid', oprnamespace::@int8, 'schema', (SELECT nspname FROM @pg_namespace WHERE oid = oprnamespace),
+			'name', oprname, 'left', oprleft::@int8, 'right', oprright::@int8) FROM @pg_operator WHERE oid = k.oid)
+		FROM @unnest(` + oids + `) WITH ORDINALITY k(oid, place) ORDER BY k.place)`
 }
 
-func (s *scope) wantsIndexes() bool { return len(s.Indexed) > 0 && !s.deletes() }
-func (s *scope) stores() bool       { return s.hasTarget() && !s.deletes() }
-func (s *scope) publishes() bool    { return s.Publishes }
+// The columns of a Relation that few need.
+var (
+	hasRulesSQL = Qualified(`, EXISTS (SELECT FROM @pg_rewrite WHERE ev_class = c.oid) AS hasrules`)
+	identitySQL = Qualified(`, c.relreplident = 'f' OR EXISTS (SELECT FROM @pg_index WHERE indrelid = c.oid AND indisvalid AND indimmediate
+		AND (c.relreplident = 'd' AND indisprimary OR c.relreplident = 'i' AND indisreplident)) AS replicaidentity`)
+	partitioningSQL = Qualified(`, (SELECT ` + columnNames("c.oid", "partattrs::@int2[]") + ` FROM @pg_partitioned_table WHERE partrelid = c.oid) AS partitionkey,
+		(SELECT partstrat FROM @pg_partitioned_table WHERE partrelid = c.oid) AS strategy,
+		CASE WHEN c.oid = ANY({parents}) THEN (SELECT @count(*) FROM @pg_inherits WHERE inhparent = c.oid) END AS partitions,
+		CASE WHEN c.oid = ANY({parents}) THEN ` + twoLevelsSQL("c.oid") + ` END AS subpartitions`)
+)
+
+func (s *scope) hasPartitioned() bool { return s.HasPartitioned }
+func (s *scope) wantsIndexes() bool   { return len(s.Indexed) > 0 && !s.deletes() }
+func (s *scope) stores() bool         { return s.hasTarget() && !s.deletes() }
+func (s *scope) publishes() bool      { return s.Publishes }
 
 // tableDescriptors cover the tables of a load and their keys. They watch pg_class
 // and pg_attribute by value, so that GRANT, TRUNCATE and ANALYZE do not disturb them.
@@ -43,14 +56,8 @@ var tableDescriptors = []descriptor{{
 			(SELECT typarray::@int8 FROM @pg_type WHERE oid = c.reltype) AS arraytype,
 			c.relam = 2::@oid AS heap, c.relrowsecurity AS rowsecurity, c.relispartition AS ispartition,
 			c.relhasrules AS mayhaverules, c.relhassubclass AS mayhavechildren,
-			EXISTS (SELECT FROM @pg_rewrite WHERE ev_class = c.oid) AS hasrules,
-			c.relreplident = 'f' OR EXISTS (SELECT FROM @pg_index WHERE indrelid = c.oid AND indisvalid AND indimmediate
-				AND (c.relreplident = 'd' AND indisprimary OR c.relreplident = 'i' AND indisreplident)) AS replicaidentity,
-			@pg_table_is_visible(c.oid) AS visible, n.oid = @pg_my_temp_schema() AS temporary, ` + namedRelation + ` AS named,
-			(SELECT ` + columnNames("c.oid", "partattrs::@int2[]") + ` FROM @pg_partitioned_table WHERE partrelid = c.oid) AS partitionkey,
-			(SELECT partstrat FROM @pg_partitioned_table WHERE partrelid = c.oid) AS strategy,
-			CASE WHEN c.oid = ANY({parents}) THEN (SELECT @count(*) FROM @pg_inherits WHERE inhparent = c.oid) END AS partitions,
-			CASE WHEN c.oid = ANY({parents}) THEN ` + twoLevelsSQL("c.oid") + ` END AS subpartitions
+			@pg_table_is_visible(c.oid) AS visible, n.oid = @pg_my_temp_schema() AS temporary, ` + namedRelation + ` AS named
+			{hasRules} {identity} {partitioning}
 		FROM @pg_class c JOIN @pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = ANY({relations}) OR ` + namedRelation,
 	}, {
 		field: "hidden", scalar: true, sql: `ARRAY(` + hiddenSQL + ` LIMIT 1)`,
