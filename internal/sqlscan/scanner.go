@@ -39,6 +39,35 @@ func (s *Scanner) Next() Token {
 	}
 }
 
+// SkipPlainRows passes over each ", (…)" that holds only whole numbers and strings with no
+// backslash, and returns how many. Such rows are most of a load's text, and this is several times as fast as Next.
+func (s *Scanner) SkipPlainRows() (rows int) {
+	for sql := s.sql; ; rows++ {
+		i := skip(sql, s.pos, space)
+		if at(sql, i) != ',' {
+			return rows
+		}
+		if i = skip(sql, i+1, space); at(sql, i) != '(' {
+			return rows
+		}
+		quoted := false
+		for i++; i < len(sql) && sql[i] != '\\'; i++ {
+			if c := sql[i]; c == '\'' {
+				quoted = !quoted
+			} else if !quoted && c-'0' > 9 && c != ',' && c != ' ' {
+				break
+			}
+		}
+		if at(sql, i) != ')' {
+			return rows
+		}
+		s.pos = i + 1
+	}
+}
+
+// Last returns the token of one character that the Scanner has just passed.
+func (s *Scanner) Last() Token { return Token{Punct, s.pos - 1, s.pos} }
+
 // scan returns the kind and the end of the token or comment at start.
 func (s *Scanner) scan(start int) (Kind, int) {
 	sql := s.sql

@@ -123,3 +123,26 @@ func BenchmarkHash(b *testing.B) {
 		})
 	}
 }
+
+func TestSkipPlainRowsEndsWhereTheTokensDo(t *testing.T) {
+	for sql, want := range map[string]int{
+		", (1, 'a)'),\n(2,'it''s') x": 2,
+		",(1),(2.5),(3)":              1,
+		",(1),(f(2))":                 1,
+		`,('a\'),('b')`:               0,
+		",(1 -- )\n)":                 0,
+		",('a)":                       0,
+		",(1),":                       1,
+	} {
+		fast, slow := New([]byte(sql), true), New([]byte(sql), true)
+		rows := fast.SkipPlainRows()
+		for seen := 0; seen < rows; {
+			if slow.Next().Is([]byte(sql), ")") {
+				seen++
+			}
+		}
+		if rows != want || fast.pos != slow.pos {
+			t.Errorf("%q: %d rows up to %d, want %d up to %d", sql, rows, fast.pos, want, slow.pos)
+		}
+	}
+}

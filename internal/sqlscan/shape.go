@@ -162,6 +162,7 @@ func (s *shape) findConstantList() {
 func (s *shape) skipFurtherRows() {
 	sql := s.scanner.sql
 	for {
+		s.scanner.SkipPlainRows()
 		ahead := s.scanner
 		if !ahead.Next().Is(sql, ",") || !ahead.Next().Is(sql, "(") {
 			return

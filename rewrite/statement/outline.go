@@ -157,7 +157,11 @@ func (o *Outline) readInsert(c *Cursor) {
 				expands = expands || rows == 1 && c.isAny("unnest", "generate_series")
 			}
 		}
-		c.Accept(")")
+		if c.Mark() == ')' {
+			rows += c.scanner.SkipPlainRows()
+			c.Token = c.scanner.Last()
+			c.Advance()
+		}
 	}
 	if constant && rows > 0 {
 		o.constants = [2]int{start, c.previous.End}
