@@ -33,11 +33,9 @@ func sizeOf(s *shape, o *statement.Outline, rows, bytes int) worth.Load {
 // describe finds the load's shape, and fills in what the policy is told of it.
 func (c *connection) describe(l *load) {
 	c.identify(l)
-	bytes := l.header.Size
-	if l.prepared != nil {
-		bytes += len(l.sql)
+	if l.worth = sizeOf(l.shape, &l.outline, l.rows, l.header.Size); l.prepared != nil {
+		l.worth.Bytes, l.worth.Prepared = l.header.Size+len(l.sql), len(l.sql)
 	}
-	l.worth = sizeOf(l.shape, &l.outline, l.rows, bytes)
 }
 
 // weigh sets the load's step, with the answers to whatever questions the policy has.

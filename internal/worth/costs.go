@@ -29,6 +29,8 @@ const (
 	reportQuestion = 1500 * time.Microsecond
 	// explainedByte is for parsing a statement once more.
 	explainedByte = 30 * time.Nanosecond
+	// twinByte is for a prepared statement, which the server must parse again with our RETURNING.
+	twinByte = 70 * time.Nanosecond
 )
 
 func checkOn(major int) time.Duration {

@@ -50,6 +50,8 @@ type Load struct {
 	Rows  int64 // or Unknown
 	Bytes int
 	Bound bool // most of those are parameters
+	// Prepared is how many are the text of a prepared statement.
+	Prepared int
 	// Batch says that it could join or begin a run, and Standing that the bracket stands.
 	Batch, Standing bool
 	// NoQuestions says that the server cannot be asked about it.
@@ -287,7 +289,7 @@ func (a *Account) cost(l *Load) time.Duration {
 	if l.Standing {
 		return standingBatch + a.trips(1)
 	}
-	cost := bracket + a.trips(bracketTrips) + time.Duration(t.Partitions)*partitionConfirmed
+	cost := bracket + a.trips(bracketTrips) + time.Duration(t.Partitions)*partitionConfirmed + time.Duration(l.Prepared)*twinByte
 	if l.Kind == Copied { // most such COPYs never come to be searched for
 		cost += time.Duration(t.ScannedPages) * pageScanned / 4
 	}
