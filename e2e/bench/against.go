@@ -54,6 +54,4 @@ func sideBySide(s suite) suite {
 	return compared
 }
 
-func lost(r result) bool {
-	return r.median(proxiedRoute.column) > (1+allowedLoss)*r.median(baselineColumn)
-}
+func lost(r result) bool { return 1/r.ratio(overBaseline) > 1+allowedLoss }

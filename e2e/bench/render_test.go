@@ -26,12 +26,12 @@ func TestManualShowsTheSavedResults(t *testing.T) {
 
 func TestRowsShowMediansAndWorstCounts(t *testing.T) {
 	s := suite{columns: []column{{"A", "ms"}, {"B", "ms"}, {"Errors", count}}, ratios: []ratio{{"Gain", "A", "B"}}}
-	a := []float64{90000, 12000, 11000}
+	a := []float64{12000, 90000, 11000}
 	for want, got := range map[string]result{
-		"| 12,000 | 2,000 | 7 | 6.0x |": {Samples: map[string][]float64{"A": a, "B": {2000, 1, 9000}, "Errors": {0, 7, 0}}},
-		"| 12,000 | 2,001 |  | 5.9x |":  {Samples: map[string][]float64{"A": a, "B": {2001}}},
-		"|  | 15.0 |  |  |":             {Samples: map[string][]float64{"B": {10, 20}}},
-		"**(failed its check)**":        {Problem: "not accelerated"},
+		"| 12,000 | 2,000 | 7 | 10.0x |": {Samples: map[string][]float64{"A": a, "B": {2000, 9000, 1}, "Errors": {0, 7, 0}}},
+		"| 12,000 | 2,001 |  | 5.9x |":   {Samples: map[string][]float64{"A": a, "B": {2001}}},
+		"|  | 15.0 |  |  |":              {Samples: map[string][]float64{"B": {10, 20}}},
+		"**(failed its check)**":         {Problem: "not accelerated"},
 	} {
 		if line := s.tableRow(row{}, got); !strings.Contains(line, want) {
 			t.Errorf("got %s want %s", line, want)

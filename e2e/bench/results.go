@@ -63,15 +63,25 @@ func describeMachine() (machine, error) {
 
 func (r result) has(column string) bool { return len(r.Samples[column]) > 0 }
 
-func (r result) median(column string) float64 {
-	sorted := slices.Sorted(slices.Values(r.Samples[column]))
+func (r result) median(column string) float64 { return median(r.Samples[column]) }
+
+func median(samples []float64) float64 {
+	sorted := slices.Sorted(slices.Values(samples))
 	if len(sorted) == 0 {
 		return math.NaN()
 	}
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-func (r result) ratio(of ratio) float64 { return r.median(of.over) / r.median(of.under) }
+// ratio compares each round with itself. A shared machine has fast and slow spells, and two columns' medians may fall in different ones.
+func (r result) ratio(of ratio) float64 {
+	over, under := r.Samples[of.over], r.Samples[of.under]
+	ratios := make([]float64, min(len(over), len(under)))
+	for round := range ratios {
+		ratios[round] = over[round] / under[round]
+	}
+	return median(ratios)
+}
 
 func readResults(docs string) (*results, error) {
 	saved := &results{}

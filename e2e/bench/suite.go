@@ -28,7 +28,7 @@ type column struct{ name, unit string }
 // count is the unit of a column that shows its largest sample, not its median.
 const count = ""
 
-// A ratio divides the median of one column by that of another.
+// A ratio divides one column by another.
 type ratio struct{ name, over, under string }
 
 type row struct {
