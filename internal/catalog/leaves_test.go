@@ -33,8 +33,12 @@ func TestPartitionsAreCountedOnTwoLevels(t *testing.T) {
 		if got, read := inFacts[table]; !read || got != want {
 			t.Errorf("%s: the facts count %v, want %v", table, got, want)
 		}
-		var sketch catalog.Sketch
-		if err := sketch.ReadSize(q, catalog.Lookup{Table: table}); err != nil || sketch.Partitions != want[1] {
+		lookup := catalog.Lookup{Table: table}
+		answer, err := q.Query("SELECT " + lookup.SketchSQL())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if sketch, err := catalog.ReadSketch(q, lookup, answer[0]); err != nil || sketch.Partitions != want[1] {
 			t.Errorf("%s: counted %d (%v), want %d", table, sketch.Partitions, err, want[1])
 		}
 	}

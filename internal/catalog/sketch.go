@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"bytes"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -19,13 +21,14 @@ type Sketch struct {
 	Pages             int64
 }
 
-// 1644 is RI_FKey_check_ins, and 4 marks a statement trigger on INSERT. Functions 1646 to 1655 serve keys that refer to the table.
-// Each subquery costs planning, which is most of what this costs.
-var sketchSQL = Qualified(`@count(*) FILTER (WHERE tgfoid = 1644::@oid AND (tgenabled <> 'D')), @bool_or(tgfoid = 1644::@oid AND tgdeferrable AND (tgenabled <> 'D')),
-	@bool_or((tgtype & 5::@int2) = 4::@int2 AND (tgenabled <> 'D')) OR NOT @starts_with(@current_setting('transaction_isolation'), 'read '),
-	{table}, @pg_partition_root({table}) IS NOT NULL,
-	@bool_or(tgfoid = 1644::@oid AND (tgenabled = 'D')), @bool_or(tgfoid >= 1646::@oid AND tgfoid <= 1655::@oid AND (tgenabled <> 'D'))
-	FROM @pg_trigger WHERE tgrelid = {table}::@oid`)
+// The triggers are counted here, since planning is most of what the question costs, and aggregates would double that.
+var sketchSQL = Qualified(`{table}, @pg_partition_root({table}) IS NOT NULL, @current_setting('transaction_isolation'),
+	ARRAY(SELECT ROW(tgfoid, tgtype, tgenabled, tgdeferrable) FROM @pg_trigger WHERE tgrelid = {table}::@oid)`)
+
+var sketchedTrigger = regexp.MustCompile(`\((\d+),(\d+),(.),(.)\)`)
+
+// checkInsert is the OID of RI_FKey_check_ins. The functions for keys that refer to a table run from cascadeDelete to noActionUpdate.
+const checkInsert, noActionUpdate = 1644, 1655
 
 // SketchSQL is the question, from its first column on. It locks no table.
 func (l Lookup) SketchSQL() string { return strings.ReplaceAll(sketchSQL, "{table}", l.regclass()) }
@@ -41,28 +44,44 @@ func (l Lookup) regclass() string {
 	return "pg_catalog.to_regclass(" + Literal(name) + ")"
 }
 
-// ParseSketch reads the question's row, and reports whether ReadSize has anything to add.
-func ParseSketch(row [][]byte) (s Sketch, sizeMatters bool) {
-	s.Keys, _ = strconv.Atoi(string(row[0]))
-	s.Deferrable, s.StatementTriggers, s.Exists = string(row[1]) == "t", string(row[2]) == "t", row[3] != nil
-	s.KeysDisabled, s.Referenced = string(row[5]) == "t", string(row[6]) == "t"
-	return s, s.Deferrable || string(row[4]) == "t"
-}
-
-var sizeSQL = Qualified(`SELECT relpages, relkind, CASE WHEN relkind = 'p' THEN ` + twoLevelsSQL("c.oid") + ` END FROM @pg_class c WHERE oid = {table}::@oid`)
-
-// ReadSize fills in Pages and Partitions. A partitioned table is taken to have a key, since only its partitions may.
-func (s *Sketch) ReadSize(q Querier, l Lookup) error {
-	rows, err := q.Query(strings.ReplaceAll(sizeSQL, "{table}", l.regclass()))
+// ReadSketch takes the question's row, and asks for the table's size where that matters.
+func ReadSketch(q Querier, l Lookup, row [][]byte) (Sketch, error) {
+	s := Sketch{Exists: row[0] != nil, StatementTriggers: !bytes.HasPrefix(row[2], []byte("read "))}
+	for _, t := range sketchedTrigger.FindAllStringSubmatch(string(row[3]), -1) {
+		function, _ := strconv.Atoi(t[1])
+		events, _ := strconv.Atoi(t[2])
+		switch {
+		case t[3] == "D":
+			s.KeysDisabled = s.KeysDisabled || function == checkInsert
+		case function == checkInsert:
+			s.Keys, s.Deferrable = s.Keys+1, s.Deferrable || t[4] == "t"
+		case function >= cascadeDelete && function <= noActionUpdate:
+			s.Referenced = true
+		case events&(OnInsert|ForEachRow) == OnInsert:
+			s.StatementTriggers = true
+		}
+	}
+	sql := pagesSQL
+	if string(row[1]) == "t" {
+		sql = partitionsSQL
+	} else if !s.Deferrable {
+		return s, nil
+	}
+	rows, err := q.Query(strings.ReplaceAll(sql, "{table}", l.regclass()))
 	if err != nil || len(rows) == 0 {
-		return err
+		return s, err
 	}
 	s.Pages, _ = strconv.ParseInt(string(rows[0][0]), 10, 64)
-	if s.Partitions, _ = strconv.Atoi(string(rows[0][2])); s.Partitions > 0 {
+	if s.Partitions, _ = strconv.Atoi(string(rows[0][1])); s.Partitions > 0 { // only its partitions may have a key
 		s.Keys = max(s.Keys, 1)
 	}
-	return nil
+	return s, nil
 }
+
+var (
+	pagesSQL      = Qualified(`SELECT relpages, 0 FROM @pg_class WHERE oid = {table}::@oid`)
+	partitionsSQL = Qualified(`SELECT relpages, CASE WHEN relkind = 'p' THEN ` + twoLevelsSQL("c.oid") + ` END FROM @pg_class c WHERE oid = {table}::@oid`)
+)
 
 // RecordsQueriesSQL looks for calls of current_query, whose OID is 817.
 func RecordsQueriesSQL(major int) string {

@@ -62,11 +62,7 @@ func (q *Inquiry) Sketch(l catalog.Lookup) (catalog.Sketch, error) {
 	if err != nil {
 		return catalog.Sketch{}, err
 	}
-	sketch, sizeMatters := catalog.ParseSketch(row)
-	if sizeMatters {
-		err = sketch.ReadSize(&q.guard, l)
-	}
-	return sketch, err
+	return catalog.ReadSketch(&q.guard, l, row)
 }
 
 // Reach asks about the tables that a DELETE can reach.
