@@ -31,8 +31,9 @@ type Account struct {
 	// changed is when the connection last changed a setting, a right or a definition.
 	changed time.Time
 
-	run  run
-	kept []keptLoad
+	judged Load // the latest
+	run    run
+	kept   []keptLoad
 }
 
 // Open returns the Account of a connection that has just logged in.
@@ -200,7 +201,11 @@ func (a *Account) warmUp(s *Shape) {
 func (a *Account) Ran(s *Shape, rows int64) {
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()
-	a.record(&s.judged, rows)
+	if a.judged.Shape == s {
+		a.record(&a.judged, rows)
+	} else if s != nil {
+		a.record(&Load{Shape: s, Bytes: s.lastBytes}, rows)
+	}
 }
 
 func (a *Account) record(l *Load, rows int64) {

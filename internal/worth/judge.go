@@ -104,7 +104,7 @@ func (a *Account) Judge(l *Load) (Step, *reason.Decline) {
 	}
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()
-	l.Shape.judged = *l
+	a.judged = *l
 	rows := l.Rows
 	if rows == Unknown {
 		if step, wanted := a.wayToSize(l); wanted {

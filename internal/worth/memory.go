@@ -82,7 +82,6 @@ type Shape struct {
 	// ownFacts is set for a statement that reads other tables, and warm once those are read.
 	ownFacts, warm bool
 
-	judged    Load // its latest
 	ran       bool
 	lastRows  int64
 	lastBytes int

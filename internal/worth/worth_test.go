@@ -192,3 +192,13 @@ func TestAShapeRestsAfterTriesThatDidNotPay(t *testing.T) {
 		}
 	}
 }
+
+func TestARunIsComparedWithItsOwnConnectionsLoad(t *testing.T) {
+	r := newRig(DefaultFloor, 18)
+	shape, other := r.policy.Shape("db", 1, "c", true), r.policy.Open(18)
+	r.account.Judge(&Load{Shape: shape, Rows: 400})
+	other.Judge(&Load{Shape: shape, Rows: 4000})
+	if r.account.Ran(shape, 400); shape.stored != 1 {
+		t.Errorf("a share of %v of the rows is taken to be stored", shape.stored)
+	}
+}
