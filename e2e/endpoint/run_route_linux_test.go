@@ -119,6 +119,7 @@ func TestRunGivesNoLessTLSThanAScriptAsksFor(t *testing.T) {
 		{"PGSERVICEFILE=" + files + "/services", "--socket", "psql" + query + " service=strict", "service names no host"},
 		{verifyCA, "", inCode, "TLS settings of the program would be ignored"},
 		{verifyCA, "", strings.Replace(inCode, files+"/loader", "psql", 1), `TLS settings of \connect would be ignored`},
+		{verifyCA, "", `printf '%s\n' "\\connect 'sslmode=verify-full sslrootcert=$CA'" 'SELECT 1' | psql -XAtwq -h 127.0.0.1 -p ` + strconv.Itoa(server.Port), `TLS settings of \connect would be ignored`},
 		{verifyCA, "--socket", `psql -q -c '\connect postgres'` + query, ""},
 		{verifyCA + " PGUSER=by_scram", "", "echo '" + password + "' | psql -XAtc 'SELECT 1'", ""},
 		{verifyCA, "", "psql" + query, ""},

@@ -69,7 +69,7 @@ func (r *runner) reconnects(pid int32, socket *net.UnixConn) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.psqls, func(_ int32, earlier *net.UnixConn) bool { return !isOpen(earlier) })
-	if r.psqls[pid] != nil {
+	if r.psqls[pid] != nil || hasOwnTCPSocket(pid) {
 		return true
 	}
 	r.psqls[pid] = socket
@@ -86,4 +86,19 @@ func isOpen(socket *net.UnixConn) (open bool) {
 		})
 	}
 	return open
+}
+
+// closeOnExec is a flag that no inherited descriptor has.
+var closeOnExec = regexp.MustCompile(`flags:\s+02\d{6}\n`)
+
+// hasOwnTCPSocket finds an old connection that went around this socket.
+func hasOwnTCPSocket(pid int32) bool {
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	sockets := tcpSockets()
+	return slices.ContainsFunc(descriptors, func(path string) bool {
+		target, _ := os.Readlink(path)
+		info, _ := os.ReadFile(strings.Replace(path, "/fd/", "/fdinfo/", 1))
+		inode, isSocket := strings.CutPrefix(strings.TrimSuffix(target, "]"), "socket:[")
+		return isSocket && closeOnExec.Match(info) && regexp.MustCompile(` `+inode+` \d+ [0-9a-f]{8}`).MatchString(sockets)
+	})
 }

@@ -117,16 +117,21 @@ func privateLoopback() string {
 	return net.IPv4(127, random[0]&0x7f|1, random[1], random[2]|1).String()
 }
 
+// tcpSockets is Linux's table of them.
+func tcpSockets() string {
+	v4, _ := os.ReadFile("/proc/net/tcp")
+	v6, _ := os.ReadFile("/proc/net/tcp6")
+	return string(v4) + string(v6)
+}
+
 var listening = regexp.MustCompile(`:([0-9A-F]{4}) [0:]+ 0A `)
 
 // shadowed reports a program that listens on every address, and may be a server. With our
 // host and its port, a command would reach that in place of the remote one.
 func shadowed(host, port string) bool {
 	ports := []string{port}
-	v4, _ := os.ReadFile("/proc/net/tcp")
-	v6, _ := os.ReadFile("/proc/net/tcp6")
-	for _, match := range listening.FindAllSubmatch(append(v4, v6...), -1) {
-		if n, _ := strconv.ParseUint(string(match[1]), 16, 16); n >= 1024 { // No server runs as root.
+	for _, match := range listening.FindAllStringSubmatch(tcpSockets(), -1) {
+		if n, _ := strconv.ParseUint(match[1], 16, 16); n >= 1024 { // No server runs as root.
 			ports = append(ports, strconv.FormatUint(n, 10))
 		}
 	}
