@@ -1,13 +1,7 @@
 package reason
 
-// causes are the Reasons that share a code with a broader one, because each has a fix of its own.
-var causes []*Reason
-
-func (r *Reason) cause(explanation, fix string) *Reason {
-	narrower := &Reason{Code: r.Code, Explanation: explanation, Fix: fix}
-	causes = append(causes, narrower)
-	return narrower
-}
+// cause adds a Reason that shares a code with a broader one, because it has a fix of its own.
+func (r *Reason) cause(explanation, fix string) *Reason { return reason(r.Code, explanation, fix) }
 
 // Causes that the caller finds out for itself.
 var (

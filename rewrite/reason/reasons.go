@@ -24,6 +24,9 @@ type Decline struct {
 
 var reasons []*Reason
 
+// All returns every Reason. The first with a code is its broadest.
+func All() []*Reason { return reasons }
+
 // reason adds a row to the table of reasons.
 func reason(code, explanation, fix string) *Reason {
 	r := &Reason{Code: code, Explanation: explanation, Fix: fix}

@@ -13,19 +13,14 @@ var update = flag.Bool("update", false, "rewrite the tables in docs/reason-codes
 
 func TestTheManualListsEveryReason(t *testing.T) {
 	const path, firstTable = "../../docs/reason-codes.md", "## Loads\n"
-	all := slices.Clone(reasons)
-	slices.SortFunc(all, func(a, b *Reason) int { return strings.Compare(a.Code, b.Code) })
+	all := slices.Clone(All())
+	slices.SortStableFunc(all, func(a, b *Reason) int { return strings.Compare(a.Code, b.Code) })
 	const heading = "\n| Code | Meaning | Fix |\n|---|---|---|\n"
 	loads, upserts := firstTable+heading, "\n## Upserts\n"+heading
 	for i, r := range all {
-		if i > 0 && all[i-1].Code == r.Code {
-			t.Errorf("code %s is used twice", r.Code)
-		}
 		row := fmt.Sprintf("| `%s` | %s | %s |\n", r.Code, r.Explanation, r.Fix)
-		for _, narrower := range causes {
-			if narrower.Code == r.Code {
-				row += fmt.Sprintf("| | %s | %s |\n", narrower.Explanation, narrower.Fix)
-			}
+		if i > 0 && all[i-1].Code == r.Code {
+			row = fmt.Sprintf("| | %s | %s |\n", r.Explanation, r.Fix)
 		}
 		if strings.HasPrefix(r.Code, "upsert_") {
 			upserts += row
