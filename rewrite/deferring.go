@@ -43,6 +43,9 @@ func admitKeeping(p *Plan, terms Terms) *reason.Decline {
 			return reason.DeferredNotValid.Because(key.Name)
 		}
 	}
+	if slices.Contains(p.load.Lookup.Names, "xmin") { // a hand-back could change it
+		return reason.DeferredNoHandBack.Because("the statement names xmin")
+	}
 	if p.Returning().UnchangedFlags() > 1 { // a hand-back checks all of a row's keys, changed or not
 		return reason.DeferredUpdate.Because(p.deferrableKey().Name)
 	}

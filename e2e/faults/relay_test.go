@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"io"
 	"net"
@@ -28,6 +29,7 @@ type relay struct {
 // on its way back.
 type trap struct {
 	stepsLeft atomic.Int64
+	text      []byte        // if set, a step is instead a message that holds it
 	sprung    chan struct{} // closed when the message is held
 	released  chan struct{} // closed to let it go
 	cut       func()        // closes both of the held connection's sockets; set before sprung closes
@@ -72,8 +74,10 @@ func (r *relay) note(event string) {
 }
 
 // holdAt sets a trap for the given step, counting from 1.
-func (r *relay) holdAt(step int) *trap {
-	t := &trap{sprung: make(chan struct{}), released: make(chan struct{})}
+func (r *relay) holdAt(step int) *trap { return r.holdAtText(step, nil) }
+
+func (r *relay) holdAtText(step int, text []byte) *trap {
+	t := &trap{text: text, sprung: make(chan struct{}), released: make(chan struct{})}
 	t.stepsLeft.Store(int64(step))
 	r.trap.Store(t)
 	return t
@@ -137,7 +141,7 @@ func (r *relay) forward(destination, source net.Conn, arrow, steps string, cut f
 		if _, err := io.ReadFull(in, message); err != nil {
 			return
 		}
-		if t := r.trap.Load(); t != nil && strings.IndexByte(steps, message[0]) >= 0 && t.stepsLeft.Add(-1) == 0 {
+		if t := r.trap.Load(); t != nil && t.isStep(message, steps) && t.stepsLeft.Add(-1) == 0 {
 			r.note("|")
 			t.cut = cut
 			close(t.sprung)
@@ -146,6 +150,13 @@ func (r *relay) forward(destination, source net.Conn, arrow, steps string, cut f
 		r.note(arrow + string(message[0]))
 		_, _ = destination.Write(message)
 	}
+}
+
+func (t *trap) isStep(message []byte, steps string) bool {
+	if t.text != nil {
+		return bytes.Contains(message, t.text)
+	}
+	return strings.IndexByte(steps, message[0]) >= 0
 }
 
 func (t *trap) hasSprung() bool {

@@ -88,7 +88,7 @@ func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
 			c.account.Reconfigured()
 		}
 	})
-	s.OnCommand(c.gate.classifier.controls.commandDone)
+	s.OnCommand(c.gate.classifier.commandDone)
 	s.Watch(c.first)
 	return c
 }

@@ -68,7 +68,16 @@ func (c *connection) try(l *load) error {
 	if l.step == worth.Pass {
 		return a.passAsSmall(through)
 	}
-	if c.examine(l); !l.asked {
+	if c.examine(l); c.mustParseFirst(l) && l.several {
+		a.begin(through)
+		return a.pass(through, reason.InScript.Because(""))
+	} else if c.mustParseFirst(l) {
+		if err := c.inquire(l, func(*load, *engine.Inquiry) error { return nil }); err != nil {
+			return err
+		}
+	}
+	c.gate.classifier.queried.Store(true)
+	if !l.asked {
 		if c.mustNotWait() {
 			a.begin(through)
 			return a.pass(through, reason.UnansweredSync.Because(""))

@@ -3,6 +3,7 @@ package bulk
 import (
 	"bytes"
 	"regexp"
+	"sync/atomic"
 
 	"pgsluice/internal/engine"
 	"pgsluice/internal/engine/gate"
@@ -29,15 +30,28 @@ type classifier struct {
 	begunAt int64
 	begun   bool // and nothing has ended that block, though the server may not have answered
 	size    int  // of the message being classified
+	// saved says that the transaction has made a savepoint, and queried that it has surely taken its snapshot.
+	saved   bool
+	queried atomic.Bool
 }
 
 // class is what a message is to the gate, and to its transaction.
 type class struct {
 	message gate.Message
 	commits bool // its first statement does
+	several bool // it has more than one
 	ends    bool // if it succeeds, the transaction is over
 	// screen is set for a Query whose end has not been read.
 	screen *script.RollbackFinder
+}
+
+// commandDone takes each of the client's tags, on the server's goroutine. One that ends in a count is a query's or DML's.
+func (c *classifier) commandDone(tag []byte) {
+	if string(tag) == "PREPARE" {
+		c.controls.prepares.Add(1)
+	} else if len(tag) > 0 && tag[len(tag)-1] <= '9' {
+		c.queried.Store(true)
+	}
 }
 
 // skip takes a message that will not be classified.
@@ -142,6 +156,12 @@ func (c *classifier) alone(st script.Statement) class {
 		c.begun, c.begunAt = true, c.session.Client.Position()+int64(c.size)
 	case script.Commit, script.Rollback, script.Unreadable:
 		c.begun = false
+	case script.Savepoint:
+		c.saved = true
+	}
+	if st.Kind == script.Begin || st.Kind == script.Commit || st.Kind == script.Rollback {
+		c.saved = false
+		c.queried.Store(false)
 	}
 	return class{message: c.messageOf(st), commits: st.Kind == script.Commit, ends: st.Kind == script.Commit || st.Kind == script.Rollback}
 }
@@ -170,7 +190,7 @@ func (c *classifier) query(sql []byte, whole bool) class {
 	if !statement.IsScript(sql) {
 		return c.alone(c.controls.resolve(script.Only(sql, true, settings.StandardStrings), exact))
 	}
-	result, rolledBack, count := class{message: gate.Plain}, false, 0
+	result, rolledBack, count := class{message: gate.Plain, several: true}, false, 0
 	for text, ok := script.Next(sql, 0, settings.StandardStrings); ok; text, ok = script.Next(sql, text.End, settings.StandardStrings) {
 		st := c.controls.resolve(text, exact)
 		next := c.alone(st)

@@ -29,12 +29,6 @@ type control struct {
 
 var unreadable = script.Statement{Kind: script.Unreadable}
 
-func (all *controls) commandDone(tag []byte) {
-	if string(tag) == "PREPARE" {
-		all.prepares.Add(1)
-	}
-}
-
 func (c control) surelyPlain() bool { return c.statement.Kind == script.Plain && c.change.Succeeded() }
 
 // set notes that the client's next message gives the name another meaning.

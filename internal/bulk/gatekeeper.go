@@ -50,7 +50,9 @@ func (g *gatekeeper) before(h wire.Header, c class) (handled bool, err error) {
 		return false, nil
 	}
 	err = g.engine.Before(c.message, h.Type == wire.Sync || h.Type == wire.Query || h.Type == wire.FunctionCall)
-	s.Client.CountAsServerTime()
+	if s.Client.CountAsServerTime(); c.several {
+		s.Turns.Insist(false)
+	}
 	if inRun && !g.engine.InRun() {
 		g.runEnded(err != nil)
 		if state := s.Server.State(); h.Type == wire.FunctionCall && err == nil && state.InBlock && state.Usable() {

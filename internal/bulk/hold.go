@@ -54,7 +54,7 @@ func (c *connection) beginCopy(l *load) (*nativeCopy, error) {
 	s.Server.SendParse(route, "", nil, l.sql)
 	s.Server.SendBind(route, "", "", link.NoArguments, nil)
 	s.Server.SendClose(route, 'S', "") // an error would skip a later Close
-	s.Server.SendExecute(route, "")
+	s.Server.SendExecute(link.Route{Handler: n, RelayRows: true}, "")
 	_, err := s.Server.Wait()
 	l.copyBegun = true
 	return n, err

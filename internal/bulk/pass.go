@@ -32,7 +32,6 @@ func (a *attempt) pass(through adapter, decline *reason.Decline) error {
 	if state.Usable() && !state.Busy {
 		a.conn.sendNotice(w.verdict)
 	}
-	w.leaveAlone = state.Executed && !a.load.asked && a.load.header.Type == wire.Query
 	a.trace.Decline(decline.Code)
 	a.trace.Phase("insert", "")
 	return through.forward(func() link.Watcher {
@@ -66,9 +65,6 @@ func (c *connection) passExecution(e execution, watcher link.Watcher) error {
 type nativeLoad struct {
 	attempt *attempt
 	sent    time.Time
-	// leaveAlone is set for a Query inside a pipeline. From 18 that can leave the
-	// server in a state in which its next statement fails, and that one must be the client's.
-	leaveAlone bool
 
 	mu      sync.Mutex
 	pending int
@@ -102,10 +98,6 @@ func (w *nativeLoad) Done(outcome link.Outcome) {
 	}
 	if a.load.deletes() {
 		w.verdict.CouldSave = a.conn.verdicts.SavedOnDelete(a.conn.account.DeleteSpares(&a.load.worth, w.verdict.Rows))
-	}
-	if w.leaveAlone {
-		a.trace.Finish(w.verdict)
-		return
 	}
 	a.conn.verdicts.ReleaseLater(a.load.shape.table, a.trace.Hold(w.verdict, false))
 	if l := a.load; l.deletes() {

@@ -2,8 +2,11 @@ package bulk
 
 import (
 	"bytes"
+	"cmp"
 	"unicode/utf8"
 
+	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
@@ -85,4 +88,24 @@ func survivesSplitting(sql []byte, first *statement.Outline, count int, dialect 
 		return statement.IsASCII(sql)
 	}
 	return statement.IsASCII(sql[:first.TableStart()]) && statement.IsASCII(sql[first.End:])
+}
+
+// mustParseFirst reports that a question would take a snapshot which the Query, if it has a syntax error, would not.
+// After a rollback to a savepoint, SET TRANSACTION would tell. Several statements cannot be parsed first, and are left alone.
+func (c *connection) mustParseFirst(l *load) bool {
+	return l.prepared == nil && l.whole && c.gate.classifier.saved && !c.gate.classifier.queried.Load()
+}
+
+// parseFirst forwards such a Query at once.
+func (c *connection) parseFirst(l *load, q *engine.Inquiry) error {
+	if c.mustParseFirst(l) {
+		if objection, err := q.Parse(l.sql); err != nil {
+			return err
+		} else if isSyntaxError(objection) {
+			c.session.Server.Send(wire.Sync, driver.Ignore)
+			return cmp.Or(c.session.Pass(l.header, nil), errAnswered)
+		}
+	}
+	c.gate.classifier.queried.Store(true)
+	return nil
 }

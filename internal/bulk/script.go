@@ -16,6 +16,7 @@ import (
 	"pgsluice/internal/link"
 	"pgsluice/internal/script"
 	"pgsluice/internal/session"
+	"pgsluice/internal/sqlcode"
 	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/statement"
@@ -54,32 +55,34 @@ func (c *connection) interceptScript(h wire.Header) (handled bool, err error) {
 		return false, err
 	}
 	r := &scriptRun{conn: c, session: s, sql: sql, opensBlock: !state.InBlock}
+	r.rollsBack = statements[0].Kind == script.RollbackTo && !script.IsBareCommit(sql[cuts[0]:])
 	if r.implicit = !state.InBlock && statements[0].Kind != script.Begin; r.implicit && slices.ContainsFunc(statements, controlsTransaction) {
 		return false, nil
 	}
 	if slices.ContainsFunc(statements, func(st script.Statement) bool { return !controlsTransaction(st) }) {
-		if seen, err := c.queryMayBeSeen(h, sql, cuts[0], state); seen || err != nil {
+		if seen, err := c.cutMayBeSeen(h, sql, statements, cuts[0], state); seen || err != nil {
 			return unlessAnswered(false, err)
 		}
 	}
 	return true, errors.Join(r.run(append(cuts, len(sql))), s.Client.Skip(h), s.Output.Flush())
 }
 
-// queryMayBeSeen reports that something may record current_query(), as audit triggers do. It would get only a piece.
-func (c *connection) queryMayBeSeen(h wire.Header, sql []byte, firstCut int, state link.State) (seen bool, err error) {
+// cutMayBeSeen reports that some code may record current_query(), as audit triggers do, or catch a cancel, which the next piece would get again.
+func (c *connection) cutMayBeSeen(h wire.Header, sql []byte, statements []script.Statement, firstCut int, state link.State) (seen bool, err error) {
 	mustComeFirst := func(word string) bool { return sqlscan.ContainsFold(sql[:firstCut], word) } // the question takes the snapshot
-	if state.InBlock && slices.ContainsFunc([]string{"transaction", "isolation", "lock"}, mustComeFirst) || sqlscan.ContainsFold(sql, "current_query") {
-		return true, nil
+	catches := func(st script.Statement) bool {
+		return st.Kind != script.Plain && sqlcode.CatchesCancel.Match(sql[st.Start:st.End])
 	}
-	if state.Aborted { // it is cut only for the sake of kept keys
-		return false, nil
+	if state.InBlock && slices.ContainsFunc([]string{"transaction", "isolation", "lock"}, mustComeFirst) ||
+		sqlscan.ContainsFold(sql, "current_query") || slices.ContainsFunc(statements, catches) {
+		return true, nil
 	}
 	if handled, err := c.gate.admitAs(h, gate.Preparation); handled || err != nil {
 		return true, cmp.Or(err, errAnswered)
 	}
-	l, seen := &load{header: h, query: c.session.IdentifyQuery(sql)}, true
+	l, seen := &load{header: h, whole: true, several: true, query: c.session.IdentifyQuery(sql)}, true
 	err = c.inquire(l, func(_ *load, q *engine.Inquiry) (err error) {
-		seen, err = q.RecordsQueries()
+		seen, err = q.SeesCuts()
 		return err
 	})
 	if err == nil {
@@ -98,13 +101,16 @@ func controlsTransaction(st script.Statement) bool {
 func (c *connection) cutScript(sql []byte, statements []script.Statement) (cuts []int) {
 	var wanted []int // the statements to cut before
 	keepsKeys := c.engine.KeepsKeys()
+	mayHandBack := func(st script.Statement) bool {
+		return st.Kind != script.Commit && c.gate.classifier.messageOf(st) != gate.Plain
+	}
 	for i := 0; i < len(statements); {
 		kind := statements[i].Kind
 		if keepsKeys && (kind == script.Commit || kind == script.AllImmediate) {
 			wanted = append(wanted, i)
 		}
-		if i == 0 && keepsKeys && kind == script.RollbackTo && script.Separable(sql, statements, statements[i].End) { // it would undo a hand-back for what follows
-			wanted = append(wanted, i+1)
+		if i == 0 && keepsKeys && kind == script.RollbackTo && slices.ContainsFunc(statements[1:], mayHandBack) && script.Separable(sql, statements, statements[i].End) {
+			wanted = append(wanted, i+1) // it would undo that
 		}
 		if kind == script.Commit || kind == script.Rollback {
 			break
@@ -118,9 +124,12 @@ func (c *connection) cutScript(sql []byte, statements []script.Statement) (cuts 
 	if wanted == nil {
 		return nil
 	}
-	limit, beforeCommit := script.CutLimit(sql, statements, c.engine.KeepsKeys())
+	limit := script.CutLimit(sql, statements)
+	if statements[0].Kind == script.RollbackTo && c.engine.KeepsKeys() { // the rest is then parsed first
+		limit = len(statements)
+	}
 	for _, i := range slices.Compact(wanted) {
-		if i > 0 && i < len(statements) && (i <= limit || beforeCommit && i == len(statements)-1) {
+		if i > 0 && i < len(statements) && (i <= limit || script.IsBareCommit(sql[statements[i].Start:])) {
 			cuts = append(cuts, statements[i].Start)
 		}
 	}
@@ -156,6 +165,7 @@ type scriptRun struct {
 	sql        []byte
 	opensBlock bool // the connection was outside a block
 	implicit   bool // and the script has no BEGIN, so the block is ours
+	rollsBack  bool // it starts with ROLLBACK TO, and a later piece may have a syntax error
 
 	replies *keyset.Spool // the link writes to it, so it is read only inside Undisturbed
 	// answers are the spans of replies that belong to each piece sent.
@@ -214,6 +224,17 @@ func (r *scriptRun) sendPieces(ends []int) error {
 			return cmp.Or(err, leaveBlock(s))
 		}
 	}
+	if r.rollsBack { // nothing undoes that, but it undoes the failure that asking costs
+		if _, err := r.conn.gate.admitAs(wire.Header{}, gate.Plain); err != nil {
+			return err
+		}
+		var err error
+		if r.failure, err = r.conn.syntaxError(r.sql); r.failure != nil || err != nil {
+			dropUnnamed(s)
+			s.Server.Send(wire.Sync, driver.Ignore)
+			return err
+		}
+	}
 	start, shift := 0, 0
 	for _, end := range ends {
 		if err := r.send(r.sql[start:end], shift); err != nil {
@@ -238,19 +259,18 @@ func (r *scriptRun) sendPieces(ends []int) error {
 	if !r.implicit {
 		return nil
 	}
-	last := len(r.answers) - 1
 	if err := r.send([]byte("COMMIT"), 0); err != nil {
 		return err
 	}
-	if r.failure != nil { // a Query's last tag follows its commit
-		r.answers[last].to = r.answers[last].lastTag
+	// A Query's last tag follows its commit, in place of ours.
+	n := len(r.answers)
+	last, commit := r.answers[n-2], r.answers[n-1]
+	r.answers[n-2].to, r.answers[n-1].to = last.lastTag, commit.lastTag
+	if r.failure == nil {
+		r.answers = append(r.answers, answer{from: last.lastTag, to: last.to}, answer{from: commit.lastTag + int64(wire.HeaderSize+len("COMMIT\x00")), to: commit.to})
 	}
-	r.answers[last+1].shift = ownStatement
 	return leaveBlock(s)
 }
-
-// ownStatement stands for the shift of a piece whose tag the client must not see.
-const ownStatement = -1
 
 // send runs one piece as if the client had sent it, and looks through its replies.
 func (r *scriptRun) send(piece []byte, shift int) error {
@@ -336,7 +356,7 @@ func (r *scriptRun) replay(a answer) error {
 			r.session.Output.Emit(h.Type, shifted(body, a.shift))
 		case h.Type == wire.ErrorResponse:
 			failed = true
-		case h.Type == wire.ReadyForQuery || h.Type == wire.CommandComplete && a.shift == ownStatement:
+		case h.Type == wire.ReadyForQuery:
 		default:
 			r.session.Output.Emit(h.Type, body)
 		}

@@ -69,7 +69,7 @@ func (c *connection) weigh(l *load, asBatch bool) error {
 func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (err error) {
 	s := c.session
 	if !l.asked {
-		if l.worth.NoQuestions = c.mustNotWait(); l.worth.NoQuestions {
+		if l.worth.NoQuestions = c.mustNotWait() || l.several && c.mustParseFirst(l); l.worth.NoQuestions {
 			return nil
 		}
 		if l.state, err = s.Server.Wait(); err != nil {
@@ -88,7 +88,9 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 		l.trace.Phase("guard", "")
 	}
 	defer l.trace.Discard()
-	err = ask(l, q)
+	if err = c.parseFirst(l, q); err == nil {
+		err = ask(l, q)
+	}
 	stop()
 	l.asked = l.asked || q.Driver.SentAny()
 	s.Client.CountAsServerTime()

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"pgsluice/internal/sqlcode"
 )
 
 // Sketch is the answer to the cheap question about a load's target. No fingerprint covers it, so it decides only speed.
@@ -83,13 +85,13 @@ var (
 	partitionsSQL = Qualified(`SELECT relpages, CASE WHEN relkind = 'p' THEN ` + twoLevelsSQL("c.oid") + ` END FROM @pg_class c WHERE oid = {table}::@oid`)
 )
 
-// RecordsQueriesSQL looks for calls of current_query, whose OID is 817.
-func RecordsQueriesSQL(major int) string {
+// SeesCutsSQL looks for calls of current_query, whose OID is 817, and for code that catches a cancel.
+func SeesCutsSQL(major int) string {
 	atomic := ""
 	if major >= 14 {
 		atomic = ` OR @strpos(prosqlbody::@text, ':funcid 817 ') > 0`
 	}
-	return Qualified(`SELECT EXISTS (SELECT FROM @pg_proc WHERE oid >= 16384::@oid AND (@strpos(@lower(prosrc), 'current_query') > 0` + atomic + `))
+	return Qualified(`SELECT EXISTS (SELECT FROM @pg_proc WHERE oid >= 16384::@oid AND (@textregexeq(prosrc, `) + Literal(sqlcode.CatchesCancel.String()+"|current_query") + Qualified(`)`+atomic+`))
 	OR EXISTS (SELECT FROM @pg_attrdef WHERE @strpos(adbin::@text, ':funcid 817 ') > 0)
 	OR EXISTS (SELECT FROM @pg_rewrite WHERE oid >= 16384::@oid AND (ev_type <> '1') AND @strpos(ev_action::@text, ':funcid 817 ') > 0)`)
 }

@@ -7,6 +7,7 @@ import (
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
+	"pgsluice/internal/wire"
 	"pgsluice/rewrite"
 )
 
@@ -70,10 +71,20 @@ func (q *Inquiry) Reach(l catalog.Lookup) (catalog.ReachSketch, error) {
 	return catalog.ReadReach(&q.guard, l)
 }
 
-// RecordsQueries reports whether any of the database's functions, defaults or rules may call current_query, and true if that is not known.
-func (q *Inquiry) RecordsQueries() (bool, error) {
-	rows, err := q.guard.Query(catalog.RecordsQueriesSQL(q.guard.conn.major))
+// SeesCuts reports whether any of the database's code could tell a script from its pieces, and true if that is not known.
+func (q *Inquiry) SeesCuts() (bool, error) {
+	rows, err := q.guard.Query(catalog.SeesCutsSQL(q.guard.conn.major))
 	return err != nil || string(rows[0][0]) == "t", err
+}
+
+// Parse returns the server's objection to a text, if it has one. A syntax error takes no snapshot.
+func (q *Inquiry) Parse(sql []byte) (objection wire.Report, err error) {
+	g := &q.guard
+	handler := &driver.Statement{OnError: func(report wire.Report) { objection = report; g.refused(report) }}
+	if err = g.recoverable(func() { g.conn.link.Server.SendPrepare(handler, driver.Name, string(sql), nil) }); errors.Is(err, errStale) {
+		err = nil
+	}
+	return objection, err
 }
 
 // Referenced asks which of the target's columns keys refer to.

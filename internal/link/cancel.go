@@ -12,6 +12,7 @@ import (
 // The server drops a cancel request that finds it between two messages, even with more
 // queued. One statement of the client's is many of the proxy's, so a cancel that comes
 // during those is sent again until the server reports an error or the turn is over.
+// A statement that is only forwarded gets one cancel, as it would directly. It may catch that.
 //
 // A turn is all that is sent on behalf of one message of the client's. No turn begins while
 // a cancel is on its way to the server, so none can strike a later statement.
@@ -19,8 +20,6 @@ const (
 	firstRepeat = 10 * time.Millisecond
 	lastRepeat  = time.Second // the pause doubles up to this
 	maxRepeats  = 64
-	// inTransit is how long a statement forwarded after the proxy's own may take to start on the server.
-	inTransit = 2 * time.Second
 )
 
 // Turns gives each cancel request to the turn that it was meant for.
@@ -33,12 +32,10 @@ type Turns struct {
 	current uint64
 	unasked bool // no message of the client's began the turn
 
-	ranOwn bool // the turn has had a statement of the proxy's; the client goroutine's alone
-
-	ownEnded  atomic.Pointer[time.Time] // when such a turn ended
-	working   atomic.Bool               // the client goroutine may send more in this turn
-	requested atomic.Bool               // for TakeCancel
-	unheeded  atomic.Bool               // the server has reported no error since
+	insistent atomic.Bool // see Insist
+	working   atomic.Bool // the client goroutine may send more in this turn
+	requested atomic.Bool // for TakeCancel
+	unheeded  atomic.Bool // the server has reported no error since
 }
 
 // Begin precedes the handling of a message of the client's, or with type 0 work that no message asked for.
@@ -53,35 +50,22 @@ func (t *Turns) Begin(kind byte) {
 		}
 	}
 	t.current, t.unasked = t.current+1, kind == 0
-	if t.ranOwn {
-		t.ranOwn = false
-		t.ownEnded.Store(nil)
-	}
+	t.insistent.Store(false)
 	t.requested.Store(false)
 	t.unheeded.Store(false)
 }
 
 // End says that the message has been handled. Its replies may still be owed.
-func (t *Turns) End() {
-	if t.ranOwn {
-		t.ownEnded.Store(new(time.Now()))
-	}
-	t.working.Store(false)
-}
+func (t *Turns) End() { t.working.Store(false) }
 
-// originOf notes a request of the current turn.
-func (t *Turns) originOf(kind byte, own bool) origin {
-	t.ranOwn = t.ranOwn || own && kind == wire.Execute
-	return origin{kind, own, t.current}
-}
+// Insist says whether the rest of the turn runs no code that could catch a cancel.
+func (t *Turns) Insist(harmless bool) { t.insistent.Store(harmless) }
 
-// mayDrop reports that the server could be between two of the turn's statements.
-func (t *Turns) mayDrop() bool {
-	if t.working.Load() {
-		return true
-	}
-	ended := t.ownEnded.Load()
-	return ended != nil && time.Since(*ended) < inTransit
+// getsOneCancel reports that the server is at a statement of the client's, or is about to be.
+// A Query that the turn has not done with is still being sent, or is a piece of a script.
+func (t *Turns) getsOneCancel() bool {
+	r, running := t.queue.oldestStatement()
+	return running && !r.own && !t.insistent.Load() && (r.kind != wire.Query || !t.working.Load())
 }
 
 // Cancel passes on a cancel request. Any goroutine may call it. forward must return only
@@ -93,8 +77,7 @@ func (t *Turns) Cancel(forward func()) {
 	forEarlier, forNothing := running && r.turn != t.current, t.unasked && !askSocket(t.client, hasInput)
 	if !forEarlier && !forNothing {
 		t.requested.Store(true)
-		// A statement that was only forwarded gets one cancel, as it would directly. It may catch that.
-		if (t.mayDrop() || running && r.own) && !t.unheeded.Swap(true) {
+		if (running || t.working.Load()) && !t.getsOneCancel() && !t.unheeded.Swap(true) {
 			t.repeat(t.current, forward, firstRepeat, maxRepeats)
 		}
 	}
@@ -106,6 +89,10 @@ func (t *Turns) repeat(turn uint64, forward func(), pause time.Duration, left in
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if turn != t.current || !t.unheeded.Load() || t.queue.isClosed() {
+			return
+		}
+		if left > 1 && t.getsOneCancel() { // the last must not overtake it
+			t.repeat(turn, forward, 2*firstRepeat, 1)
 			return
 		}
 		if t.queue.busy() {

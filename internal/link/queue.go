@@ -18,13 +18,14 @@ type request struct {
 	Route
 	origin
 	afterData              bool // sent after some of the current COPY's data
+	afterExecute           bool // with no Sync between
 	began, arrived, queued time.Duration
 }
 
 // origin says what a request is, and on whose behalf it was sent.
 type origin struct {
 	kind byte
-	own  bool // it has a Handler
+	own  bool // it has a Handler, and does not stand for a statement of the client's
 	turn uint64
 }
 
@@ -47,6 +48,9 @@ type queue struct {
 	copyIn       bool
 	blind        bool
 	closed       bool
+	// From 18 a Query does not end a pipeline's implicit transaction, which the server then reports as a block.
+	// A Sync straight after it does not either, and leaves the next statement to fail. That must be the client's.
+	pipelineGoesOn, afterQuery bool
 }
 
 const smallRing = 8
@@ -104,7 +108,10 @@ func (q *queue) take(r *request) bool {
 		return false
 	}
 	*r, q.active, q.taken = *q.first(), true, q.first().origin
-	q.drop()
+	if q.drop(); r.kind != wire.Sync {
+		q.afterQuery = endsBatch(r.kind)
+		q.pipelineGoesOn = q.pipelineGoesOn || q.afterQuery && r.afterExecute && !q.inBlock
+	}
 	return true
 }
 
@@ -142,8 +149,9 @@ func (q *queue) finish(kind, reply, status byte) bool {
 	q.active = false
 	switch {
 	case reply == wire.ReadyForQuery:
-		q.status, q.inBlock, q.aborted = status, status != 'I', status == 'E'
-		q.mayBeInBlock = q.inBlock
+		q.pipelineGoesOn = q.pipelineGoesOn && q.afterQuery && !q.inBlock && (status == 'T' || kind == wire.Sync)
+		q.status, q.inBlock, q.aborted = status, status != 'I' && !q.pipelineGoesOn, status == 'E'
+		q.mayBeInBlock = status != 'I'
 	case reply == wire.ErrorResponse:
 		for q.length > 0 && q.first().kind != wire.Sync {
 			q.first().skip()
@@ -303,6 +311,7 @@ func (q *queue) state() State {
 	return State{
 		Status: q.status, InBlock: q.inBlock, Busy: q.active || q.length > 0, Aborted: q.aborted,
 		Skipping: q.skipping, CopyIn: q.wantsData(), Blind: q.blind, BlockInDoubt: q.mayBeInBlock && !q.inBlock,
+		Unsynced: q.pipelineGoesOn,
 	}
 }
 

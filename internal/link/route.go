@@ -43,7 +43,7 @@ type Outcome struct {
 // Route says what happens to a request's replies. The zero Route forwards them.
 type Route struct {
 	Handler Handler
-	// RelayRows streams rows and notices to the client, past the Handler.
+	// RelayRows is for a statement of the client's that runs with triggers on. Its rows and notices go past the Handler, and it gets one cancel.
 	RelayRows bool
 	Watcher   Watcher
 	// Traced counts the request's time towards Query. A traced Query or

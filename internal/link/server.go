@@ -150,7 +150,8 @@ func (s *Server) Wait() (State, error) {
 // State returns the current State without waiting.
 func (s *Server) State() State {
 	state := s.queue.state()
-	state.Unsynced, state.Bound, state.Executed = s.sent.unsynced, s.sent.bound || s.sent.executed, s.sent.executed
+	state.Executed = state.Unsynced || s.sent.executed
+	state.Unsynced, state.Bound = state.Unsynced || s.sent.unsynced, state.Executed || s.sent.bound
 	return state
 }
 
@@ -159,13 +160,14 @@ func (s *Server) AwaitsReady() bool { return s.queue.awaitsReady() }
 
 // expect notes a message that is about to be written to the server.
 func (s *Server) expect(kind byte, route Route) {
+	afterExecute := s.sent.executed
 	if !s.sent.note(kind, route.Handler != nil) {
 		return
 	}
 	if kind == wire.CopyFail {
 		kind = wire.CopyDone
 	}
-	r := request{origin: s.turns.originOf(kind, route.Handler != nil), Route: route, afterData: s.sent.data}
+	r := request{origin: origin{kind, route.Handler != nil && !route.RelayRows, s.turns.current}, Route: route, afterData: s.sent.data, afterExecute: afterExecute}
 	if kind == wire.Query || kind == wire.Execute {
 		s.sent.data = false
 	}

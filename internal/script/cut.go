@@ -9,17 +9,18 @@ import (
 // The server parses a whole Query before it runs any of it. Sent in pieces, the
 // early ones run before a syntax error in a later one is known.
 
-// CutLimit returns how many of the leading statements may run before the rest is
-// parsed: a rollback undoes all that they do, or only a bare COMMIT is left.
-func CutLimit(sql []byte, statements []Statement, pastRollbackTo bool) (limit int, beforeCommit bool) {
-	if pastRollbackTo && statements[0].Kind == RollbackTo { // a syntax error fails the block either way
-		limit++
-	}
+// CutLimit returns how many of the leading statements may run before the rest is parsed, since a rollback undoes all that they do.
+func CutLimit(sql []byte, statements []Statement) (limit int) {
 	for limit < len(statements) && undoneByRollback(sql[statements[limit].Start:statements[limit].End], statements[limit].Kind, limit == 0) {
 		limit++
 	}
-	last := bytes.Trim(sql[statements[len(statements)-1].Start:], "; \t\r\n")
-	return limit, bytes.EqualFold(last, []byte("commit")) || bytes.EqualFold(last, []byte("end"))
+	return limit
+}
+
+// IsBareCommit reports text that can have no syntax error.
+func IsBareCommit(sql []byte) bool {
+	sql = bytes.Trim(sql, "; \t\r\n")
+	return bytes.EqualFold(sql, []byte("commit")) || bytes.EqualFold(sql, []byte("end"))
 }
 
 func undoneByRollback(sql []byte, kind Kind, first bool) bool {
@@ -49,7 +50,7 @@ func Separable(sql []byte, statements []Statement, firstCut int) bool {
 		if first, _ := firstWord(sql[s.Start:], true); s.Kind == Unreadable || first.Is(sql[s.Start:], "copy") {
 			return false
 		}
-		changesSettings = changesSettings || s.Kind == Other || s.Kind == SomeConstraints
+		changesSettings = changesSettings || s.Kind == Other || s.Kind == SomeConstraints || s.Kind == TriggersOn
 	}
 	return !changesSettings || !bytes.ContainsFunc(sql[firstCut:], func(r rune) bool { return r == '\\' || r >= 0x80 })
 }

@@ -107,6 +107,10 @@ func agrees(got Statement, want *pgquery.Node) bool {
 		freezes := func(option *pgquery.Node) bool { return option.GetDefElem().GetDefname() == "freeze" }
 		return got.Kind == Other || got.Kind == Plain && !slices.ContainsFunc(node.CopyStmt.GetOptions(), freezes)
 	case *pgquery.Node_VariableSetStmt:
+		set := node.VariableSetStmt
+		if set.GetKind() == pgquery.VariableSetKind_VAR_RESET_ALL || set.GetName() == "session_replication_role" {
+			return got.Kind == TriggersOn
+		}
 		return got.Kind == Other
 	case *pgquery.Node_SelectStmt, *pgquery.Node_InsertStmt, *pgquery.Node_UpdateStmt, *pgquery.Node_DeleteStmt, *pgquery.Node_MergeStmt,
 		*pgquery.Node_VariableShowStmt, *pgquery.Node_ExplainStmt, *pgquery.Node_DeclareCursorStmt, *pgquery.Node_FetchStmt,
@@ -114,5 +118,5 @@ func agrees(got Statement, want *pgquery.Node) bool {
 		*pgquery.Node_NotifyStmt, *pgquery.Node_ListenStmt, *pgquery.Node_UnlistenStmt, *pgquery.Node_VacuumStmt:
 		return got.Kind == Plain || got.Kind == Other
 	}
-	return got.Kind == Define || got.Kind == Other || got.Kind == SomeConstraints
+	return got.Kind == Define || got.Kind == Other || got.Kind == SomeConstraints || got.Kind == TriggersOn
 }

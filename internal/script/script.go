@@ -18,6 +18,8 @@ const (
 	AllImmediate // SET CONSTRAINTS ALL IMMEDIATE
 	// SomeConstraints may change the modes of some constraints, as a SET CONSTRAINTS with names does.
 	SomeConstraints
+	// TriggersOn may switch key triggers on, so the transaction may hold rows that were stored without them.
+	TriggersOn
 	// Define is DDL on tables and indexes that reaches only what it names.
 	Define
 	// Execute runs a prepared statement, which a Parse may have made of any kind.
@@ -124,10 +126,16 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 			s.End = from + t.End
 		}
 	}
-	switch text := sql[first.Start : s.End-from]; {
-	case first.Is(sql, "copy") && sqlscan.ContainsFold(text, "freeze"), first.Is(sql, "select") && setsConfig(text):
+	text := sql[first.Start : s.End-from]
+	says := func(word string) bool { return sqlscan.ContainsFold(text, word) }
+	if first.Is(sql, "copy") && says("freeze") || first.Is(sql, "select") && setsConfig(text) {
 		s.Kind = Other // FREEZE is refused under the tripwire
-	case first.Is(sql, "do") && (sqlscan.ContainsFold(text, "constrain") || sqlscan.ContainsFold(text, "execute")):
+	}
+	switch {
+	case s.Kind != Other && s.Kind != Define:
+	case says("replication_role"), says("enable") && says("trigger"), first.Is(sql, "reset") && says("all"):
+		s.Kind = TriggersOn
+	case first.Is(sql, "do") && (says("constrain") || says("execute")):
 		s.Kind = SomeConstraints
 	}
 	return s, true

@@ -7,6 +7,7 @@ package sqlcode
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +19,9 @@ const (
 	maxNames   = 2000
 	maxNesting = 100
 )
+
+// CatchesCancel finds the names by which PL/pgSQL can catch a cancel, which WHEN OTHERS does not. The server can read it too.
+var CatchesCancel = regexp.MustCompile(`(?i)query_canceled|operator_intervention|sqlstate\s*'570`)
 
 // Body is what a function's text shows. Its lists are sorted, and err on the long side.
 type Body struct {
@@ -84,6 +88,9 @@ func read(source string, grammar func(*reader)) Body {
 func (r *reader) lex() {
 	if len(r.sql) > maxSource {
 		r.refuse("is too long")
+	}
+	if CatchesCancel.Match(r.sql) { // the proxy repeats one until it takes effect
+		r.refuse("may catch a cancel")
 	}
 	standard, legacy := sqlscan.New(r.sql, true), sqlscan.New(r.sql, false)
 	for r.Refusal == "" {

@@ -128,6 +128,8 @@ func (l *Ledger) Admit(state link.State) *reason.Decline {
 	switch {
 	case l.Modes.unknown:
 		return reason.UnknownConstraintMode.Because("")
+	case l.Modes.switched:
+		return reason.DeferredNoHandBack.Because("the transaction has switched triggers")
 	case len(l.debts) == maxDebts || l.writers == maxWriters:
 		return reason.TooManyDeferred.Because("")
 	case state.BlockInDoubt:

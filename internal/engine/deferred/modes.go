@@ -10,6 +10,7 @@ import (
 type Modes struct {
 	set, deferred bool
 	unknown       bool
+	switched      bool // triggers may have been off
 	// wereSet outlasts a COMMIT, which the server may have skipped after an error.
 	wereSet bool
 }
@@ -18,7 +19,9 @@ type Modes struct {
 func (m *Modes) Note(kind script.Kind) {
 	switch kind {
 	case script.AllDeferred, script.AllImmediate:
-		*m = Modes{set: true, deferred: kind == script.AllDeferred}
+		m.set, m.deferred, m.unknown = true, kind == script.AllDeferred, false
+	case script.TriggersOn:
+		m.switched = true
 	case script.Commit, script.Rollback:
 		*m = Modes{wereSet: m.Changed()}
 	case script.SomeConstraints, script.Unreadable:

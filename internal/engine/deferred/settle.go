@@ -51,6 +51,7 @@ func (l *Ledger) settle(s *settlement, to *link.Link, major int, prove bool) err
 	if err != nil {
 		return err
 	}
+	to.Turns.Insist(s.prove) // the commit then runs only Postgres's own checks
 	defer to.WatchClient(s.clients.ClientCheckInterval)()
 	l.settlements++
 	for _, owed := range l.debts {

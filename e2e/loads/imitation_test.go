@@ -1,0 +1,130 @@
+package loads
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	. "pgsluice/e2e/harness"
+)
+
+const immediateMany = thousand + "CREATE TABLE c (id int, pid int REFERENCES p);"
+
+func TestAHandBackLeavesOtherRowsAlone(t *testing.T) {
+	t.Parallel()
+	unchecked := func(name, off, on string) Case {
+		return Case{Name: name, Setup: deferred, Want: Declined("deferred_key"),
+			Script: Steps(Query("BEGIN", off, "INSERT INTO c VALUES (0, 5000)", on), copyKey("1"), Query("SET LOCAL work_mem = '8MB'", "COMMIT"))}
+	}
+	const replica = "SET session_replication_role = replica"
+	CompareAll(t, []Case{
+		unchecked("SET", replica, "SET session_replication_role = origin"),
+		unchecked("RESET ALL", replica, "RESET ALL; SET CONSTRAINTS ALL DEFERRED"),
+		unchecked("set_config", replica, "SELECT set_config('session_replication_role', 'origin', false)"),
+		unchecked("ENABLE TRIGGER", "ALTER TABLE c DISABLE TRIGGER ALL", "ALTER TABLE c ENABLE TRIGGER ALL"),
+		{Name: "the load returns xmin", Setup: deferred, Want: Declined("deferred_key"), Script: func(r *Run) {
+			r.Query("BEGIN; SAVEPOINT a")
+			shown := len(r.Replies)
+			xmin := r.Query("INSERT INTO c VALUES (1, 1), (2, 2) RETURNING xmin").Rows()[0]
+			r.Replies = r.Replies[:shown]
+			Query("RELEASE a", "SET LOCAL work_mem = '8MB'", "COMMIT", "SELECT count(*) FROM c WHERE xmin = '"+xmin+"'")(r)
+		}},
+	})
+}
+
+func TestTheEndOfAScript(t *testing.T) {
+	t.Parallel()
+	const pending = immediateMany + `CREATE TABLE job (n int);
+		CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE NOTICE 'due'; PERFORM 1 / NEW.n; RETURN NULL; END$$;
+		CREATE CONSTRAINT TRIGGER t AFTER INSERT ON job INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION tell()`
+	compareByDefault(t,
+		Case{Name: "a deferred trigger's notice", Setup: pending, Want: Accelerated, Script: Query("INSERT INTO job VALUES (1);" + many("1"))},
+		Case{Name: "and its error", Setup: pending, Want: Accelerated, Script: Query(many("1") + "; INSERT INTO job VALUES (0) RETURNING n")},
+		Case{Name: "a setting that ends with it", Setup: pending, Want: Accelerated, Script: Query("SET LOCAL application_name = 'x';" + many("1") + "; SELECT 1")},
+	)
+}
+
+func TestAQueryThatRollsBackToASavepoint(t *testing.T) {
+	t.Parallel()
+	const log = `CREATE TABLE log (q text DEFAULT current_query());`
+	compareByDefault(t,
+		Case{Name: "with a syntax error", Setup: deferredMany, Want: Batched, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "INSERT INTO p VALUES (0)", "SAVEPOINT b",
+			"ROLLBACK TO a; SELEC", "ROLLBACK TO b", "COMMIT")},
+		Case{Name: "with a syntax error and a commit", Setup: deferredMany, Want: Batched, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "INSERT INTO p VALUES (0)", "SAVEPOINT b",
+			"ROLLBACK TO a; SELECT FROM FROM; COMMIT", "ROLLBACK TO b", "COMMIT")},
+		Case{Name: "with a syntax error in its SET", Setup: deferredMany, Want: Batched, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "INSERT INTO p VALUES (0)", "SAVEPOINT b",
+			"ROLLBACK TO a; CREATE TABLE t (); SET CONSTRAINTS ALL IMMEDIATE NOW", "ROLLBACK TO b", "COMMIT")},
+		Case{Name: "in a failed block, with current_query", Setup: deferredMany + log, Want: Batched, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "SELECT 1/0",
+			"ROLLBACK TO a; INSERT INTO log DEFAULT VALUES", "COMMIT")},
+	)
+}
+
+// Postgres refuses such DDL for its pending checks. It may succeed where the Query cannot be cut, but must leave no orphan.
+func TestDDLAfterARollbackInOneQuery(t *testing.T) {
+	t.Parallel()
+	for _, ddl := range []string{"ALTER TABLE c ADD n int", "ALTER TABLE c DISABLE TRIGGER ALL", "ALTER TABLE c ALTER pid TYPE bigint"} {
+		c := Case{Setup: deferred, Script: Steps(Query("BEGIN"), insertKey("9"), Query("SAVEPOINT a", "COPY (SELECT) TO STDOUT; ROLLBACK TO a; "+ddl, "COMMIT"))}
+		if direct, proxied := RunDirect(t, c), RunProxied(t, c); len(proxied.Replies.Errors()) != 1 || !slices.Equal(direct.Stored, proxied.Stored) {
+			t.Errorf("%s: stored %q, with errors %q", ddl, proxied.Stored, proxied.Replies.Errors())
+		}
+	}
+}
+
+func TestASyntaxErrorTakesNoSnapshot(t *testing.T) {
+	t.Parallel()
+	after := func(name, sql string) Case {
+		return Case{Name: name, Setup: immediateMany, Script: Query("BEGIN", "SAVEPOINT a", sql, "ROLLBACK TO a", "RELEASE a", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT")}
+	}
+	compareByDefault(t,
+		after("a script", many("1")+"; SELEC"),
+		after("one statement", many("1")+" WHERE WHERE"),
+		after("a list", "INSERT INTO c VALUES "+lines(9000, "(%d, 1)", ",")+" ON CONFLICT DO NOTHIN"),
+		after("several lists", lines(3, "INSERT INTO c VALUES (%d, 1)"+strings.Repeat(", (0, 1)", 3000), ";")+" ON CONFLICT DO NOTHIN"),
+		after("a COPY", "COPY c FROM STDIN WITH WITH"),
+		Case{Name: "a sound load", Setup: immediateMany, Want: Accelerated, Script: Query("BEGIN", "SAVEPOINT a", many("1"), "COMMIT")},
+	)
+}
+
+// From 18 such a Query does not end the pipeline's transaction, which the server then reports as a block.
+func TestAQueryInAPipeline(t *testing.T) {
+	t.Parallel()
+	const good, bad = "INSERT INTO c VALUES (1, 1), (2, 2)", "INSERT INTO c VALUES (1, 1), (2, 9)"
+	var cases []Case
+	for name, sql := range map[string]string{"an empty Query": "", "a SELECT": "SELECT 1"} {
+		opening := Steps(Flushed(CommandComplete, Statement("INSERT INTO p VALUES (0)")...), Query(sql))
+		for rest, step := range map[string]Step{
+			"a load":         Query(good),
+			"a script":       Query("SELECT 1;" + good),
+			"an Execute":     Extended(good),
+			"an orphan":      Extended(bad),
+			"a block":        Query("BEGIN", bad, "COMMIT"),
+			"a later parent": Steps(Flushed(CommandComplete, Statement(bad)...), Query(sql), Extended("INSERT INTO p VALUES (9)")),
+		} {
+			cases = append(cases, Case{Name: name + ", then " + rest, Setup: deferred, Errors: AnyErrors, Script: Steps(opening, step, Synced(), Query("SELECT count(*) FROM c"))})
+		}
+	}
+	CompareAll(t, append(cases, Case{Name: "the next transaction", Setup: deferred, Want: Accelerated, Script: Steps(
+		Flushed(CommandComplete, Statement("SELECT 1")...), Query(""), Extended("SELECT 2"), Query(good))}))
+}
+
+func TestCodeThatCatchesACancel(t *testing.T) {
+	t.Parallel()
+	const catcher = `CREATE FUNCTION nap() RETURNS int LANGUAGE plpgsql AS $$BEGIN PERFORM pg_advisory_xact_lock(1); RETURN 1;
+		EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(0.3); RETURN 2; END$$;`
+	cancelled := func(name, setup string, steps ...string) Case {
+		last := len(steps) - 1
+		return Case{Name: name, Setup: setup + catcher, Script: Steps(Aside("SELECT pg_advisory_lock(1)"), Query(steps[:last]...),
+			Send(Q(steps[last])), AwaitBlocked(), Cancel(), Await(Ready), Query("END"))}
+	}
+	compareByDefault(t,
+		cancelled("in a load", immediateMany, many("nap()")),
+		cancelled("in a small load", immediateMany, "INSERT INTO c SELECT 1, nap()"),
+		Case{Name: "in a small COPY", Setup: immediateMany + catcher + "ALTER TABLE c ALTER id SET DEFAULT nap()", Script: Steps(Aside("SELECT pg_advisory_lock(1)"),
+			Send(Q("COPY c (pid) FROM STDIN")), Await(CopyIn), Send(CopyData("1\n")[0], &pgproto3.CopyDone{}), AwaitBlocked(), Cancel(), Await(Ready))},
+		cancelled("in a script", immediateMany, many("1")+"; SELECT nap()"),
+		cancelled("after a hand-back", deferredMany, "BEGIN", many("1"), "DO 'BEGIN PERFORM nap(); END'"),
+		cancelled("after a commit", deferredMany, "BEGIN", many("1"), "COMMIT; SELECT nap()"),
+	)
+}
