@@ -39,3 +39,22 @@ func TestDoctorHasAdviceForThoseWithoutASuperuser(t *testing.T) {
 		}
 	}
 }
+
+func TestDoctorsAdviceOnAivenCanBeFollowed(t *testing.T) {
+	const function = "aiven_extras.session_replication_role"
+	harness.Role(t, "guest")
+	db := testdb.New(t, family, "GRANT ALL ON p, c, d TO guest; CREATE ROLE avnadmin")
+	defer db.Exec(t, "DROP ROLE avnadmin")
+	url := harness.As("guest", db.URL())
+	run(t, nil, "doctor", url).expect(t, 1, "CREATE EXTENSION aiven_extras", "may call "+function)
+	db.Exec(t, strings.ReplaceAll(harness.AivenStandIn, "{role}", "guest")+"REVOKE ALL ON FUNCTION "+function+" FROM PUBLIC")
+	run(t, nil, "doctor", "--sql", url).expect(t, 1, "may call "+function, "-- GRANT ")
+
+	db.Exec(t, "GRANT EXECUTE ON FUNCTION "+function+" TO guest")
+	run(t, nil, "doctor", url).expect(t, 0)
+	harness.TakeChecks(t, db)
+	runJob(t, db, url, load("c", 100), "--min-rows", "1")
+	if checks := harness.TakeChecks(t, db); checks.Native != 0 || checks.Lookups == 0 {
+		t.Errorf("not accelerated: %+v", checks)
+	}
+}

@@ -126,6 +126,17 @@ func TestRunCountsACascadeAndItsScans(t *testing.T) {
 	}
 }
 
+// The policy does not try again so soon after a decline, but each statement still counts.
+func TestObservingCountsEveryDeleteOfAPurge(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, `CREATE TABLE p AS SELECT generate_series(1, 60000) id; ALTER TABLE p ADD PRIMARY KEY (id);
+		CREATE TABLE c (pid int REFERENCES p ON DELETE CASCADE); CREATE INDEX ON c (pid); ANALYZE`)
+	text, account := runJob(t, db, db.URL(), "DELETE FROM p WHERE id <= 20000; DELETE FROM p WHERE id <= 40000; DELETE FROM p WHERE id <= 60000;", "--mode", "observe")
+	if expectLines(t, text, "observe_mode on public.p"); account.Deleted != 60_000 || account.ChecksLeft != 60_000 {
+		t.Errorf("got %+v", account)
+	}
+}
+
 func TestRunRefusesABadReportPathFirst(t *testing.T) {
 	got := run(t, nil, "run", "--json", "missing/report.json", "--", "echo", "ran")
 	if got.expect(t, 125, "--json"); got.stdout != "" {

@@ -59,3 +59,8 @@ func (r *Run) leftSessionState() bool {
 		return tag == "SET" || tag == "PREPARE" || tag == "LISTEN"
 	})
 }
+
+// AivenStandIn switches for the whole session, as the function of Aiven's extension does.
+const AivenStandIn = `CREATE SCHEMA aiven_extras; GRANT USAGE ON SCHEMA aiven_extras TO {role};
+	CREATE FUNCTION aiven_extras.session_replication_role(arg_parameter text) RETURNS text SECURITY DEFINER SET search_path = pg_catalog
+	LANGUAGE plpgsql AS $$ BEGIN RETURN pg_catalog.set_config('session_replication_role', arg_parameter, false); END $$;`

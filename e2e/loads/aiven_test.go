@@ -7,15 +7,10 @@ import (
 	. "pgsluice/e2e/harness"
 )
 
-// aivenStandIn switches for the whole session, as the function of Aiven's extension does.
-const aivenStandIn = `CREATE SCHEMA aiven_extras; GRANT USAGE ON SCHEMA aiven_extras TO {role};
-	CREATE FUNCTION aiven_extras.session_replication_role(arg_parameter text) RETURNS text SECURITY DEFINER SET search_path = pg_catalog
-	LANGUAGE plpgsql AS $$ BEGIN RETURN pg_catalog.set_config('session_replication_role', arg_parameter, false); END $$;`
-
 func TestAivensFunction(t *testing.T) {
 	t.Parallel()
 	Role(t, "plain")
-	const granted = family + allGrants + aivenStandIn
+	const granted = family + allGrants + AivenStandIn
 	// The source shows whether the setting was reset, or merely set back.
 	show := Query("SELECT setting, source FROM pg_settings WHERE name = 'session_replication_role'")
 	shown := func(l load) load { return func(key string) Step { return Steps(l(key), show) } }

@@ -267,6 +267,13 @@ func TestPageTellsTheTruthAboutLoads(t *testing.T) {
 	b.shows(newest, "rolled back: not stored", "foreign key violation")
 	b.shows("#account", "31 rows rolled back", "foreign key violation")
 
+	t.Log("a purge shows the rows that each table has lost")
+	r.db.Exec(t, `CREATE TABLE tenants AS SELECT generate_series(1, 9) id; ALTER TABLE tenants ADD PRIMARY KEY (id);
+		CREATE TABLE seats (tenant int REFERENCES tenants ON DELETE CASCADE); INSERT INTO seats SELECT id FROM tenants, generate_series(1, 7); ANALYZE tenants, seats`)
+	c.MustQuery("DELETE FROM tenants")
+	b.shows(newest, "delete", "9 rows", "63 deleted from public.seats")
+	b.shows("#account", "public.seats\n0\n63", "public.tenants\n0\n9")
+
 	t.Log("a new decline is in sight, behind any number of longer ones")
 	for i := range 6 {
 		c.MustQuery(fmt.Sprintf("CREATE TABLE slow%d AS SELECT 1 n", i))

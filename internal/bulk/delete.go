@@ -24,11 +24,12 @@ func (c *connection) offerDelete(l *load) (handled bool, err error) {
 	state := c.session.Server.State()
 	l.worth.NoQuestions = !l.whole || state.Bound && !state.InBlock && !c.gate.classifier.begun
 	for {
-		switch l.step = c.account.JudgeDelete(&l.worth); l.step {
-		case worth.Try:
+		l.step = c.account.JudgeDelete(&l.worth)
+		switch l.tooSmall = l.worth.Obstacle; {
+		case l.step == worth.Try, l.tooSmall != nil && !l.worth.NoQuestions: // the latter only for its verdict
 			tried := *l // which outlasts the message
 			return true, c.try(&tried)
-		case worth.Pass:
+		case l.step == worth.Pass:
 			c.endQuestions(l)
 			return false, nil
 		}

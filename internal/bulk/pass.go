@@ -97,7 +97,8 @@ func (w *nativeLoad) Done(outcome link.Outcome) {
 		a.conn.account.Ran(a.load.worth.Shape, w.verdict.Rows)
 	}
 	if a.load.deletes() {
-		w.verdict.CouldSave = a.conn.verdicts.SavedOnDelete(a.conn.account.DeleteSpares(&a.load.worth, w.verdict.Rows))
+		queries, scannedRows := a.conn.account.DeleteSpares(&a.load.worth, w.verdict.Rows)
+		w.verdict.Cascade = telemetry.Cascade{Checks: int64(queries), CouldSave: a.conn.verdicts.SavedOnDelete(queries, scannedRows)}
 	}
 	a.conn.verdicts.ReleaseLater(a.load.shape.table, a.trace.Hold(w.verdict, false))
 	if l := a.load; l.deletes() {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -18,10 +19,7 @@ import (
 	"pgsluice/proxy"
 )
 
-const (
-	database            = "postgres"
-	foreignKeyViolation = "23503"
-)
+const database = "postgres"
 
 // Options adjusts a demo.
 type Options struct {
@@ -176,7 +174,7 @@ func (d *demo) refuseBadKey(ctx context.Context) error {
 	var refusal *pgconn.PgError
 	if err == nil {
 		return errors.New("a load with a bad key was accepted, which is a bug in pgsluice")
-	} else if !errors.As(err, &refusal) || refusal.Code != foreignKeyViolation {
+	} else if !errors.As(err, &refusal) || refusal.Code != pgerrcode.ForeignKeyViolation {
 		return fmt.Errorf("load with a bad key: %w", err)
 	}
 	d.say("  ERROR:  %s\n  DETAIL:  %s", refusal.Message, refusal.Detail)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/printable"
@@ -68,20 +67,8 @@ func (e *examiner) delete(table uint32, name string, environment catalog.Environ
 	return f, nil
 }
 
-func (r Report) deleteObstacles() (all []Obstacle, tables map[Obstacle][]string) {
-	tables = map[Obstacle][]string{}
-	for _, table := range r.Tables {
-		if table.Delete == nil || table.Delete.Status == nothingToGain {
-			continue
-		}
-		for _, o := range table.Delete.Obstacles {
-			if tables[o] == nil {
-				all = append(all, o)
-			}
-			tables[o] = append(tables[o], printable.SQL(table.Name))
-		}
-	}
-	return all, tables
+func (r Report) deleteObstacles() ([]Obstacle, map[Obstacle][]string) {
+	return r.obstaclesOf(func(t Table) []*Finding { return []*Finding{t.Delete} })
 }
 
 func (r Report) deleteText() string {
@@ -95,9 +82,7 @@ func (r Report) deleteText() string {
 		return ""
 	}
 	var out strings.Builder
-	grid := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(grid, "\nREFERENCED TABLE\tDELETE\n"+strings.Join(rows, "\n")) // a Builder cannot fail
-	_ = grid.Flush()
+	writeGrid(&out, append([]string{"\nREFERENCED TABLE\tDELETE"}, rows...))
 	if slices.ContainsFunc(r.Tables, func(t Table) bool { return t.Delete != nil && t.Delete.Status == conditional }) {
 		out.WriteString("\n" + deleteAdvice + "\n")
 	}

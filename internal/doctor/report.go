@@ -122,11 +122,13 @@ func (r *Report) add(table Table) {
 }
 
 // obstacles returns each distinct obstacle to a gain, and the tables that have it.
-func (r Report) obstacles() (all []Obstacle, tables map[Obstacle][]string) {
+func (r Report) obstacles() ([]Obstacle, map[Obstacle][]string) { return r.obstaclesOf(Table.findings) }
+
+func (r Report) obstaclesOf(findings func(Table) []*Finding) (all []Obstacle, tables map[Obstacle][]string) {
 	tables = map[Obstacle][]string{}
 	for _, table := range r.Tables {
-		for _, f := range table.findings() {
-			if f == nil || f.Status != declined {
+		for _, f := range findings(table) {
+			if f == nil || f.Status == nothingToGain {
 				continue
 			}
 			for _, o := range f.Obstacles {
@@ -151,7 +153,6 @@ func (r Report) Text() string {
 	if len(r.Tables) == 0 {
 		return out.String() + "The database has no tables.\n"
 	}
-	grid := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	rows := []string{"TABLE\tCOPY\tINSERT\tUPDATE\tON CONFLICT\tUPSERT ROUTING"}
 	for _, table := range r.Tables {
 		cells := []string{printable.SQL(table.Name)}
@@ -164,8 +165,7 @@ func (r Report) Text() string {
 		}
 		rows = append(rows, strings.Join(cells, "\t"))
 	}
-	_, _ = fmt.Fprintln(grid, strings.Join(rows, "\n")) // a Builder cannot fail
-	_ = grid.Flush()
+	writeGrid(&out, rows)
 	obstacles, tables := r.obstacles()
 	for _, o := range obstacles {
 		out.WriteString(o.text(tables[o]))
@@ -181,6 +181,12 @@ func (r Report) Text() string {
 		fmt.Fprintf(&out, "  %s  -- %s, to %s\n", key.SQL, printable.SQL(key.Constraint), printable.SQL(key.References))
 	}
 	return out.String()
+}
+
+func writeGrid(out *strings.Builder, rows []string) {
+	grid := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(grid, strings.Join(rows, "\n")) // a Builder cannot fail
+	_ = grid.Flush()
 }
 
 func (f *Finding) summary() string {

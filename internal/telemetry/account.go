@@ -315,9 +315,7 @@ func (c *Conn) HandedBack(table string) {
 
 func (c *Conn) count(l *line, v verb, a amount) {
 	l.counts[v][0].add(a, 1)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ledger.follow(entry{line: l, verb: v, amount: a})
+	c.locked(func() { c.ledger.follow(entry{line: l, verb: v, amount: a}) })
 }
 
 // OnManyRows names, before the connection is served, who is to Describe a table that has had many rows. It runs on the server's goroutine.

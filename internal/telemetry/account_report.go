@@ -175,7 +175,8 @@ func (s *sheet) addDecline(d *Decline) {
 	if v == inserted && d.gain == GainWithOthers {
 		return // close speaks for all such rows
 	}
-	if v == inserted {
+	kept := float64(rows) / float64(max(d.Rows, 1))
+	if s.ChecksLeft += int64(kept * float64(d.cascade.Checks)); v == inserted {
 		s.small -= rows
 	} else if d.gain != NoGain {
 		s.ChecksLeft += s.checks(v, rows)
@@ -186,7 +187,7 @@ func (s *sheet) addDecline(d *Decline) {
 		s.Reasons = append(s.Reasons, d.Reason)
 		return
 	case GainOfChecks, GainWithOthers:
-		advice.CouldSaveMS = min(s.couldSaveMS(v, s.checks(v, rows))+milliseconds(d.couldSave), d.TotalMS)
+		advice.CouldSaveMS = min(s.couldSaveMS(v, s.checks(v, rows))+kept*milliseconds(d.cascade.CouldSave), d.TotalMS)
 	case GainOfAll:
 		advice.CouldSaveMS = d.TotalMS - d.LockWaitMS
 	}
@@ -205,7 +206,7 @@ func (s *sheet) advise(a Advice) {
 }
 
 func (s *sheet) close(c *Config) {
-	s.KeysKnown = s.keys[inserted].known || s.Rows() == s.Accelerated || s.ChecksLeft > 0
+	s.KeysKnown = s.keys[inserted].known && s.Deleted == 0 || s.Rows() == s.Accelerated || s.ChecksLeft > 0
 	if checks := s.checks(inserted, s.small); checks >= manyRows {
 		s.advise(c.SmallStatements.advice(s.small, s.couldSaveMS(inserted, checks)))
 	}

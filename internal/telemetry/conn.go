@@ -3,10 +3,13 @@ package telemetry
 import (
 	"cmp"
 	"hash/maphash"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/jackc/pgerrcode"
 
 	"pgsluice/internal/observe"
 	"pgsluice/internal/sqlscan"
@@ -86,7 +89,7 @@ func (c *Conn) Close() {
 		return
 	}
 	c.mu.Lock()
-	unfinished := c.loads
+	unfinished, held := c.loads, slices.Clone(c.held)
 	c.loads, c.closed = nil, true
 	// The server rolls back, unless it was sent a commit whose answer never came.
 	if c.activity.state == StateIdle || c.activity.state == StateFailed {
@@ -98,9 +101,13 @@ func (c *Conn) Close() {
 	c.endTransaction(time.Now())
 	c.mu.Unlock()
 	for _, l := range unfinished {
-		l.interrupt()
+		l.finish(OutcomeInterrupted, Verdict{Detail: "the connection ended during the load", Rows: l.rows.Load(), SQLState: pgerrcode.ConnectionFailure})
 	}
-	c.releaseHeld()
+	for _, h := range held {
+		if !h.tentative {
+			h.Release(Verdict{})
+		}
+	}
 	c.recorder.mu.Lock()
 	defer c.recorder.mu.Unlock()
 	delete(c.recorder.conns, c)
@@ -167,12 +174,11 @@ func (c *Conn) Record(e Execution) {
 	}
 }
 
-func (r *Recorder) connections() []*Conn {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	conns := make([]*Conn, 0, len(r.conns))
-	for c := range r.conns {
-		conns = append(conns, c)
+// locked calls f under c.mu, unless c is nil.
+func (c *Conn) locked(f func()) {
+	if c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		f()
 	}
-	return conns
 }

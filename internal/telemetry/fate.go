@@ -203,21 +203,7 @@ func (g *ledger) end(fate string) {
 }
 
 // Command notes the tag of a command that the client completed.
-func (c *Conn) Command(tag []byte) {
-	if c == nil {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ledger.command(tag)
-}
+func (c *Conn) Command(tag []byte) { c.locked(func() { c.ledger.command(tag) }) }
 
 // Blind notes that the server's replies are no longer read.
-func (c *Conn) Blind() {
-	if c == nil {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ledger.blind = true
-}
+func (c *Conn) Blind() { c.locked(func() { c.ledger.blind = true }) }

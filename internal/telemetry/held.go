@@ -68,14 +68,3 @@ func (h *Held) Drop() bool {
 	}
 	return i >= 0
 }
-
-func (c *Conn) releaseHeld() {
-	c.mu.Lock()
-	held := slices.Clone(c.held)
-	c.mu.Unlock()
-	for _, h := range held {
-		if !h.tentative {
-			h.Release(Verdict{})
-		}
-	}
-}

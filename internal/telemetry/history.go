@@ -90,7 +90,7 @@ func (h *history) addDecline(l *LoadReport) *Decline {
 		h.declines = dropCommonest(h.declines, func(d *Decline) string { return d.Reason })
 	}
 	d.Detail, d.Fix, d.Statement, d.User, d.Last = l.Detail, l.Fix, l.Statement, l.User, l.Start
-	d.gain, d.couldSave = l.gain, d.couldSave+l.couldSave
+	d.gain, d.cascade = l.gain, Cascade{d.cascade.Checks + l.cascade.Checks, d.cascade.CouldSave + l.cascade.CouldSave}
 	d.Count++
 	d.Rows += l.Rows
 	d.TotalMS += l.DurationMS
@@ -119,7 +119,9 @@ func dropCommonest[T any, Class comparable](items []T, classOf func(T) Class) []
 // first; and the declined ones, by the time they took.
 func (r *Recorder) Loads() Loads {
 	loads := Loads{Running: []LoadReport{}, Recent: []LoadReport{}, Declined: r.history.declined()}
-	for _, l := range r.runningLoads() {
+	var running []*Load
+	r.visit(func(c *Conn) { running = append(running, c.loads...) })
+	for _, l := range running {
 		loads.Running = append(loads.Running, l.report())
 	}
 	slices.SortFunc(loads.Running, func(a, b LoadReport) int { return cmp.Compare(a.ID, b.ID) })
@@ -141,14 +143,4 @@ func (h *history) declined() []Decline {
 	}
 	slices.SortStableFunc(all, func(a, b Decline) int { return cmp.Compare(b.TotalMS, a.TotalMS) })
 	return all
-}
-
-func (r *Recorder) runningLoads() []*Load {
-	var running []*Load
-	for _, c := range r.connections() {
-		c.mu.Lock()
-		running = append(running, c.loads...)
-		c.mu.Unlock()
-	}
-	return running
 }

@@ -15,10 +15,7 @@ const (
 	OutcomeInterrupted = "interrupted" // the connection ended before the verdict
 )
 
-const (
-	maxPhases          = 64
-	connectionLostCode = "08006"
-)
+const maxPhases = 64
 
 // Load records one bulk statement, or one run of them. It is safe for
 // concurrent use, and the methods of a nil Load do nothing.
@@ -30,12 +27,12 @@ type Load struct {
 	kind, table string
 	start       time.Time
 	rows        atomic.Int64
+	finished    bool // conn.mu guards it
 
-	mu       sync.Mutex // guards the rest
-	phases   []phase
-	waits    waitLog
-	reason   string // set once it is declined
-	finished bool
+	mu     sync.Mutex // guards the rest
+	phases []phase
+	waits  waitLog
+	reason string // set once it is declined
 }
 
 // phase lasts until the next one starts, or the load ends.
@@ -60,23 +57,13 @@ func (c *Conn) startLoad(earlier *Load, q Query, kind, table string, start time.
 	if c == nil {
 		return nil
 	}
-	l := &Load{
-		conn:  c,
-		info:  c.info.Load(),
-		id:    c.recorder.history.lastID.Add(1),
-		query: q,
-		kind:  kind,
-		table: printable(table, maxNameBytes),
-		start: start,
-	}
+	l := &Load{conn: c, info: c.info.Load(), id: c.recorder.history.lastID.Add(1), query: q, kind: kind, table: printable(table, maxNameBytes), start: start}
 	if earlier != nil {
 		earlier.Discard() // after which no sample reaches it
 		l.id, l.start, l.phases = earlier.id, earlier.start, slices.Clone(earlier.phases)
 		l.waits.merge(&earlier.waits)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.loads = append(c.loads, l)
+	c.locked(func() { c.loads = append(c.loads, l) })
 	return l
 }
 
@@ -149,37 +136,23 @@ func (l *Load) Finish(v Verdict) {
 // Discard forgets a statement that turned out not to be a load, without a verdict.
 func (l *Load) Discard() { l.end() }
 
-func (l *Load) interrupt() {
-	l.finish(OutcomeInterrupted, Verdict{
-		Detail:   "the connection ended during the load",
-		Rows:     l.rows.Load(),
-		SQLState: connectionLostCode,
-	})
-}
-
 // end takes the load off the running list, and reports whether it was running.
-func (l *Load) end() bool {
-	if l == nil {
-		return false
+func (l *Load) end() (running bool) {
+	if l != nil {
+		l.conn.locked(func() {
+			running, l.finished = !l.finished, true
+			l.conn.loads = slices.DeleteFunc(l.conn.loads, func(other *Load) bool { return other == l })
+		})
 	}
-	l.mu.Lock()
-	running := !l.finished
-	l.finished = true
-	l.mu.Unlock()
-
-	l.conn.mu.Lock()
-	defer l.conn.mu.Unlock()
-	l.conn.loads = slices.DeleteFunc(l.conn.loads, func(other *Load) bool { return other == l })
 	return running
 }
 
 func (l *Load) finish(outcome string, v Verdict) {
-	if !l.end() {
-		return
+	if l.end() {
+		report := l.conclude(outcome, v)
+		l.keep(&report)
+		l.publish(&report)
 	}
-	report := l.conclude(outcome, v)
-	l.keep(&report)
-	l.publish(&report)
 }
 
 func (l *Load) conclude(outcome string, v Verdict) LoadReport {
@@ -189,7 +162,7 @@ func (l *Load) conclude(outcome string, v Verdict) LoadReport {
 	if report.Statement = shown(l.query, true, v.SQLState); v.SQLState == "" && v.Rows > 0 {
 		report.Statement = l.query.Text() // It has written rows, however it looks.
 	}
-	report.couldSave = v.CouldSave
+	report.cascade = v.Cascade
 	report.amend(v)
 	return report
 }

@@ -63,12 +63,12 @@ type stateCollector struct{ recorder *Recorder }
 func (c stateCollector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
 
 func (c stateCollector) Collect(out chan<- prometheus.Metric) {
-	r, emit := c.recorder, emitter(out)
+	r, emit, now := c.recorder, emitter(out), c.recorder.Summary()
 	emit.gauge("build_info", "Always 1.", 1, "version", printable(r.config.Version, maxNameBytes))
-	emit.gauge("connections", "Logged-in connections.", float64(len(r.connections())))
+	emit.gauge("connections", "Logged-in connections.", float64(now.Connections))
 	emit.counter("connections_total", "Connections that logged in.", float64(r.opened.Load()))
-	emit.gauge("connections_blocked", "Connections that the monitor sees waiting for a lock.", float64(r.blocked()))
-	emit.gauge("loads_running", "Loads in progress.", float64(len(r.runningLoads())))
+	emit.gauge("connections_blocked", "Connections that the monitor sees waiting for a lock.", float64(now.Blocked))
+	emit.gauge("loads_running", "Loads in progress.", float64(now.loads))
 
 	total := r.total.read()
 	out <- durationHistogram(&total)

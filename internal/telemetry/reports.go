@@ -1,6 +1,9 @@
 package telemetry
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // These types are the JSON API. docs/tracing.md describes every field, and a
 // test keeps the two in step.
@@ -17,6 +20,8 @@ type Summary struct {
 	Monitor          string    `json:"monitor"`
 	MonitorProblem   string    `json:"monitor_problem"`
 	Latency
+
+	loads int
 }
 
 // Latency adds up a number of executions.
@@ -143,8 +148,8 @@ type LoadReport struct {
 	Waits
 	Waiting
 
-	gain      Gain
-	couldSave time.Duration
+	gain    Gain
+	cascade Cascade
 }
 
 // PhaseReport is one step of a load.
@@ -181,8 +186,8 @@ type Decline struct {
 	Error         string  `json:"error"`
 	LockWaitMS    float64 `json:"lock_wait_ms"`
 
-	gain      Gain
-	couldSave time.Duration
+	gain    Gain
+	cascade Cascade
 }
 
 // Transactions shows the stalls that no single statement reveals.
@@ -208,19 +213,17 @@ type Transaction struct {
 
 // Summary returns the totals since the proxy started.
 func (r *Recorder) Summary() Summary {
-	total, monitor := r.total.read(), r.monitorStatus()
-	return Summary{
-		Version:          r.config.Version,
-		Started:          r.started,
-		Now:              time.Now(),
-		Mode:             r.config.Mode,
-		StatementTracing: !r.config.NoStatementTracing,
-		Connections:      len(r.connections()),
-		Blocked:          r.blocked(),
-		Monitor:          monitor.state,
-		MonitorProblem:   monitor.problem,
-		Latency:          total.latency(),
+	total, monitor := r.total.read(), cmp.Or(r.monitor.Load(), &monitorStatus{state: MonitorOff})
+	s := Summary{
+		Version: r.config.Version, Mode: r.config.Mode, StatementTracing: !r.config.NoStatementTracing, Started: r.started, Now: time.Now(),
+		Monitor: monitor.state, MonitorProblem: monitor.problem, Latency: total.latency(),
 	}
+	r.visit(func(c *Conn) {
+		if s.Connections, s.loads = s.Connections+1, s.loads+len(c.loads); isLock(c.waiting().Event) {
+			s.Blocked++
+		}
+	})
+	return s
 }
 
 func (c *ConnInfo) origin() Origin {

@@ -1,7 +1,6 @@
 package telemetry
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -41,10 +40,6 @@ func (r *Recorder) SetMonitor(state, problem string) {
 	r.monitor.Store(&monitorStatus{state, printable(problem, maxDetailBytes)})
 }
 
-func (r *Recorder) monitorStatus() monitorStatus {
-	return *cmp.Or(r.monitor.Load(), &monitorStatus{state: MonitorOff})
-}
-
 // Watched returns the processes that have been busy for at least this long, the longest first.
 func (r *Recorder) Watched(least time.Duration) []uint32 {
 	type busy struct {
@@ -52,14 +47,11 @@ func (r *Recorder) Watched(least time.Duration) []uint32 {
 		since time.Time
 	}
 	var all []busy
-	for _, c := range r.connections() {
-		c.mu.Lock()
-		since, ok := c.busySince()
-		c.mu.Unlock()
-		if ok && time.Since(since) >= least {
+	r.visit(func(c *Conn) {
+		if since, ok := c.busySince(); ok && time.Since(since) >= least {
 			all = append(all, busy{c.info.Load().PID, since})
 		}
-	}
+	})
 	slices.SortFunc(all, func(a, b busy) int { return a.since.Compare(b.since) })
 	pids := make([]uint32, min(len(all), maxWatched))
 	for i := range pids {
@@ -84,13 +76,13 @@ func (r *Recorder) Sample(previous, at time.Time, backends []Backend) {
 		seen[backends[i].PID] = &backends[i]
 	}
 	ours := make(map[uint32]*Conn, len(backends))
-	for _, c := range r.connections() {
+	r.visit(func(c *Conn) {
 		// Behind a pooler the pid is made up, and could be a stranger's.
 		info := c.info.Load()
 		if b := seen[info.PID]; b != nil && b.User == info.User && b.Database == info.Database {
 			ours[b.PID] = c
 		}
-	}
+	})
 	for pid, c := range ours {
 		c.sample(previous, at, Waiting{Event: seen[pid].Event, BlockedBy: followQueue(pid, seen, ours)}, seen[pid].CopiedRows)
 	}
@@ -126,11 +118,7 @@ func describeBlocker(pid uint32, b *Backend, through *Conn) Blocker {
 		blocker.User, blocker.Application = printable(b.User, maxNameBytes), printable(b.Application, maxNameBytes)
 		blocker.State, blocker.TransactionMS, blocker.Queued = b.State, milliseconds(b.TransactionAge), len(b.BlockedBy) > 0
 	}
-	if through != nil {
-		through.mu.Lock()
-		defer through.mu.Unlock()
-		blocker.Statement = through.activity.statement()
-	}
+	through.locked(func() { blocker.Statement = through.activity.statement() })
 	return blocker
 }
 
@@ -166,16 +154,13 @@ func (c *Conn) waiting() Waiting {
 }
 
 // LockWait returns how long the monitor has seen the statement that is ending wait for locks.
-func (c *Conn) LockWait(took time.Duration) time.Duration {
-	if c == nil {
-		return 0
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.sampled.at) > took {
-		return 0
-	}
-	return c.sampled.log.locked()
+func (c *Conn) LockWait(took time.Duration) (waited time.Duration) {
+	c.locked(func() {
+		if time.Since(c.sampled.at) <= took {
+			waited = c.sampled.log.locked()
+		}
+	})
+	return waited
 }
 
 // takeWaits returns an execution's part of what was sampled, or nil.

@@ -1,8 +1,6 @@
 package telemetry
 
 import (
-	"cmp"
-	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -17,8 +15,6 @@ const (
 // stateNoTransaction is the state of a connection that has none.
 const stateNoTransaction = "idle"
 
-const maxListedTransactions = 100
-
 // activity is a connection's open transaction. A statement outside BEGIN
 // counts as one while it runs, as it does in the server.
 type activity struct {
@@ -30,32 +26,26 @@ type activity struct {
 
 // Busy notes that a statement was sent to the server.
 func (c *Conn) Busy(q Query, at time.Time) {
-	if c == nil {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ledger.sent(q)
-	c.enter(StateActive, at)
-	c.activity.query, c.activity.sent = q, at
+	c.locked(func() {
+		c.ledger.sent(q)
+		c.enter(StateActive, at)
+		c.activity.query, c.activity.sent = q, at
+	})
 }
 
 // Ready notes a ReadyForQuery with nothing else outstanding.
 func (c *Conn) Ready(status byte, at time.Time) {
-	if c == nil {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ledger.ready(status)
-	switch status {
-	case 'T':
-		c.enter(StateIdle, at)
-	case 'E':
-		c.enter(StateFailed, at)
-	default:
-		c.endTransaction(at)
-	}
+	c.locked(func() {
+		c.ledger.ready(status)
+		switch status {
+		case 'T':
+			c.enter(StateIdle, at)
+		case 'E':
+			c.enter(StateFailed, at)
+		default:
+			c.endTransaction(at)
+		}
+	})
 }
 
 // enter and endTransaction need c.mu.
@@ -108,37 +98,4 @@ func (o *overlap) length(uptime time.Duration) time.Duration {
 		return 0
 	}
 	return max(uptime-time.Duration(word>>overlapCountBits)*time.Millisecond, 0)
-}
-
-// Transactions describes the transactions that are open through the proxy.
-func (r *Recorder) Transactions() Transactions {
-	t := Transactions{Oldest: []Transaction{}}
-	for _, c := range r.connections() {
-		c.mu.Lock()
-		a, waiting := c.activity, c.waiting()
-		c.mu.Unlock()
-		if a.state == "" {
-			continue
-		}
-		open := Transaction{
-			Origin:     c.info.Load().origin(),
-			Connection: c.id,
-			Waiting:    waiting,
-			State:      a.state,
-			AgeMS:      milliseconds(time.Since(a.began)),
-			StateMS:    milliseconds(time.Since(a.since)),
-			Statement:  a.statement(),
-		}
-		t.Open++
-		t.OldestMS = max(t.OldestMS, open.AgeMS)
-		if a.state != StateActive {
-			t.Idle++
-			t.LongestIdleMS = max(t.LongestIdleMS, open.StateMS)
-		}
-		t.Oldest = append(t.Oldest, open)
-	}
-	t.NoGapMS = milliseconds(r.overlap.length(time.Since(r.started)))
-	slices.SortFunc(t.Oldest, func(a, b Transaction) int { return cmp.Compare(b.AgeMS, a.AgeMS) })
-	t.Oldest = t.Oldest[:min(len(t.Oldest), maxListedTransactions)]
-	return t
 }

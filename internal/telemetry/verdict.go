@@ -13,10 +13,16 @@ type Verdict struct {
 	Reason      string // a stable code, when the load was declined
 	Detail, Fix string
 	Gain        Gain
-	CouldSave   time.Duration // for a DELETE, whose keys the account does not know
+	Cascade     Cascade
 	Rows        int64
 	RoundTrips  int
 	SQLState    string // empty on success
+}
+
+// Cascade is an estimate of a declined DELETE's keys, which the account does not know.
+type Cascade struct {
+	Checks    int64
+	CouldSave time.Duration
 }
 
 // Gain says what a declined load stands to save by its fix.

@@ -121,6 +121,7 @@ func (a *Account) JudgeDelete(l *Load) Step {
 	switch {
 	case a.told():
 	case s.decline != nil && now.Before(s.notBefore) && o.native < timeShare*(o.own+cold):
+		l.Obstacle = s.decline
 		return Pass
 	case o.native+r.forgone < stake:
 		r.forgone += o.native - o.own

@@ -59,6 +59,9 @@ type Load struct {
 
 	sized, asked bool
 	estimate     int64
+
+	// Obstacle is set by JudgeDelete if the DELETE would pay, but its last try still speaks against it.
+	Obstacle *reason.Decline
 }
 
 // listed is the rows that the statement has, whether or not they come to be stored.
