@@ -120,3 +120,16 @@ func TestChecksThatAreHandedBackCountAsLeftToPostgres(t *testing.T) {
 		})
 	}
 }
+
+func TestRowsOfSmallStatementsAreWeighedByTheirKeys(t *testing.T) {
+	r := newRig(t, harness.ProxyOptions{})
+	r.db.Exec(t, `CREATE TABLE regions (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE rest PARTITION OF regions DEFAULT; INSERT INTO regions VALUES (1);
+		ALTER TABLE audited ADD region int DEFAULT 1 REFERENCES regions`)
+	c := r.dial()
+	for range 1000 {
+		c.MustQuery("INSERT INTO audited VALUES (1)")
+	}
+	if got := await(r, "/api/account", func(a telemetry.Account) bool { return a.ChecksLeft == 2000 }); got.CouldSaveMS < 30 || got.Tables[0].Table != "public.audited" {
+		t.Errorf("got %+v", got)
+	}
+}

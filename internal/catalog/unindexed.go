@@ -94,7 +94,7 @@ func UnindexedKeys(q Querier, limit int) (keys []UnindexedKey, err error) {
 // Written is a table that a statement wrote to.
 type Written struct {
 	Name   string                         // as Relation.String has it; "" if there is no such table
-	Keys   struct{ All, Partitioned int } // that an inserted row is checked for
+	Keys   struct{ All, Partitioned int } // that an inserted row is checked for; All is -1 for a partitioned table before 15, which has no triggers
 	Notice bool                           // the connection has set pgsluice.notice
 	// Scanned lists the keys whose table is read whole for each deleted row, cascades included.
 	Scanned []UnindexedKey
@@ -106,13 +106,12 @@ func ReadWritten(q Querier, name string, maxKeys int) (table Written, err error)
 	if maxKeys > 0 {
 		scanned = unindexedKeys(reachedByDelete, scanSizes, maxKeys)
 	}
-	sql := asHex(`SELECT @json_build_object('name', @concat(n.nspname, '.', t.relname), 'scanned', ` + scanned + `,
+	sql := asHex(`SELECT @json_build_object('name', @concat((SELECT nspname FROM @pg_namespace WHERE oid = t.relnamespace), '.', t.relname), 'scanned', ` + scanned + `,
 			'notice', @lower(@current_setting('pgsluice.notice', true)) = ANY('{on,t,true,y,yes,1}'::@text[]),
-			'keys', (SELECT @json_build_object('all', @count(*), 'partitioned', @count(*) FILTER (WHERE @pg_partition_root(confrelid)::@oid = confrelid))
-				FROM @pg_constraint k WHERE k.conrelid = t.oid AND k.contype = 'f'
-				AND NOT EXISTS (SELECT FROM @pg_constraint o WHERE o.oid = k.conparentid AND o.conrelid = k.conrelid)
-				AND NOT EXISTS (SELECT FROM @pg_trigger WHERE tgconstraint = k.oid AND tgrelid = t.oid AND tgenabled = 'D')))
-		FROM @pg_class t JOIN @pg_namespace n ON n.oid = t.relnamespace WHERE t.oid = {table}::@oid`)
+			'keys', (SELECT @json_build_object('all', CASE WHEN t.relkind = 'p' AND @current_setting('server_version_num')::@int4 < 150000 THEN -1 ELSE @count(*) END,
+					'partitioned', @count(*) FILTER (WHERE @pg_partition_root(tgconstrrelid)::@oid = tgconstrrelid))
+				FROM @pg_trigger WHERE tgrelid = t.oid AND tgfoid = 1644::@oid AND (tgenabled <> 'D')))
+		FROM @pg_class t WHERE t.oid = {table}::@oid`)
 	err = queryJSON(q, strings.ReplaceAll(sql, "{table}", "pg_catalog.to_regclass("+Literal(name)+")"), &table)
 	return table, err
 }
