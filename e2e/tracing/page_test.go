@@ -272,6 +272,7 @@ func TestPageTellsTheTruthAboutLoads(t *testing.T) {
 		CREATE TABLE seats (tenant int REFERENCES tenants ON DELETE CASCADE); INSERT INTO seats SELECT id FROM tenants, generate_series(1, 7); ANALYZE tenants, seats`)
 	c.MustQuery("DELETE FROM tenants")
 	b.shows(newest, "delete", "9 rows", "63 deleted from public.seats")
+	b.lacks(newest, "insert")
 	b.shows("#account", "public.seats\n0\n63", "public.tenants\n0\n9")
 
 	t.Log("a new decline is in sight, behind any number of longer ones")

@@ -45,7 +45,7 @@ function loadCard(load, identity) {
       load.detail && h("p", "detail", load.detail),
       load.statement && sql(identity.key, load.statement),
       h("p", "muted", `${clock(load.start)} · ${origin(load)}`)),
-    h("div", {}, h("div", "waterfall", load.phases.map((phase) => phaseRow(phase, load.duration_ms))), pastWaits(load, identity.key)));
+    h("div", {}, h("div", "waterfall", load.phases.map((phase) => phaseRow(phase, load))), pastWaits(load, identity.key)));
 }
 
 // progress gives no rate: an INSERT's rows come in one burst at its end, and the check is still to come.
@@ -60,10 +60,11 @@ function result(load) {
   return [counted(load.rows, "row"), load.rows > 0 && load.duration_ms > 0 && `${count((1000 * load.rows) / load.duration_ms)} rows/s`];
 }
 
-function phaseRow(phase, total) {
+function phaseRow(phase, { kind, duration_ms: total }) {
+  const name = phase.name === "insert" && ["update", "delete", "merge"].includes(kind) ? kind : phase.name;
   const style = { marginLeft: `min(${percent(phase.offset_ms, total)}, 100% - 3px)`, width: percent(phase.duration_ms, total) };
   return h("div", "phase",
-    h("span", "label", phase.name.replace("_", " "), " ", h("span", "muted", phase.constraint)),
+    h("span", "label", name.replace("_", " "), " ", h("span", "muted", phase.constraint)),
     h("span", "track", h("span", { class: `bar ${phase.name}`, style })),
     h("span", "number", duration(phase.duration_ms)),
     h("span", "notes",
