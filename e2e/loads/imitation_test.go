@@ -42,6 +42,7 @@ func TestTheEndOfAScript(t *testing.T) {
 	compareByDefault(t,
 		Case{Name: "a deferred trigger's notice", Setup: pending, Want: Accelerated, Script: Query("INSERT INTO job VALUES (1);" + many("1"))},
 		Case{Name: "and its error", Setup: pending, Want: Accelerated, Script: Query(many("1") + "; INSERT INTO job VALUES (0) RETURNING n")},
+		Case{Name: "a notification", Setup: pending, Want: Accelerated, Script: Query("LISTEN x", "INSERT INTO job VALUES (1);"+many("1")+"; NOTIFY x")},
 		Case{Name: "a setting that ends with it", Setup: pending, Want: Accelerated, Script: Query("SET LOCAL application_name = 'x';" + many("1") + "; SELECT 1")},
 	)
 }
@@ -111,7 +112,9 @@ func TestAQueryInAPipeline(t *testing.T) {
 
 func TestCodeThatCatchesACancel(t *testing.T) {
 	t.Parallel()
-	const catcher = `CREATE FUNCTION nap() RETURNS int LANGUAGE plpgsql AS $$BEGIN PERFORM pg_advisory_xact_lock(1); RETURN 1;
+	// The server signals a backend twice for one request, so the second may be caught too.
+	const catcher = `CREATE FUNCTION nap() RETURNS int LANGUAGE plpgsql AS $$BEGIN
+		BEGIN PERFORM pg_advisory_xact_lock(1); RETURN 1; EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(0.3); RETURN 2; END;
 		EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(0.3); RETURN 2; END$$;`
 	cancelled := func(name, setup string, steps ...string) Case {
 		last := len(steps) - 1

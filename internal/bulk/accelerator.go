@@ -84,11 +84,10 @@ func (a *Accelerator) Attach(s *session.Session) session.Interceptor {
 	}}
 	c.shapes, _ = simplelru.NewLRU[uint64, *shape](maxShapes, nil) // fails only for a size below 1
 	s.OnCommand(func(tag []byte) {
-		if e.CommandDone(tag) {
+		if c.gate.classifier.commandDone(tag); e.CommandDone(tag) {
 			c.account.Reconfigured()
 		}
 	})
-	s.OnCommand(c.gate.classifier.commandDone)
 	s.Watch(c.first)
 	return c
 }

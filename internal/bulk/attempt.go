@@ -68,10 +68,11 @@ func (c *connection) try(l *load) error {
 	if l.step == worth.Pass {
 		return a.passAsSmall(through)
 	}
-	if c.examine(l); c.mustParseFirst(l) && l.several {
-		a.begin(through)
-		return a.pass(through, reason.InScript.Because(""))
-	} else if c.mustParseFirst(l) {
+	if c.examine(l); c.mustParseFirst(l) {
+		if l.several {
+			a.begin(through)
+			return a.pass(through, reason.InScript.Because(""))
+		}
 		if err := c.inquire(l, func(*load, *engine.Inquiry) error { return nil }); err != nil {
 			return err
 		}

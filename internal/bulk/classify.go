@@ -47,9 +47,7 @@ type class struct {
 
 // commandDone takes each of the client's tags, on the server's goroutine. One that ends in a count is a query's or DML's.
 func (c *classifier) commandDone(tag []byte) {
-	if string(tag) == "PREPARE" {
-		c.controls.prepares.Add(1)
-	} else if len(tag) > 0 && tag[len(tag)-1] <= '9' {
+	if len(tag) > 0 && tag[len(tag)-1] <= '9' {
 		c.queried.Store(true)
 	}
 }
@@ -152,16 +150,15 @@ func (c *classifier) execute(portal []byte) class {
 
 func (c *classifier) alone(st script.Statement) class {
 	switch c.engine.Note(st.Kind); st.Kind {
-	case script.Begin:
-		c.begun, c.begunAt = true, c.session.Client.Position()+int64(c.size)
-	case script.Commit, script.Rollback, script.Unreadable:
+	case script.Begin, script.Commit, script.Rollback:
+		c.queried.Store(false)
+		if c.begun, c.saved = st.Kind == script.Begin, false; c.begun {
+			c.begunAt = c.session.Client.Position() + int64(c.size)
+		}
+	case script.Unreadable:
 		c.begun = false
 	case script.Savepoint:
 		c.saved = true
-	}
-	if st.Kind == script.Begin || st.Kind == script.Commit || st.Kind == script.Rollback {
-		c.saved = false
-		c.queried.Store(false)
 	}
 	return class{message: c.messageOf(st), commits: st.Kind == script.Commit, ends: st.Kind == script.Commit || st.Kind == script.Rollback}
 }

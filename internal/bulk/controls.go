@@ -2,7 +2,6 @@ package bulk
 
 import (
 	"maps"
-	"sync/atomic"
 
 	"pgsluice/internal/script"
 	"pgsluice/internal/session"
@@ -17,8 +16,6 @@ type controls struct {
 	session    *session.Session
 	byName     map[string]control
 	overflowed bool
-	// prepares counts SQL PREPARE commands, which can give a name another meaning.
-	prepares atomic.Int64
 }
 
 type control struct {
@@ -46,7 +43,7 @@ func (all *controls) set(name []byte, st script.Statement) {
 			return
 		}
 	}
-	all.byName[string(name)] = control{statement: st, change: all.session.Follow(), prepares: all.prepares.Load()}
+	all.byName[string(name)] = control{statement: st, change: all.session.Follow(), prepares: all.session.Prepares()}
 }
 
 // meaning returns what a name stands for. If exact, it waits to learn what became of an earlier batch's Parse.
@@ -61,7 +58,7 @@ func (all *controls) meaning(name []byte, exact bool) script.Statement {
 	if exact && !c.change.Answered() && !all.session.SharesBatch(c.change) {
 		_, _ = all.session.Server.Wait() // a lost connection comes up again with the message itself
 	}
-	redefined := len(name) > 0 && c.statement.Kind != script.Plain && c.prepares != all.prepares.Load()
+	redefined := len(name) > 0 && c.statement.Kind != script.Plain && c.prepares != all.session.Prepares()
 	if redefined || c.change.Answered() && !c.change.Succeeded() || c.statement.Kind == script.Execute {
 		return unreadable
 	}

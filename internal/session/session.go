@@ -66,7 +66,7 @@ type Session struct {
 	identified bool
 
 	finish       func() error
-	watchers     []func(wire.Header) (handled bool, err error)
+	watcher      func(wire.Header) (handled bool, err error)
 	interceptors []Interceptor
 }
 
@@ -161,7 +161,7 @@ func (s *Session) FinishWith(finish func() error) { s.finish = finish }
 
 // Watch registers, before Run, an Intercept that comes ahead of all Interceptors.
 func (s *Session) Watch(watcher func(wire.Header) (handled bool, err error)) {
-	s.watchers = append(s.watchers, watcher)
+	s.watcher = watcher
 }
 
 // Dispatch handles a message as if it were the client's next.
@@ -169,8 +169,8 @@ func (s *Session) Dispatch(message []byte) error { return s.Client.Interpose(mes
 
 func (s *Session) dispatch(h wire.Header) error {
 	s.identified = false
-	for _, watcher := range s.watchers {
-		if handled, err := watcher(h); handled || err != nil {
+	if s.watcher != nil {
+		if handled, err := s.watcher(h); handled || err != nil {
 			return err
 		}
 	}

@@ -114,6 +114,9 @@ func (s *Session) JustParsed(st *Statement) bool { return st.parseEnd == s.Clien
 // ParsedLast reports whether no other Parse has followed the statement's.
 func (s *Session) ParsedLast(st *Statement) bool { return st == s.statements.parsedLast }
 
+// Prepares counts the SQL PREPARE commands so far.
+func (s *Session) Prepares() int64 { return s.statements.redefinitions.Load() }
+
 // ForgetUnnamed records that the client's unnamed statement is gone.
 func (s *Session) ForgetUnnamed() {
 	s.statements.define(&s.statements.unnamed, wire.ParseView{}, telemetry.Query{}, nil)
