@@ -94,14 +94,14 @@ func (key *Key) missingSQL(form Form, conditions string, skipLocked bool) string
 
 // FirstMissSQL takes an array for each column of each key. Each position holds the values of one key, and NULL for the others.
 // It locks their parents in turn, and stops at the first position that has none, or only NULLs, which it returns.
-func FirstMissSQL(keys []*Key) string {
+func FirstMissSQL(keys []*Key, form Form) string {
 	all, cases := &Key{}, ""
 	for _, key := range keys {
 		cases += fmt.Sprintf(" WHEN u.k%d IS NOT NULL THEN NOT EXISTS (SELECT FROM %s x WHERE %s %s)",
 			len(all.own), key.Parent.Scope(), key.matches(len(all.own)), lockClause(false))
 		all.own = append(all.own, key.own...)
 	}
-	return fmt.Sprintf("SELECT %s u.n FROM %s WHERE CASE%s ELSE true END LIMIT 1", checkMark, all.keysAsRows(Binary), cases)
+	return fmt.Sprintf("SELECT %s u.n FROM %s WHERE CASE%s ELSE true END LIMIT 1", checkMark, all.keysAsRows(form), cases)
 }
 
 // matches is Postgres's own condition between the parent x and the key in u's columns from first on.

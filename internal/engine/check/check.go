@@ -80,24 +80,29 @@ func (c *Check) AfterLoad(stored func() int64, defers func(*checksql.Key) bool, 
 
 // prove only ever proves keys present: a miss goes on to be judged, once the fingerprint shows that we looked in the right table.
 func (c *Check) prove(immediate, atCommit []*keySet, wholeTransaction bool) error {
-	judge := c.proveInRowOrder
-	if !c.Keys.plan.Serializable {
+	doubted := (*keySet).suspect
+	if c.Keys.plan.Serializable {
+		// Each lookup takes read locks. They outlast a rollback to a savepoint, and their order decides when they become one on the table.
+		c.Trace.Phase("check", "")
+		doubted = (*keySet).unseen
+	} else {
 		if err := c.lookUpAll(slices.Concat(immediate, atCommit)); err != nil {
 			return err
 		}
-		if err := c.confirmRules(); err != nil || len(withMisses(slices.Concat(immediate, atCommit))) == 0 {
+		err := c.confirmRules()
+		if immediate, atCommit = withMisses(immediate), withMisses(atCommit); err != nil || len(immediate)+len(atCommit) == 0 {
 			return err
 		}
+		c.Trace.Phase("hand_back", "")
 		c.SwitchOn()
 		if wholeTransaction && c.Keys.plan.Deferrable() { // nothing else is pending, so Postgres may as well judge each row at once
 			c.Driver.Queue(driver.Statement{SQL: "SET CONSTRAINTS ALL IMMEDIATE"})
 		}
-		judge = func(sets []*keySet) error { return c.judgeInRowOrder(sets, wholeTransaction) }
 	}
-	if err := judge(immediate); err != nil {
+	if err := c.judgeInRowOrder(immediate, doubted, wholeTransaction); err != nil {
 		return err
 	}
-	err := judge(atCommit)
+	err := c.judgeInRowOrder(atCommit, doubted, wholeTransaction)
 	if failure, failed := errors.AsType[*driver.Failure](err); failed {
 		failure.At = driver.AtCommit
 	}

@@ -1,99 +1,107 @@
 package check
 
 import (
+	"errors"
 	"slices"
+	"strings"
 
 	"pgsluice/internal/engine/driver"
+	"pgsluice/internal/wire"
+	"pgsluice/rewrite/checksql"
 )
 
 const (
-	judgedRows  = 1024
+	judgedKeys  = 4096
 	judgedBytes = smallWindow
 )
 
-// violation is a row whose key was not found.
-type violation struct {
-	row      *row
-	position int // in its batch
-	set      *keySet
-}
-
-// precedes reports whether Postgres would come upon v first: by row, then by the name of the key's trigger.
-func (v *violation) precedes(other *violation) bool {
-	if other == nil || v.position != other.position {
-		return other == nil || v.position < other.position
-	}
-	return v.set.key.Leaves[v.row.leaf].Name < other.set.key.Leaves[v.row.leaf].Name
+// suspect is one key of one row, which has yet to be proved.
+type suspect struct {
+	row *row
+	set *keySet
 }
 
 func withMisses(sets []*keySet) []*keySet {
 	return slices.DeleteFunc(slices.Clone(sets), func(s *keySet) bool { return !s.hasMisses() })
 }
 
-// judgeInRowOrder fails the load at its first row that breaks one of the keys.
-// It returns nil only if each miss has a parent after all, or the Check is Undecided.
-func (c *Check) judgeInRowOrder(sets []*keySet, wholeTransaction bool) error {
-	if sets = withMisses(sets); len(sets) == 0 {
-		return nil
-	}
-	c.Trace.Phase("hand_back", "")
-	reader := c.Keys.log.reader()
-	var accepted *violation
-	for batch := reader.suspects(sets); len(batch) > 0; {
-		v, err := c.firstViolation(batch, sets)
-		switch {
-		case err != nil:
+// judgeInRowOrder looks the doubted keys up in Postgres's order, and fails the load at the first that has no parent.
+// It returns nil only if each has one, or the Check is Undecided.
+func (c *Check) judgeInRowOrder(sets []*keySet, doubted func(*keySet, *row) bool, wholeTransaction bool) error {
+	reader, accepted := c.Keys.log.reader(), suspect{}
+	for batch := []suspect(nil); len(sets) > 0; {
+		if len(batch) == 0 {
+			if batch = reader.suspects(sets, doubted); len(batch) == 0 {
+				break
+			}
+		}
+		miss, err := c.firstMiss(sets, batch)
+		if err != nil {
 			return err
-		case v == nil:
-			batch = reader.suspects(sets)
+		}
+		if batch = batch[miss:]; len(batch) == 0 {
 			continue
-		case accepted != nil && v.row == accepted.row && v.set == accepted.set:
+		}
+		if batch[0] == accepted {
 			return c.Driver.FailWith(driver.ErrRulesChanged) // Postgres sees a parent that we cannot
 		}
-		if err := c.raise(v); err != nil {
+		if err := c.raise(batch[0]); err != nil {
 			return err
 		}
-		accepted, batch = v, batch[v.position:]
-		if v.set.key.Deferrable && !wholeTransaction { // a function may have deferred it
+		if accepted = batch[0]; accepted.set.key.Deferrable && !wholeTransaction { // a function may have deferred it
 			c.Undecided = true
-			sets = slices.DeleteFunc(sets, func(s *keySet) bool { return s == v.set })
+			sets = slices.DeleteFunc(sets, func(s *keySet) bool { return s == accepted.set })
+			batch = slices.DeleteFunc(batch, func(s suspect) bool { return s.set == accepted.set })
 		}
 	}
-	if reader.err != nil {
-		return c.Driver.FailWith(driver.StorageError(reader.err))
+	if err := errors.Join(c.Keys.err, reader.err); err != nil {
+		return c.Driver.FailWith(driver.StorageError(err))
 	}
 	return nil
 }
 
-// firstViolation looks once more at the keys of some rows.
-func (c *Check) firstViolation(batch []*row, sets []*keySet) (first *violation, err error) {
+// suspects returns the next doubted keys, by row and then by the name of the key's trigger, or none at the end.
+func (r *rowReader) suspects(sets []*keySet, doubted func(*keySet, *row) bool) (batch []suspect) {
+	byTrigger := func(a, b suspect) int {
+		return strings.Compare(a.set.key.Leaves[r.row.leaf].Name, b.set.key.Leaves[r.row.leaf].Name)
+	}
+	for size := 0; len(batch) < judgedKeys && size < judgedBytes && r.next(); {
+		earlier := len(batch)
+		for _, set := range sets {
+			if doubted(set, &r.row) {
+				batch, size = append(batch, suspect{r.row.clone(), set}), size+r.row.size()
+			}
+		}
+		slices.SortStableFunc(batch[earlier:], byTrigger)
+	}
+	return batch
+}
+
+// firstMiss returns the position of the first key that breaks its constraint, or else the length of the batch.
+func (c *Check) firstMiss(sets []*keySet, batch []suspect) (miss int, err error) {
+	var keys []*checksql.Key
+	var used []int
+	all := &chunk{count: len(batch)}
 	for _, set := range sets {
-		note := func(position int) {
-			if v := (&violation{row: batch[position], position: position, set: set}); v.precedes(first) {
-				first = v
+		keys, used = append(keys, set.key), append(used, set.key.Columns...)
+		for _, column := range set.key.Columns {
+			var elements []byte
+			for _, s := range batch {
+				var value []byte
+				if s.set == set && set.demand(s.row) != mixedNulls {
+					value = s.row.values[column]
+				}
+				elements = wire.AppendValue(elements, value)
 			}
-		}
-		keys := newChunk(set)
-		var positions []int
-		for position, r := range batch {
-			switch set.demand(r) {
-			case needsParent:
-				keys.add(set.pick(r.values))
-				positions = append(positions, position)
-			case mixedNulls:
-				note(position)
-			case needsNothing:
-			}
-		}
-		if keys.count == 0 {
-			continue
-		}
-		if err := c.lookAgain(keys); err != nil {
-			return nil, err
-		}
-		for _, missing := range keys.missing {
-			note(positions[missing])
+			all.columns = append(all.columns, elements)
 		}
 	}
-	return first, nil
+	if miss = len(batch); c.Keys.plan.Serializable { // or else they have been counted
+		c.Trace.Keys(int64(len(batch)))
+	}
+	err = c.ask(driver.Statement{
+		SQL: checksql.FirstMissSQL(keys, c.Keys.form), Arguments: all.arguments(c.Keys.plan, used, c.Keys.form), Binary: true,
+		OnRow: func(row [][]byte) { miss = positionIn(row) },
+	})
+	return miss, err
 }

@@ -31,8 +31,9 @@ type keySet struct {
 	others *keyset.Bytes
 
 	proved     *provedKeys // by the run's earlier batches; nil outside a run
-	needed     bool        // some row has needed a parent
-	sorted     bool        // it takes no more keys
+	seen       provedKeys
+	needed     bool // some row has needed a parent
+	sorted     bool // it takes no more keys
 	mixedNulls bool
 	missing    *keySet // nil until a lookup misses
 	suspects   *filter // the same keys, for picking out rows
@@ -43,7 +44,7 @@ type keySet struct {
 }
 
 func newKeySet(plan *rewrite.Plan, key *checksql.Key, budget *keyset.Budget) *keySet {
-	s := &keySet{key: key, plan: plan, budget: budget}
+	s := &keySet{key: key, plan: plan, budget: budget, seen: provedKeys{budget: budget}}
 	if column := plan.Columns[key.Columns[0]]; len(key.Columns) == 1 && column.Class == checksql.Integer {
 		s.width, s.ints = column.Width, keyset.NewInts(budget)
 	} else {
@@ -67,6 +68,12 @@ func (s *keySet) addMissing(key [][]byte) error {
 func (s *keySet) suspect(r *row) bool {
 	demand := s.demand(r)
 	return demand == mixedNulls || demand == needsParent && s.suspects != nil && s.suspects.mayHave(s.pick(r.values))
+}
+
+// unseen reports whether a row needs a lookup that no earlier one has made. It errs towards yes.
+func (s *keySet) unseen(r *row) bool {
+	demand, key := s.demand(r), s.pick(r.values)
+	return demand == mixedNulls || demand == needsParent && !s.proved.has(key) && s.seen.add(key)
 }
 
 func (s *keySet) demand(r *row) demand {
@@ -204,6 +211,7 @@ func (s *keySet) rest() error {
 }
 
 func (s *keySet) close() {
+	Proved{&s.seen}.Close()
 	if s.missing != nil {
 		s.missing.close()
 	}

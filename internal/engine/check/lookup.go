@@ -86,7 +86,7 @@ func (c *Check) announce(keys *chunk, queuedBehind bool) {
 // lookUp counts a chunk's parents where a full count is proof, and asks which are missing only if it falls short.
 func (c *Check) lookUp(keys *chunk) error {
 	key := keys.set.key
-	listMisses := func() error { return c.findMissing(keys, true, func() error { return c.noteMissing(keys) }) }
+	listMisses := func() error { return c.findMissing(keys) }
 	sql, arguments := key.RangeSQL(c.skipLocked), keys.dense
 	if sql == "" || arguments == nil || key.Parent.Strategy == "h" && key.Grouping(c.Keys.form) != nil {
 		if sql = key.CountSQL(c.Keys.form, c.skipLocked); sql == "" || keys.count*key.Parent.Subpartitions > maxShown {
@@ -111,30 +111,18 @@ func (c *Check) countOr(sql string, arguments []byte, keys int, listMisses func(
 	}})
 }
 
-// findMissing fills in a chunk's missing, and then calls next. Unless
-// it may take shortcuts, it asks just what Postgres would, and a miss is certain.
-func (c *Check) findMissing(keys *chunk, shortcuts bool, next func() error) error {
+// findMissing notes the keys of a chunk that seem to have no parent.
+func (c *Check) findMissing(keys *chunk) error {
 	key, form := keys.set.key, c.Keys.form
-	keys.missing = nil
-	sql := key.MissingSQL(form, c.skipLocked)
-	if shortcuts {
-		if grouping := key.Grouping(form); grouping != nil {
-			return c.findMissingByGroup(keys, grouping, next)
-		}
-		sql = cmp.Or(key.PinnedSQL(form, c.skipLocked), sql)
+	next := func() error { return c.noteMissing(keys) }
+	if grouping := key.Grouping(form); grouping != nil {
+		return c.findMissingByGroup(keys, grouping, next)
 	}
+	sql := cmp.Or(key.PinnedSQL(form, c.skipLocked), key.MissingSQL(form, c.skipLocked))
 	c.Driver.Then(next)
 	return c.step(driver.Statement{SQL: sql, Arguments: c.Keys.arguments(keys), Binary: true, OnRow: func(row [][]byte) {
 		keys.missing = append(keys.missing, positionIn(row))
 	}})
-}
-
-// lookAgain waits for a second look at a chunk. Its parents may have committed since the first.
-func (c *Check) lookAgain(keys *chunk) error {
-	if err := c.findMissing(keys, false, func() error { return nil }); err != nil {
-		return err
-	}
-	return c.Driver.Wait()
 }
 
 func (c *Check) noteMissing(keys *chunk) error {

@@ -58,15 +58,19 @@ func (p *provedKeys) has(key [][]byte) bool {
 	return found
 }
 
-// add does nothing once there is no room.
-func (p *provedKeys) add(key [][]byte) {
+// add reports whether the key is new, and keeps it if there is room.
+func (p *provedKeys) add(key [][]byte) bool {
 	p.encoded = appendKey(p.encoded[:0], key)
+	if _, found := p.keys[string(p.encoded)]; found {
+		return false
+	}
 	if cost := len(p.encoded) + provedKeyCost; len(p.keys) < maxProvedKeys && p.budget.Reserve(cost) {
 		if p.reserved += cost; p.keys == nil {
 			p.keys = map[string]struct{}{}
 		}
 		p.keys[string(p.encoded)] = struct{}{}
 	}
+	return true
 }
 
 func (p *provedKeys) addAll(set *keySet, rows int64) {

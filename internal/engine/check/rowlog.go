@@ -123,14 +123,3 @@ func (r *rowReader) read(p []byte) {
 		_, r.err = io.ReadFull(r.source, p)
 	}
 }
-
-// suspects returns the next rows that one of the sets has failed to prove, or none at the end.
-func (r *rowReader) suspects(sets []*keySet) (batch []*row) {
-	isSuspect := func(s *keySet) bool { return s.suspect(&r.row) }
-	for size := 0; len(batch) < judgedRows && size < judgedBytes && r.next(); {
-		if slices.ContainsFunc(sets, isSuspect) {
-			batch, size = append(batch, r.row.clone()), size+r.row.size()
-		}
-	}
-	return batch
-}

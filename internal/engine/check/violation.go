@@ -17,10 +17,10 @@ const defaultPageSize = 8192
 // maxSearchedForError is the largest table that is scanned just so that Postgres can word an INSERT's error.
 const maxSearchedForError = 16 << 20
 
-// raise fails the load for a violation. Where it can, it hands the row back with
+// raise fails the load for a key with no parent. Where it can, it hands the row back with
 // an UPDATE that changes nothing, so that Postgres makes its own check and its
 // own error. It returns nil if Postgres accepts the row, or defers the check.
-func (c *Check) raise(v *violation) error {
+func (c *Check) raise(v suspect) error {
 	r, err := c.locate(v)
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (c *Check) raise(v *violation) error {
 
 // locate finds a row of COPY data in the table. Any other row is known already.
 // It leaves the place out if only the error's wording could come of a long search.
-func (c *Check) locate(v *violation) (*row, error) {
+func (c *Check) locate(v suspect) (*row, error) {
 	r := v.row
 	if r.leaf != 0 {
 		return r, nil
