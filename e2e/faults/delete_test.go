@@ -2,6 +2,7 @@ package faults
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"pgsluice/e2e/harness"
@@ -55,5 +56,30 @@ func TestProxyKilledInMidCascade(t *testing.T) {
 				t.Errorf("the DELETE is not accelerated, so it proves nothing: %+v", v)
 			}
 		})
+	}
+}
+
+// The server drops a cancel that finds it idle, so the relay has each statement of the undo cancel itself.
+func TestCancelWhileADeleteIsUndone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, trustingServer(t), schema+"; INSERT INTO c VALUES (1, 1)")
+	client := r.dial()
+	client.Query("DELETE FROM p") // so that no question of a cold proxy's is struck
+	for _, c := range []struct{ before, struck, status, after string }{
+		{"", "BEGIN", `"I"`, ""},
+		{"", "ROLLBACK", `"I"`, ""},
+		{"BEGIN; SAVEPOINT s", "ROLLBACK TO pgsluice_delete", `"E"`, "ROLLBACK TO s; COMMIT"},
+		{"BEGIN; SAVEPOINT s", "RELEASE pgsluice_delete", `"E"`, "ROLLBACK TO s; COMMIT"},
+	} {
+		for _, send := range []harness.Step{harness.Query("DELETE FROM p"), harness.Extended("DELETE FROM p")} {
+			client.MustQuery(c.before)
+			r.relay.doomed.Store(&c.struck)
+			if got := client.Run(send); !slices.Equal(got.Errors(), []string{queryCanceled}) || !strings.HasSuffix(got[len(got)-1].Text, c.status) {
+				t.Fatalf("at %s, want a cancel and then %s:\n%s", c.struck, c.status, got)
+			}
+			if client.MustQuery(c.after); r.value("SELECT count(*) FROM p") != "3" || !triggersAreOn(client) {
+				t.Fatalf("at %s, rows were deleted or triggers left off", c.struck)
+			}
+		}
 	}
 }

@@ -20,6 +20,8 @@ type relay struct {
 	// cancels is locked to hold back cancel requests, which are counted as they come.
 	cancels     sync.RWMutex
 	cancelsSeen atomic.Int64
+	// doomed is the text of a statement. The next Parse of it becomes one of a statement that is cancelled.
+	doomed atomic.Pointer[string]
 
 	mu   sync.Mutex
 	seen []string // the latest messages: > and a type to the server, < to the proxy, | where one was held
@@ -146,6 +148,11 @@ func (r *relay) forward(destination, source net.Conn, arrow, steps string, cut f
 			t.cut = cut
 			close(t.sprung)
 			<-t.released
+		}
+		if sql := r.doomed.Load(); sql != nil && message[0] == 'P' && bytes.Contains(message, []byte("\x00"+*sql+"\x00")) {
+			r.doomed.Store(nil)
+			message = bytes.Replace(message, []byte("\x00"+*sql), []byte("\x00SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(60)"), 1)
+			binary.BigEndian.PutUint32(message[1:], uint32(len(message)-1))
 		}
 		r.note(arrow + string(message[0]))
 		_, _ = destination.Write(message)

@@ -91,29 +91,6 @@ func TestCancelsAtAnyMoment(t *testing.T) {
 	}
 }
 
-// The undo is the last of many steps, so the cancels are spread over the whole statement.
-func TestCancelsWhileADeleteIsUndone(t *testing.T) {
-	t.Parallel()
-	if Pooled() {
-		t.Skip("the client's backend is not known")
-	}
-	db := testdb.New(t, family+"INSERT INTO c VALUES (1, 1); CREATE SEQUENCE done")
-	proxy := SharedProxy(t, "--min-rows", "1")
-	c, aside := Dial(t, db.URLVia(proxy.Addr)), Dial(t, db.URL())
-	c.Query("DELETE FROM p")
-	if v := proxy.VerdictsIn(t, db.Name, 1)[0]; v.Reason != "rows_refer" {
-		t.Fatalf("the DELETE was not undone: %+v", v)
-	}
-	aside.Send(Q(fmt.Sprintf("DO 'BEGIN WHILE NOT (SELECT is_called FROM done) LOOP PERFORM pg_cancel_backend(%d), pg_sleep(random() * 0.008); END LOOP; END'", c.PID)))
-	for range 500 {
-		if replies := c.Query("DELETE FROM p"); len(replies.Errors()) != 1 || !strings.HasSuffix(replies[len(replies)-1].Text, `"I"`) {
-			t.Fatalf("want one error and no block:\n%s", replies)
-		}
-	}
-	db.Exec(t, "SELECT nextval('done')")
-	aside.Await(Ready)
-}
-
 func TestAHugePlanIsNotRead(t *testing.T) {
 	t.Parallel()
 	Compare(t, Case{Setup: family + "ALTER TABLE c ADD note text", Flags: defaultFlags, Want: Declined("below_min_rows"),
