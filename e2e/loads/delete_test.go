@@ -22,6 +22,8 @@ const (
 	cascades = "ON DELETE CASCADE"
 	setsNull = "ON DELETE SET NULL"
 	firstTwo = "DELETE FROM p WHERE id < 3"
+	chain    = `CREATE TABLE p (id int PRIMARY KEY, up int UNIQUE REFERENCES p ON DELETE CASCADE);
+		INSERT INTO p SELECT n, nullif(n - 1, 0) FROM generate_series(1, 100) n`
 )
 
 var cascading = purgeable(cascades, cascades)
@@ -119,8 +121,7 @@ func TestDeleteYieldsToPostgres(t *testing.T) {
 		yields("unsafe_delete", "SET NULL changes a referenced column", purgeable(setsNull, "")+`ALTER TABLE c ADD UNIQUE (id, pid);
 			CREATE TABLE r (id int, pid int, FOREIGN KEY (id, pid) REFERENCES c (id, pid) ON UPDATE CASCADE); INSERT INTO r TABLE c`, "", Query(firstTwo)),
 		yields("unsafe_delete", "one column has two actions", purgeable(cascades, cascades)+"ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p ON DELETE SET NULL", "", Query(firstTwo)),
-		yields("little_gain", "a long chain", `CREATE TABLE p (id int PRIMARY KEY, up int UNIQUE REFERENCES p ON DELETE CASCADE);
-			INSERT INTO p SELECT n, nullif(n - 1, 0) FROM generate_series(1, 100) n`, "", Query("DELETE FROM p WHERE id = 2")),
+		yields("little_gain", "a long chain", chain, "", Query("DELETE FROM p WHERE id = 2")),
 		{Name: "after other work of a pipeline", Setup: refused, Want: Declined("unsafe_delete"),
 			Script: Synced(slices.Concat(Statement("SELECT 1"), Statement("DELETE FROM p WHERE id > 5"))...)},
 		leftAlone("unsafe_delete", "a sequence would be used twice", cascading+"CREATE SEQUENCE s", Query("DELETE FROM p WHERE nextval('s') < 3 RETURNING id")),
@@ -161,6 +162,61 @@ func TestDeleteSkipsNoTrigger(t *testing.T) {
 		CREATE PUBLICATION filtered FOR TABLE r WHERE (cid > 0) WITH (publish_via_partition_root)`, "42P10", last)))
 	CompareAll(t, since(t, 18, yields("unsafe_delete", "a published table with a generated identity", cascading+childless+trigger("AFTER DELETE ON g FOR EACH ROW")+
 		"ALTER TABLE g ADD twin int GENERATED ALWAYS AS (id) STORED, REPLICA IDENTITY FULL; CREATE PUBLICATION everything FOR TABLE g", "42P10", last)))
+}
+
+func TestDeleteLeavesOddTablesToPostgres(t *testing.T) {
+	t.Parallel()
+	const (
+		otherHeap = "DROP ACCESS METHOD IF EXISTS other; CREATE ACCESS METHOD other TYPE TABLE HANDLER heap_tableam_handler;" // it outlasts a case
+		leafy     = `CREATE TABLE r (id int, cid int REFERENCES c {action}) PARTITION BY LIST ({by}); CREATE TABLE r1 PARTITION OF r FOR VALUES IN (1);
+			CREATE TABLE r2 PARTITION OF r DEFAULT; INSERT INTO r VALUES (1, 1);`
+		latin     = "SET client_encoding = LATIN1"
+		arrays    = "CREATE TABLE p (id int, k int[] UNIQUE); INSERT INTO p VALUES (1, '{1}'); CREATE TABLE c (k int[] REFERENCES p (k) ON DELETE CASCADE); INSERT INTO c VALUES ('{1}')"
+		textKeys  = "CREATE TABLE p (id int, k text UNIQUE); INSERT INTO p VALUES (1, U&'\\20AC'); CREATE TABLE c (k text REFERENCES p (k) ON DELETE CASCADE); INSERT INTO c SELECT k FROM p"
+		statement = audit + "CREATE TRIGGER t AFTER UPDATE ON g EXECUTE FUNCTION audit(); INSERT INTO c VALUES (11, 6)"
+	)
+	partitioned := func(action, by string) string {
+		return cascading + strings.NewReplacer("{action}", action, "{by}", by).Replace(leafy)
+	}
+	managing := func(table string) string {
+		return cascading + hypertables + "INSERT INTO _timescaledb_catalog.hypertable VALUES ('public', '" + table + "')"
+	}
+	all, last := Query(firstTwo), Query("DELETE FROM p WHERE id > 5")
+	cases := []Case{
+		leftAlone("table_rule", "a rule on the target", cascading+audit+"CREATE RULE r AS ON DELETE TO p DO ALSO INSERT INTO log VALUES ('rule')", all),
+		leftAlone("unsafe_delete", "a disabled key on the target", cascading+"ALTER TABLE p DISABLE TRIGGER ALL", all),
+		leftAlone("not_heap_table", "a view", cascading+"CREATE VIEW v AS TABLE p", Query("DELETE FROM v WHERE id < 3")),
+		leftAlone("no_foreign_keys", "nothing can refer", cascading, Query("DELETE FROM g")),
+		leftAlone("not_heap_table", "the target's storage", otherHeap+strings.Replace(cascading, "note text)", "note text) USING other", 1), all),
+		yields("not_heap_table", "a child's storage", otherHeap+cascading+"CREATE TABLE r (cid int REFERENCES c) USING other", "", all),
+		leftAlone("key_type", "an unknown type", arrays, all),
+		leftAlone("encoding", "a key that the client's encoding lacks", textKeys, Query(latin), all),
+		leftAlone("encoding", "a name that it lacks", cascading+`ALTER TABLE g RENAME TO U&"\20AC"`, Query(latin), all),
+		leftAlone("temp_file_limit", "a limit on temporary files", cascading, Query("BEGIN; SET LOCAL temp_file_limit = 0"), all, Query("COMMIT")),
+		{Name: "a cursor's row", Setup: cascading, Want: Native,
+			Script: Query("BEGIN", "DECLARE k CURSOR FOR TABLE p FOR UPDATE", "FETCH k", "DELETE FROM p WHERE CURRENT OF k", "COMMIT")},
+		{Name: "inside WITH", Setup: cascading, Want: Native, Script: Query("WITH d AS (DELETE FROM c WHERE id > 8) "+firstTwo, "WITH d AS (DELETE FROM p) SELECT 1")},
+		yields("user_trigger", "a partition's trigger", partitioned(cascades, "id")+audit+"CREATE TRIGGER t AFTER DELETE ON r1 FOR EACH ROW EXECUTE FUNCTION audit()", "", all),
+		yields("user_trigger", "a statement trigger under SET NULL", purgeable(cascades, setsNull)+statement, "", last),
+		yields("user_trigger", "a statement trigger under SET DEFAULT", purgeable(cascades, "ON DELETE SET DEFAULT")+statement, "", last),
+		yields("unsafe_delete", "SET NULL moves a row", partitioned(setsNull, "cid"), "", all),
+		yields("unsafe_delete", "SET NULL changes an expression of the partitioning", partitioned(setsNull, "(cid + 0)"), "", all),
+		yields("unsafe_delete", "SET NULL changes a generated key", purgeable(setsNull, "")+`ALTER TABLE c ADD twin int GENERATED ALWAYS AS (id + pid * 100) STORED UNIQUE;
+			CREATE TABLE r (twin int REFERENCES c (twin) ON UPDATE CASCADE); INSERT INTO r VALUES (101)`, "", all),
+		yields("user_code", "a check that reads a table", cascading+`CREATE FUNCTION parents() RETURNS bigint STABLE LANGUAGE sql AS 'SELECT count(*) FROM public.p';
+			ALTER TABLE g ADD CHECK (parents() > 0)`, "", all),
+		{Name: "an excluded child", Setup: cascading, Flags: []string{"--min-rows", "1", "--exclude", "public.g"}, Want: All(Batched, Reason("table_excluded")), Script: all},
+		{Name: "a cycle with no way back", Want: Declined("unsafe_delete"), Script: Synced(slices.Concat(Statement("SELECT 1"), Statement("DELETE FROM p WHERE id = 2"))...), Setup: chain},
+		purge("a NULL in the referenced column", `CREATE TABLE p (id int, k int UNIQUE); INSERT INTO p VALUES (1, NULL), (2, 2), (3, 0);
+			CREATE TABLE c (k int REFERENCES p (k) ON DELETE CASCADE); INSERT INTO c VALUES (NULL), (2), (0)`, all),
+	}
+	if Stack() != TimescaleDB { // the registry belongs to the extension there
+		cases = append(cases, leftAlone("extension_table", "a managed target", managing("p"), all), yields("extension_table", "a managed child", managing("g"), "", all))
+	}
+	CompareAll(t, slices.Concat(cases, before(t, 18,
+		leftAlone("key_type", "two collations", `CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+			CREATE TABLE p (id int, k text COLLATE loose UNIQUE); INSERT INTO p VALUES (1, 'a'); CREATE TABLE c (k text REFERENCES p (k) ON DELETE CASCADE); INSERT INTO c VALUES ('A')`, all),
+	)))
 }
 
 func TestDeleteRunsNoCodeOfTheOwners(t *testing.T) {
@@ -207,11 +263,27 @@ func TestDeleteActsWithTheRolesRights(t *testing.T) {
 		c.User, c.Setup = "purger", cascading+"GRANT SELECT, DELETE ON p, c TO purger;"+c.Setup
 		return c
 	}
+	other := func(action string) string {
+		return "CREATE TABLE r (cid int REFERENCES c " + action + "); INSERT INTO r VALUES (1);"
+	}
 	CompareAll(t, []Case{
 		as(purge("all that it needs", "GRANT SELECT, DELETE ON g TO purger", Query(firstTwo))),
 		as(purge("none on a table that is not reached", "", Query("DELETE FROM p WHERE id > 5"))),
 		as(yields("referrer_privilege", "no SELECT", "GRANT DELETE ON g TO purger", "", Query(firstTwo))),
 		as(yields("referrer_privilege", "no DELETE", "GRANT SELECT ON g TO purger", "", Query(firstTwo))),
+		as(yields("referrer_privilege", "no UPDATE", "GRANT ALL ON g TO purger;"+other(setsNull)+"GRANT SELECT, DELETE ON r TO purger", "", Query(firstTwo))),
+		as(yields("referrer_privilege", "no SELECT for a probe", "GRANT ALL ON g TO purger;"+other("")+"DELETE FROM r", "", Query(firstTwo))),
+		as(yields("referrer_privilege", "no USAGE", "GRANT ALL ON g TO purger; CREATE SCHEMA closed; ALTER TABLE g SET SCHEMA closed", "", Query(firstTwo))),
+		as(yields("referrer_privilege", "a parent's owner has given up its rights", "DROP TABLE g;"+other("")+`DELETE FROM r; GRANT ALL ON r TO purger;
+			CREATE TABLE m (id int PRIMARY KEY, cid int) PARTITION BY LIST (id); CREATE TABLE m1 PARTITION OF m DEFAULT; INSERT INTO m VALUES (1, 1);
+			ALTER TABLE m ADD FOREIGN KEY (cid) REFERENCES c ON DELETE CASCADE; ALTER TABLE r ADD mid int REFERENCES m; GRANT ALL ON m TO purger;
+			ALTER TABLE m1 OWNER TO keeper; REVOKE UPDATE ON m1 FROM keeper`, "42501", Query(firstTwo))),
+		as(leftAlone("row_security", "a policy on the target", "ALTER TABLE p ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON p USING (id = 1)", Query(firstTwo))),
+		as(leftAlone("user_code", "a policy on a source", "CREATE TABLE s (id int); GRANT ALL ON s TO purger; ALTER TABLE s ENABLE ROW LEVEL SECURITY",
+			Query("DELETE FROM p WHERE id NOT IN (TABLE s)"))),
+		as(leftAlone("child_privilege", "no SELECT on the target", "REVOKE SELECT ON p FROM purger", Query("DELETE FROM p"))),
+		as(leftAlone("referrer_privilege", "no USAGE for the key's type", `CREATE SCHEMA closed; CREATE TYPE closed.e AS ENUM ('a'); ALTER TABLE p ADD e closed.e UNIQUE;
+			CREATE TABLE r (e closed.e REFERENCES p (e)); GRANT ALL ON r, g TO purger`, Query(firstTwo))),
 		as(yields("row_security", "a policy hides the children", "GRANT ALL ON g TO purger; ALTER TABLE g ENABLE ROW LEVEL SECURITY", "", Query(firstTwo))),
 		as(yields("referrer_privilege", "the owner has given up its rights", "ALTER TABLE g OWNER TO keeper; GRANT ALL ON g TO purger; REVOKE DELETE ON g FROM keeper", "42501", Query(firstTwo))),
 		leftAlone("referrer_privilege", "the owner may not name the key's operator", `CREATE SCHEMA closed; CREATE EXTENSION citext SCHEMA closed;
@@ -251,6 +323,12 @@ func TestDeleteMeetsAnotherTransaction(t *testing.T) {
 	const holdChild = "SELECT FROM c WHERE id = 1 FOR UPDATE"
 	const numbering = `CREATE TABLE numbered (n serial);
 		CREATE FUNCTION number() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO numbered DEFAULT VALUES; RETURN NULL; END'`
+	tried := func(t testing.TB, r Result) {
+		t.Helper()
+		if v := r.Proxied.Verdicts(1)[0]; !v.Accelerated {
+			t.Errorf("the DELETE went to Postgres: %+v", v)
+		}
+	}
 	swapTwice := func(r *Run) {
 		const swap = "ALTER SCHEMA live RENAME TO x; ALTER SCHEMA spare RENAME TO live; ALTER SCHEMA x RENAME TO spare; COMMIT"
 		third := Dial(r.T, r.DB.URL())
@@ -274,10 +352,23 @@ func TestDeleteMeetsAnotherTransaction(t *testing.T) {
 		{Name: "a schema lends its name, and takes it back", Want: Reason("catalog_changing"),
 			Setup:  cascading + "CREATE SCHEMA live; CREATE SCHEMA spare; ALTER TABLE g SET SCHEMA live; CREATE TABLE spare.g AS TABLE live.g",
 			Script: Steps(Aside("BEGIN; "+holdChild), Send(Q(firstTwo)), AwaitBlocked(), swapTwice, Await(Ready))},
+		{Name: "a lock is not waited for twice", Setup: cascading, Errors: "55P03", Tolerate: withoutContext, Want: tried,
+			Script: Steps(Aside("BEGIN; "+holdChild), Query("BEGIN; SET LOCAL lock_timeout = 50", firstTwo, "ROLLBACK"), Aside("COMMIT"))},
 		interrupted("a cancel", "SELECT 1", Steps(AwaitBlocked(), Cancel())),
 		interrupted("a cancel in a transaction", "BEGIN", Steps(AwaitBlocked(), Cancel())),
 		interrupted("a timeout", "BEGIN; SET LOCAL statement_timeout = 500", Steps()),
 	})
+}
+
+// After a few deletes, one that cannot yield has no savepoint.
+func TestDeleteWithoutASavepointMeetsDDL(t *testing.T) {
+	t.Parallel()
+	run := RunProxied(t, Case{Setup: cascading + audit, Script: Steps(Query("BEGIN"), Query(slices.Repeat([]string{"DELETE FROM p WHERE id > 5"}, 8)...),
+		Aside("BEGIN; SELECT FROM c WHERE id = 1 FOR UPDATE"), Send(Q(firstTwo)), AwaitBlocked(),
+		Aside("CREATE TRIGGER t AFTER DELETE ON g FOR EACH ROW EXECUTE FUNCTION audit(); COMMIT"), Await(Ready), Query("COMMIT", "SELECT count(*) FROM p"))})
+	if !slices.Equal(run.Replies.Errors(), []string{conflict}) || !slices.Contains(run.Replies.Rows(), "6") {
+		t.Errorf("want 40001 and every row, got:\n%s", run.Replies)
+	}
 }
 
 func TestDeletesWithDefaultFlags(t *testing.T) {

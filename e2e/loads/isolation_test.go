@@ -141,6 +141,9 @@ func TestChangesThatTheSnapshotHides(t *testing.T) {
 		{"a key is disabled", family, "", "ALTER TABLE c DISABLE TRIGGER ALL", ""},
 		{"a trigger is added", family + audit, "", auditTrigger, ""},
 		{"a trigger is enabled", family + audit + auditTrigger + "ALTER TABLE c DISABLE TRIGGER t", "", "ALTER TABLE c ENABLE TRIGGER t", ""},
+		{"a trigger is dropped", family + audit + auditTrigger + "ALTER TABLE c DISABLE TRIGGER t", "", "DROP TRIGGER t ON c", ""},
+		{"a key is enabled", parent + secondParent + `CREATE TABLE c (id int, pid int REFERENCES q); ALTER TABLE c DISABLE TRIGGER ALL;
+			ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p`, "", "ALTER TABLE c ENABLE TRIGGER ALL", orphan},
 		{"a leaf gains a trigger", leafyFamily + audit, "", strings.Replace(auditTrigger, " c ", " c1 ", 1), ""},
 		{"a rule is added", family + audit, "", "CREATE RULE r AS ON INSERT TO c DO ALSO INSERT INTO log VALUES ('rule')", ""},
 		{"a rule is added where one was dropped", family + audit + "UPDATE pg_class SET relhasrules = true WHERE oid = 'c'::regclass", "",
@@ -181,6 +184,19 @@ func TestChangesThatTheSnapshotHides(t *testing.T) {
 		cases = append(cases, isolated(Case{Name: c.name, Setup: c.setup, Errors: times(2, c.errors), Script: Steps(
 			Expect("before", Accelerated, Query(repeatable), l, Query("ROLLBACK")),
 			Expect("after", Declined("isolation_level"), afterSnapshot(repeatable, c.ddl, l)), l)}))
+	}
+	// The old snapshot still shows an obstacle, and must not keep a later transaction from its gain.
+	const rule = "CREATE RULE r AS ON INSERT TO c DO ALSO INSERT INTO log VALUES ('rule');"
+	for _, c := range []struct {
+		name, setup, ddl string
+		later            Outcome
+	}{
+		{"a rule is enabled", rule + "ALTER TABLE c DISABLE RULE r", "ALTER TABLE c ENABLE RULE r", Native},
+		{"a rule is dropped", rule, "DROP RULE r ON c", Accelerated},
+		{"a live trigger is dropped", auditTrigger, "DROP TRIGGER t ON c", Accelerated},
+	} {
+		cases = append(cases, isolated(Case{Name: c.name, Setup: family + audit + c.setup,
+			Script: Steps(Expect("old", Native, afterSnapshot(repeatable, c.ddl, insertKey("3"))), Expect("later", c.later, insertKey("3")))}))
 	}
 	CompareAll(t, append(cases,
 		isolated(Case{Name: "the facts are first read through the old snapshot", Setup: family + "CREATE SCHEMA a; ALTER TABLE p SET SCHEMA a", Script: Steps(
