@@ -24,12 +24,12 @@ func TestAivensFunction(t *testing.T) {
 			standing(Query("COMMIT")), standing(Query("ROLLBACK")), standing(Query("ROLLBACK TO s"), show, Query("COMMIT")),
 			standing(batch("9"), Query("ROLLBACK TO s"), show, Query("COMMIT")))},
 		{Name: "deletes, finished and undone", Errors: times(2, orphan), Want: Batched,
-			Setup: purgeable(cascades, setsNull) + "CREATE TABLE r (cid int REFERENCES c); INSERT INTO r VALUES (9); GRANT ALL ON p, c, g, r TO {role};" + aivenStandIn,
+			Setup: purgeable(cascades, setsNull) + "CREATE TABLE r (cid int REFERENCES c); INSERT INTO r VALUES (9); GRANT ALL ON p, c, g, r TO {role};" + AivenStandIn,
 			Script: Steps(Query(firstTwo), show, Query("DELETE FROM p"), show, Query("BEGIN; SAVEPOINT s", "DELETE FROM p", "ROLLBACK TO s"), show,
 				Expect("in a block", Accelerated, Query("DELETE FROM p WHERE id = 3")), show, Query("COMMIT"), show)},
 		{Name: "a cancel", Setup: granted, Errors: "57014", Tolerate: withoutContext, Script: Steps(Expect("before", Accelerated, insertKey("3")),
 			Aside("BEGIN; SELECT FROM p FOR UPDATE"), Send(Q(fill(twoKeys, "3"))), AwaitBlocked(), Cancel(), Await(Ready), Aside("COMMIT"), show)},
-		accelerated("a deferred key", parent+"CREATE TABLE c (id int, pid int REFERENCES p INITIALLY DEFERRED);"+allGrants+aivenStandIn, shown(inTransaction(insertKey))),
+		accelerated("a deferred key", parent+"CREATE TABLE c (id int, pid int REFERENCES p INITIALLY DEFERRED);"+allGrants+AivenStandIn, shown(inTransaction(insertKey))),
 		{Name: "a client that leaves in mid-load", Setup: granted, Errors: orphan, Script: Steps(func(r *Run) {
 			leaver := Dial(r.T, r.URL)
 			leaver.Run(Send(Q("COPY c FROM STDIN")), Await(CopyIn), Send(CopyData("1\t9\n")...))
