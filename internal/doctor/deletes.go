@@ -1,12 +1,9 @@
 package doctor
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"pgsluice/internal/catalog"
 	"pgsluice/internal/printable"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/reason"
@@ -19,32 +16,7 @@ const conditional = "conditional"
 
 const deleteAdvice = "A conditional DELETE is accelerated unless its rows lead to the obstacle. Then Postgres runs it."
 
-var referencedSQL = catalog.Qualified(`SELECT c.oid, @format('%I.%I', n.nspname, c.relname) FROM @pg_class c JOIN @pg_namespace n ON n.oid = c.relnamespace
-	WHERE c.oid = ANY(ARRAY(SELECT COALESCE(@pg_partition_root(confrelid)::@oid, confrelid) FROM @pg_constraint WHERE contype = 'f'))
-		AND @has_schema_privilege(n.oid, 'USAGE') AND @has_table_privilege(c.oid, 'DELETE')`)
-
-// examineDeletes judges the tables that some key refers to, and from which the role may delete.
-func (e *examiner) examineDeletes(report *Report, environment catalog.Environment) error {
-	rows, err := e.catalog.Query(referencedSQL)
-	if err != nil {
-		return err
-	}
-	referenced := map[string]uint32{}
-	for _, row := range rows {
-		oid, _ := strconv.ParseUint(string(row[0]), 10, 32)
-		referenced[string(row[1])] = uint32(oid)
-	}
-	for i := range report.Tables {
-		if table := &report.Tables[i]; referenced[table.Name] != 0 {
-			if table.Delete, err = e.delete(referenced[table.Name], table.Name, environment); err != nil {
-				return fmt.Errorf("examining deletes from %s: %w", table.Name, err)
-			}
-		}
-	}
-	return nil
-}
-
-func (e *examiner) delete(table uint32, name string, environment catalog.Environment) (*Finding, error) {
+func (e *examiner) delete(table uint32, name string) (*Finding, error) {
 	t, err := e.try(table, "DELETE FROM "+name)
 	if err != nil {
 		return nil, err
@@ -53,7 +25,7 @@ func (e *examiner) delete(table uint32, name string, environment catalog.Environ
 		return e.finding(t.declines...), nil
 	}
 	limits := t.plan.Referrers.Permit(t.terms.ReferrerRights, rewrite.TableFilter{}.Allows)
-	certain := append(t.declines, rewrite.AdmitDelete(t.load, environment), t.plan.Referrers.Hopeless(limits))
+	certain := append(t.declines, rewrite.AdmitDelete(t.load, e.settings), t.plan.Referrers.Hopeless(limits))
 	all := slices.Clone(certain)
 	for _, limit := range limits {
 		if limit.Why != nil && limit.Why.Reason != reason.RowsRefer { // that is the key doing its job

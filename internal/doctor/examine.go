@@ -24,7 +24,7 @@ import (
 var (
 	identitySQL = catalog.Qualified(`SELECT @quote_ident(current_user), @current_database(), @current_setting('server_version_num')`)
 	// UPDATE on one column does not count as writing: that is the grant for locking a parent.
-	// The last two columns are a foreign key's column that the role may update, and a target for ON CONFLICT.
+	// The last three columns are a foreign key's column that the role may update, a target for ON CONFLICT, and whether it may delete rows that a key refers to.
 	tablesSQL = catalog.Qualified(`SELECT c.oid, @format('%I.%I', n.nspname, c.relname), c.relkind = 'p',
 			@has_schema_privilege(n.oid, 'USAGE') AND (@has_any_column_privilege(c.oid, 'INSERT') OR @has_table_privilege(c.oid, 'UPDATE')),
 			(SELECT @quote_ident(a.attname) FROM @pg_constraint k JOIN @pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY(k.conkey)
@@ -32,7 +32,9 @@ var (
 					AND NOT EXISTS (SELECT FROM @pg_index WHERE indrelid = c.oid AND indisprimary AND a.attnum = ANY(indkey))
 				ORDER BY a.attnum LIMIT 1),
 			(SELECT (SELECT @string_agg(@quote_ident(attname), ', ') FROM @pg_attribute WHERE attrelid = c.oid AND attnum = ANY(k.conkey))
-				FROM @pg_constraint k WHERE k.conrelid = c.oid AND (k.contype = 'p' OR k.contype = 'u') ORDER BY k.contype, k.oid LIMIT 1)
+				FROM @pg_constraint k WHERE k.conrelid = c.oid AND (k.contype = 'p' OR k.contype = 'u') ORDER BY k.contype, k.oid LIMIT 1),
+			c.oid = ANY(ARRAY(SELECT COALESCE(@pg_partition_root(confrelid)::@oid, confrelid) FROM @pg_constraint WHERE contype = 'f'))
+				AND @has_schema_privilege(n.oid, 'USAGE') AND @has_table_privilege(c.oid, 'DELETE')
 		FROM @pg_class c JOIN @pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.oid >= 16384::@oid AND (c.relkind = 'r' OR c.relkind = 'p') AND NOT c.relispartition AND c.relpersistence <> 't'
 		ORDER BY n.nspname, c.relname`)
@@ -44,6 +46,7 @@ type examiner struct {
 	catalog     catalog.Querier
 	survey      *catalog.Survey
 	dialect     statement.Dialect
+	settings    catalog.Environment
 	environment []*reason.Decline // stand in the way of every load
 	role        string
 	service     managedService
@@ -80,7 +83,7 @@ func Examine(ctx context.Context, conn *pgconn.PgConn, vouched catalog.Vouched) 
 	if e.service, err = findService(e.catalog); err != nil {
 		return report, err
 	}
-	e.environment = rewrite.EnvironmentObstacles(environment)
+	e.settings, e.environment = environment, rewrite.EnvironmentObstacles(environment)
 	if environment.UnreadableCatalog != "" {
 		return report, fmt.Errorf("the role cannot read %s, so none of its loads is accelerated; run: GRANT SELECT ON %[1]s TO %s",
 			environment.UnreadableCatalog, e.role)
@@ -101,9 +104,7 @@ func Examine(ctx context.Context, conn *pgconn.PgConn, vouched catalog.Vouched) 
 		return report, err
 	}
 	defer e.survey.End()
-	if err = e.examineTables(&report); err == nil {
-		err = e.examineDeletes(&report, environment)
-	}
+	err = e.examineTables(&report)
 	obstacles, _ := report.obstacles()
 	report.Risk = jointRisk(obstacles)
 	return report, err
@@ -126,6 +127,13 @@ func (e *examiner) examineTables(report *Report) error {
 	}
 	for _, row := range rows {
 		table := Table{Name: string(row[1]), Writable: string(row[3]) == "t"}
+		number, _ := strconv.ParseUint(string(row[0]), 10, 32)
+		oid := uint32(number)
+		if string(row[6]) == "t" {
+			if table.Delete, err = e.delete(oid, table.Name); err != nil {
+				return fmt.Errorf("examining deletes from %s: %w", table.Name, err)
+			}
+		}
 		if !table.Writable {
 			table.Copy = &Finding{Status: nothingToGain, Obstacles: []Obstacle{}}
 			if table.Insert = table.Copy; string(row[2]) == "t" {
@@ -134,8 +142,6 @@ func (e *examiner) examineTables(report *Report) error {
 			report.add(table)
 			continue
 		}
-		number, _ := strconv.ParseUint(string(row[0]), 10, 32)
-		oid := uint32(number)
 		table.Copy, err = e.load(oid, "COPY "+table.Name+" FROM STDIN")
 		if err == nil {
 			table.Insert, err = e.load(oid, "INSERT INTO "+table.Name+" VALUES (DEFAULT)")

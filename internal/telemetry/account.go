@@ -33,17 +33,10 @@ const (
 
 var verbNames = [...]string{"inserted", "updated", "deleted", "merged"}
 
-func verbOf(kind string) verb {
-	switch kind {
-	case "update":
-		return updated
-	case "delete":
-		return deleted
-	case "merge":
-		return merged
-	}
-	return inserted
-}
+// verbOf takes any other kind of load for an insert.
+func verbOf(kind string) verb { return verbsByKind[kind] }
+
+var verbsByKind = map[string]verb{"update": updated, "delete": deleted, "merge": merged}
 
 var countedFates = [...]string{FateUncommitted, FateCommitted, FateRolledBack, FateUnknown}
 
@@ -141,11 +134,9 @@ func (l *line) settle(v verb, a amount, fate, cause string) {
 	l.counts[v][slices.Index(countedFates[:], fate)].add(a, 1)
 	l.counts[v][0].add(a, -1)
 	if fate == FateRolledBack && cause != "" {
-		l.blame(cause)
+		l.cause.Store(new(cause))
 	}
 }
-
-func (l *line) blame(cause string) { l.cause.Store(new(cause)) }
 
 // wantsDescription takes rows that Postgres has inserted.
 func (l *line) wantsDescription(rows int64) bool {
@@ -222,18 +213,15 @@ func (c *Conn) line(table string) *line {
 	return c.recorder.account.line(c.info.Load().Database, printable(table, maxNameBytes))
 }
 
+var writingCommands = map[string]string{"INSERT": "insert", "UPDATE": "update", "DELETE": "delete", "MERGE": "merge", "COPY": "copy"}
+
 // Completed counts the rows of a statement that Postgres ran by itself: the nth of its text.
 func (c *Conn) Completed(q Query, nth int, tag []byte) {
 	if !c.Tracing() {
 		return
 	}
 	word, _, _ := bytes.Cut(tag, []byte(" "))
-	var kind string
-	for _, writes := range [...]string{"insert", "update", "delete", "merge", "copy"} {
-		if bytes.EqualFold(word, []byte(writes)) {
-			kind = writes
-		}
-	}
+	kind := writingCommands[string(word)]
 	rows := wire.TagRows(tag)
 	if kind == "" || rows == 0 {
 		return
@@ -267,7 +255,7 @@ func (c *Conn) Failed(q Query, nth int, sqlState string) {
 func (c *Conn) fail(l *line, sqlState string) {
 	if l != nil {
 		l.failed.Add(1)
-		l.blame(sqlState)
+		l.cause.Store(new(sqlState))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -160,11 +160,7 @@ func (c *Conn) Record(e Execution) {
 			g = c.unparsedGroup()
 			e.Query.Group = g
 		}
-		g = r.groups.current(g)
-		g.warm()
-		g.shares.of(info).add(&e)
-		g.addWaits(waits)
-		g.tally.add(&e)
+		r.groups.current(g).add(&e, info, waits)
 	}
 	if slow := r.config.SlowStatement; slow > 0 && e.Duration() >= slow {
 		r.slow.push(statementEvent{e, info, waits})

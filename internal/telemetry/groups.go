@@ -37,14 +37,6 @@ type group struct {
 	waits waitLog
 }
 
-func (g *group) addWaits(w *waitLog) {
-	if w != nil {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.waits.merge(w)
-	}
-}
-
 func (g *group) reportWaits() Waits {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -55,10 +47,17 @@ func (g *group) Hash() uint64 { return g.key.hash }
 
 func (g *group) Text() string { return g.text }
 
-func (g *group) warm() {
+// add counts an execution.
+func (g *group) add(e *Execution, by *ConnInfo, waits *waitLog) {
 	if g.heat.Load() < maxHeat {
 		g.heat.Add(1)
 	}
+	if g.shares.of(by).add(e); waits != nil {
+		g.mu.Lock()
+		g.waits.merge(waits)
+		g.mu.Unlock()
+	}
+	g.tally.add(e)
 }
 
 // groupTable holds at most maxGroups groups. It evicts with a clock sweep,

@@ -44,9 +44,7 @@ type phase struct {
 }
 
 // StartLoad starts a load of the given kind, such as copy, insert or pipeline.
-func (c *Conn) StartLoad(q Query, kind, table string) *Load {
-	return c.startLoad(nil, q, kind, table, time.Now())
-}
+func (c *Conn) StartLoad(q Query, kind, table string) *Load { return c.ResumeLoad(nil, q, kind, table) }
 
 // ResumeLoad is StartLoad, except that it takes over the times and waits of an earlier Load for the same statement, if there is one.
 func (c *Conn) ResumeLoad(earlier *Load, q Query, kind, table string) *Load {
@@ -75,13 +73,14 @@ func (l *Load) Progress(rows int64) {
 }
 
 // Decline notes that the load goes on untouched, for this reason.
-func (l *Load) Decline(reason string) {
-	if l == nil {
-		return
+func (l *Load) Decline(reason string) { l.locked(func() { l.reason = reason }) }
+
+func (l *Load) locked(f func()) {
+	if l != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		f()
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.reason = reason
 }
 
 // Phase ends the previous phase and starts one of guard, insert, read_back,
@@ -114,14 +113,11 @@ func (c *Conn) admitPhase(name string) bool {
 
 // Keys adds to the distinct keys of the current phase.
 func (l *Load) Keys(distinct int64) {
-	if l == nil {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if n := len(l.phases); n > 0 {
-		l.phases[n-1].keys += distinct
-	}
+	l.locked(func() {
+		if n := len(l.phases); n > 0 {
+			l.phases[n-1].keys += distinct
+		}
+	})
 }
 
 // Finish ends the load and logs its verdict. Only the first call counts.

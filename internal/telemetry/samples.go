@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
@@ -42,22 +43,14 @@ func (r *Recorder) SetMonitor(state, problem string) {
 
 // Watched returns the processes that have been busy for at least this long, the longest first.
 func (r *Recorder) Watched(least time.Duration) []uint32 {
-	type busy struct {
-		pid   uint32
-		since time.Time
-	}
-	var all []busy
+	busy := map[uint32]time.Time{}
 	r.visit(func(c *Conn) {
 		if since, ok := c.busySince(); ok && time.Since(since) >= least {
-			all = append(all, busy{c.info.Load().PID, since})
+			busy[c.info.Load().PID] = since
 		}
 	})
-	slices.SortFunc(all, func(a, b busy) int { return a.since.Compare(b.since) })
-	pids := make([]uint32, min(len(all), maxWatched))
-	for i := range pids {
-		pids[i] = all[i].pid
-	}
-	return pids
+	pids := slices.SortedFunc(maps.Keys(busy), func(a, b uint32) int { return busy[a].Compare(busy[b]) })
+	return pids[:min(len(pids), maxWatched)]
 }
 
 // busySince needs c.mu. Without statement tracing, only loads are known to run.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -165,22 +166,16 @@ func connectionAttributes(c *ConnInfo) []attribute.KeyValue {
 
 // commands are the words that can start a statement. Nothing else may name a
 // span, since backends index by name and need the names to be few.
-var commands = func() map[string]bool {
-	set := make(map[string]bool)
-	for word := range strings.FieldsSeq(`ABORT ALTER ANALYZE BEGIN CALL CHECKPOINT CLOSE CLUSTER COMMENT COMMIT COPY CREATE
-		DEALLOCATE DECLARE DELETE DISCARD DO DROP END EXECUTE EXPLAIN FETCH GRANT IMPORT INSERT LISTEN LOAD LOCK MERGE MOVE
-		NOTIFY PREPARE REASSIGN REFRESH REINDEX RELEASE RESET REVOKE ROLLBACK SAVEPOINT SECURITY SELECT SET SHOW START TABLE
-		TRUNCATE UNLISTEN UPDATE VACUUM VALUES WITH`) {
-		set[word] = true
-	}
-	return set
-}()
+var commands = strings.Fields(`ABORT ALTER ANALYZE BEGIN CALL CHECKPOINT CLOSE CLUSTER COMMENT COMMIT COPY CREATE
+	DEALLOCATE DECLARE DELETE DISCARD DO DROP END EXECUTE EXPLAIN FETCH GRANT IMPORT INSERT LISTEN LOAD LOCK MERGE MOVE
+	NOTIFY PREPARE REASSIGN REFRESH REINDEX RELEASE RESET REVOKE ROLLBACK SAVEPOINT SECURITY SELECT SET SHOW START TABLE
+	TRUNCATE UNLISTEN UPDATE VACUUM VALUES WITH`)
 
 func operationName(statement string) string {
 	if end := strings.IndexAny(statement, " (;"); end >= 0 {
 		statement = statement[:end]
 	}
-	if word := strings.ToUpper(statement); commands[word] {
+	if word := strings.ToUpper(statement); slices.Contains(commands, word) {
 		return word
 	}
 	return ""

@@ -14,9 +14,7 @@ import (
 	"pgsluice/rewrite/statement"
 )
 
-const (
-	maxUnexplained = 64 // per connection; further verdicts go out as they are
-)
+const maxUnexplained = 64 // per connection; further verdicts go out as they are
 
 // Finished is a statement that ran untouched, and is due a verdict.
 type Finished struct {
