@@ -193,7 +193,7 @@ func TestFollowingAFixLeadsToAcceleration(t *testing.T) {
 			declined: prepared(insert + " WHERE f(i) > 0"), cause: reason.Overloaded, fix: "name of its own", alter: "ALTER FUNCTION f(int8) RENAME TO g"},
 		{name: "COPY with WHERE", declined: Copy("COPY c FROM STDIN WHERE id > 0", data), cause: reason.CopyOption, fix: "option out", followed: Copy("COPY c FROM STDIN", data)},
 		{name: "a parameter in a Query", declined: Query(values(60) + ", ($1, 1)"), cause: reason.QueryParameter, fix: "Parse and Bind", followed: Extended(values(60)+", ($1, 1)", 1)},
-		{name: "a Query in a pipeline", session: true, declined: Steps(Flushed('C', Statement("SELECT")...), Query(values(60)), Synced()),
+		{name: "a Query in a pipeline", session: true, declined: Steps(Flushed('C', Statement("SELECT")...), Query(values(60)), Extended("SELECT")),
 			cause: reason.QueryInPipeline, fix: "Sync first", followed: Steps(Extended("SELECT"), Query(values(60)))},
 		{name: "AND CHAIN", session: true, setup: deferKey, declined: Steps(Query("BEGIN"), Synced(append(Statement("COMMIT AND CHAIN"), Statement(values(60))...)...), Query("COMMIT")),
 			cause: reason.UnknownBlock, fix: "Sync before", followed: Steps(Query("BEGIN"), Extended("COMMIT AND CHAIN"), Extended(values(60)), Query("COMMIT"))},
