@@ -149,7 +149,7 @@ func (c *connection) answer(l *load, q *engine.Inquiry) error {
 	if written := l.shape.table; written.Qualified && sketch.Exists && sketch.Partitions == 0 {
 		c.verdicts.Describe(written, written.Text, "insert", rewrite.RowKeys{All: sketch.Keys})
 	}
-	table := worth.Table{Keys: sketch.Keys, Partitions: sketch.Partitions, Keyless: whyKeyless(sketch)}
+	table := worth.Table{Keys: sketch.Keys, PartitionedKeys: sketch.PartitionedKeys, Partitions: sketch.Partitions, Keyless: whyKeyless(sketch)}
 	if sketch.Deferrable {
 		table.ScannedPages = sketch.Pages
 	}

@@ -12,9 +12,9 @@ import (
 // Sketch is the answer to the cheap question about a load's target. No fingerprint covers it, so it decides only speed.
 type Sketch struct {
 	Exists bool
-	// Keys counts those that Postgres checks for a new row.
-	Keys       int
-	Deferrable bool
+	// Keys counts those that Postgres checks for a new row, and PartitionedKeys those of them whose parent is partitioned.
+	Keys, PartitionedKeys int
+	Deferrable            bool
 	// KeysDisabled says that it has others, and Referenced that some key refers to it.
 	KeysDisabled, Referenced bool
 	// StatementTriggers says that an INSERT or a COPY may do something even with no rows. Above READ COMMITTED the snapshot could hide one.
@@ -25,9 +25,10 @@ type Sketch struct {
 
 // The triggers are counted here, since planning is most of what the question costs, and aggregates would double that.
 var sketchSQL = Qualified(`{table}, @pg_partition_root({table}) IS NOT NULL, @current_setting('transaction_isolation'),
-	ARRAY(SELECT ROW(tgfoid, tgtype, tgenabled, tgdeferrable) FROM @pg_trigger WHERE tgrelid = {table}::@oid)`)
+	ARRAY(SELECT ROW(tgfoid, tgtype, tgenabled, tgdeferrable, @pg_partition_root(tgconstrrelid)::@oid = tgconstrrelid)
+		FROM @pg_trigger WHERE tgrelid = {table}::@oid)`)
 
-var sketchedTrigger = regexp.MustCompile(`\((\d+),(\d+),(.),(.)\)`)
+var sketchedTrigger = regexp.MustCompile(`\((\d+),(\d+),(.),(.),(.?)\)`)
 
 // checkInsert is the OID of RI_FKey_check_ins. The functions for keys that refer to a table run from cascadeDelete to noActionUpdate.
 const checkInsert, noActionUpdate = 1644, 1655
@@ -57,6 +58,9 @@ func ReadSketch(q Querier, l Lookup, row [][]byte) (Sketch, error) {
 			s.KeysDisabled = s.KeysDisabled || function == checkInsert
 		case function == checkInsert:
 			s.Keys, s.Deferrable = s.Keys+1, s.Deferrable || t[4] == "t"
+			if t[5] == "t" {
+				s.PartitionedKeys++
+			}
 		case function >= cascadeDelete && function <= noActionUpdate:
 			s.Referenced = true
 		case events&(OnInsert|ForEachRow) == OnInsert:

@@ -8,6 +8,8 @@ const (
 	nativeCheck19 = 4000 * time.Nanosecond // which probes the index without a query
 	// ownCheck is a key's share of collecting, sorting and looking up.
 	ownCheck = 1500 * time.Nanosecond
+	// partitionedCheck is what a partitioned parent adds to the gain on any major, at the least.
+	partitionedCheck = 12 * time.Microsecond
 	// mergedRow is what a pipeline's row saves by going in a COPY.
 	mergedRow = 4 * time.Microsecond
 

@@ -279,7 +279,7 @@ func (a *Account) keys(l *Load) float64 {
 }
 
 func (a *Account) gain(l *Load, rows int64, keys float64) time.Duration {
-	gain := Saved(a.major, int64(float64(rows)*keys))
+	gain := Saved(a.major, int64(float64(rows)*keys)) + time.Duration(rows)*time.Duration(l.Shape.table.PartitionedKeys)*partitionedCheck
 	if l.Kind == Pipelined && !l.Shape.unmerged && keys > 0 {
 		gain += time.Duration(rows) * mergedRow
 	}

@@ -55,8 +55,8 @@ func New(floor int, now func() time.Time) *Policy {
 
 // Table is the answer to the cheap question about a load's target.
 type Table struct {
-	Keys       int
-	Partitions int
+	Keys, PartitionedKeys int // the latter have a partitioned parent
+	Partitions            int
 	// ScannedPages is its size, if a COPY's rows may have to be searched for in it.
 	ScannedPages int64
 	// Keyless is the reason to give if it has no Keys, or nil for the usual one.

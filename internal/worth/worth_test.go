@@ -202,3 +202,13 @@ func TestARunIsComparedWithItsOwnConnectionsLoad(t *testing.T) {
 		t.Errorf("a share of %v of the rows is taken to be stored", shape.stored)
 	}
 }
+
+func TestAPartitionedParentPaysSooner(t *testing.T) {
+	for partitioned, want := range []Step{Pass, Try} {
+		r := newRig(DefaultFloor, 19)
+		r.table.PartitionedKeys = partitioned
+		if got := r.once("c", Copied, 3000); got != want {
+			t.Errorf("with %d such keys: step %d, want %d", partitioned, got, want)
+		}
+	}
+}
