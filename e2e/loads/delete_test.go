@@ -279,6 +279,8 @@ func TestDeleteActsWithTheRolesRights(t *testing.T) {
 			ALTER TABLE m ADD FOREIGN KEY (cid) REFERENCES c ON DELETE CASCADE; ALTER TABLE r ADD mid int REFERENCES m; GRANT ALL ON m TO purger;
 			ALTER TABLE m1 OWNER TO keeper; REVOKE UPDATE ON m1 FROM keeper`, "42501", Query(firstTwo))),
 		as(leftAlone("row_security", "a policy on the target", "ALTER TABLE p ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON p USING (id = 1)", Query(firstTwo))),
+		as(leftAlone("row_security", "a policy on its partition", `CREATE TABLE m (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE m1 PARTITION OF m DEFAULT;
+			INSERT INTO m VALUES (1); CREATE TABLE r (mid int REFERENCES m); GRANT ALL ON m, r TO purger; ALTER TABLE m1 ENABLE ROW LEVEL SECURITY`, Query("DELETE FROM m"))),
 		as(leftAlone("user_code", "a policy on a source", "CREATE TABLE s (id int); GRANT ALL ON s TO purger; ALTER TABLE s ENABLE ROW LEVEL SECURITY",
 			Query("DELETE FROM p WHERE id NOT IN (TABLE s)"))),
 		as(leftAlone("child_privilege", "no SELECT on the target", "REVOKE SELECT ON p FROM purger", Query("DELETE FROM p"))),

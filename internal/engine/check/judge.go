@@ -35,11 +35,21 @@ func (c *Check) judgeInRowOrder(sets []*keySet, doubted func(*keySet, *row) bool
 				break
 			}
 		}
-		miss, err := c.firstMiss(sets, batch)
-		if err != nil {
+		asked, miss := len(batch), len(batch)
+		if err := c.step(c.Keys.firstMiss(sets, batch, &miss)); err != nil {
 			return err
 		}
-		if batch = batch[miss:]; len(batch) == 0 {
+		if c.Keys.plan.Serializable { // all its keys come this way, so the next are gathered while the server works
+			if c.Trace.Keys(int64(asked)); c.Keys.plan.Relookup().Major >= 19 { // whose own lookups are as quick
+				c.Keys.checks -= int64(asked)
+			}
+			c.Driver.Flush()
+			batch = append(batch, reader.suspects(sets, doubted)...)
+		}
+		if err := c.Driver.Wait(); err != nil {
+			return err
+		}
+		if batch = batch[miss:]; miss == asked {
 			continue
 		}
 		if batch[0] == accepted {
@@ -77,8 +87,8 @@ func (r *rowReader) suspects(sets []*keySet, doubted func(*keySet, *row) bool) (
 	return batch
 }
 
-// firstMiss returns the position of the first key that breaks its constraint, or else the length of the batch.
-func (c *Check) firstMiss(sets []*keySet, batch []suspect) (miss int, err error) {
+// firstMiss is the statement that sets miss to the position of the first key that breaks its constraint, if any.
+func (k *Keys) firstMiss(sets []*keySet, batch []suspect, miss *int) driver.Statement {
 	var keys []*checksql.Key
 	var used []int
 	all := &chunk{count: len(batch)}
@@ -96,12 +106,8 @@ func (c *Check) firstMiss(sets []*keySet, batch []suspect) (miss int, err error)
 			all.columns = append(all.columns, elements)
 		}
 	}
-	if miss = len(batch); c.Keys.plan.Serializable { // or else they have been counted
-		c.Trace.Keys(int64(len(batch)))
+	return driver.Statement{
+		SQL: checksql.FirstMissSQL(keys, k.form), Arguments: all.arguments(k.plan, used, k.form), Binary: true,
+		OnRow: func(row [][]byte) { *miss = positionIn(row) },
 	}
-	err = c.ask(driver.Statement{
-		SQL: checksql.FirstMissSQL(keys, c.Keys.form), Arguments: all.arguments(c.Keys.plan, used, c.Keys.form), Binary: true,
-		OnRow: func(row [][]byte) { miss = positionIn(row) },
-	})
-	return miss, err
 }

@@ -109,6 +109,9 @@ func (d *Driver) WhenReached(f func()) {
 	d.link.Server.Send(wire.Flush, link.Route{})
 }
 
+// Flush lets the server start on all that is queued.
+func (d *Driver) Flush() { d.link.Server.Flush() }
+
 // Then runs f, which may queue more, once all that is queued so far has succeeded.
 func (d *Driver) Then(f func() error) { d.followUp = append(d.followUp, f) }
 
