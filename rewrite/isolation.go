@@ -13,7 +13,6 @@ import (
 func (p *Plan) AdmitIsolation(e catalog.Environment, wholeTransaction bool) *reason.Decline {
 	partitioned := slices.IndexFunc(p.Keys, func(key *checksql.Key) bool { return key.Parent.Partitioned() })
 	switch {
-	case e.ReadCommitted:
 	case partitioned >= 0:
 		return reason.IsolationLevel.Because("Postgres looks past the snapshot in the partitioned table " + p.Keys[partitioned].Parent.String())
 	case p.Target.Partitioned() && len(p.facts.Tree) == 1: // the probes take it for a table that its lock settles

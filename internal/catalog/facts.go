@@ -64,7 +64,7 @@ type Facts struct {
 	relations map[uint32]*Relation
 	types     map[uint32]*Type
 	functions map[uint32]*Function
-	unseen    func() Unseen
+	Unseen    func() Unseen `json:"-"`
 }
 
 // Relation returns a relation by OID, or nil.

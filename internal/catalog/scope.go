@@ -155,7 +155,7 @@ func (s *scope) lists() []string {
 }
 
 func (s *scope) readFacts(q Querier) (*Facts, error) {
-	facts, lists := &Facts{unseen: sync.OnceValue(s.unseen)}, s.lists()
+	facts, lists := &Facts{Unseen: sync.OnceValue(s.unseen)}, s.lists()
 	changeable, guarded := s.fingerprints()
 	fill := strings.NewReplacer(lists...).Replace
 	facts.Changeable.SQL, facts.Guarded.SQL = fill(changeable), fill(guarded)

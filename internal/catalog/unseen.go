@@ -36,9 +36,6 @@ var rivalsSQL = alarm([]string{added("pg_index", "indrelid = k", "{parents}", "i
 // Probe is a query of Unseen, and the statement that must come just before it.
 type Probe struct{ Setup, SQL string }
 
-// Unseen returns the probes for these facts.
-func (f *Facts) Unseen() Unseen { return f.unseen() }
-
 // unprobed stands for the SQL of a probe that cannot be written.
 const unprobed = ""
 

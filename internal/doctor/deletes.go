@@ -24,7 +24,7 @@ func (e *examiner) delete(table uint32, name string) (*Finding, error) {
 	if t.plan == nil {
 		return e.finding(t.declines...), nil
 	}
-	limits := t.plan.Referrers.Permit(t.terms.ReferrerRights, rewrite.TableFilter{}.Allows)
+	limits := t.plan.Referrers.Permit(t.terms.ReferrerRights, e.settings.LogicalSlot, rewrite.TableFilter{}.Allows)
 	certain := append(t.declines, rewrite.AdmitDelete(t.load, e.settings), t.plan.Referrers.Hopeless(limits))
 	all := slices.Clone(certain)
 	for _, limit := range limits {

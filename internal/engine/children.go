@@ -36,10 +36,7 @@ type childCheck struct {
 // admitDelete finds what the role may do along each key, and how the DELETE could be undone.
 func (g *guard) admitDelete() *reason.Decline {
 	b, graph := g.bracket, g.bracket.plan.Referrers
-	limits := graph.Permit(b.terms.ReferrerRights, g.conn.engine.config.Tables.Allows)
-	if g.conn.environment.LogicalSlot {
-		graph.NarrowForDecoding(limits)
-	}
+	limits := graph.Permit(b.terms.ReferrerRights, g.conn.environment.LogicalSlot, g.conn.engine.config.Tables.Allows)
 	if why := graph.Hopeless(limits); why != nil {
 		return why
 	}

@@ -51,7 +51,7 @@ type Key struct {
 	Name   string
 	Action string
 	Child  *Table
-	Nulled []string // by SET NULL
+	Nulled []string // by SET NULL, or listed by SET DEFAULT
 	// SQL is nil if the key's types are unknown to the proxy.
 	SQL    *checksql.Children
 	Search checksql.Search
@@ -155,10 +155,10 @@ func (g *Graph) follow(t *Table) {
 
 func (g *Graph) newKey(parent *Table, r *catalog.Reference) *Key {
 	key := &Key{Index: len(g.Keys), Name: r.Name, Action: r.Action, Child: g.table(r.Child), SQL: checksql.NewChildren(g.facts, r), parent: parent, reference: r}
-	if r.Action == catalog.SetNull {
-		key.Nulled = g.nulled(r)
-	}
 	columns, served := g.names(r.Child, r.Columns), false
+	if key.Nulled = g.names(r.Child, r.Nulled); r.Action == catalog.SetNull && key.Nulled == nil {
+		key.Nulled = columns
+	}
 	key.Unindexed = true
 	for _, index := range g.facts.ReachedIndexes {
 		column := g.facts.ReachedColumn(index.Relation, index.Number)
@@ -175,13 +175,6 @@ func (g *Graph) newKey(parent *Table, r *catalog.Reference) *Key {
 	}
 	g.Keys = append(g.Keys, key)
 	return key
-}
-
-func (g *Graph) nulled(r *catalog.Reference) []string {
-	if len(r.Nulled) > 0 {
-		return g.names(r.Child, r.Nulled)
-	}
-	return g.names(r.Child, r.Columns)
 }
 
 func (t *Table) holds(oid uint32) bool {

@@ -34,20 +34,17 @@ func (g *Graph) limitOf(key *Key) Limit {
 	if why := g.unprovable(key); why != nil {
 		return Limit{Yield, why}
 	}
-	var why *reason.Decline
-	step := Delete
+	step, why := Probe, key.because(reason.RowsRefer)
 	switch key.Action {
 	case catalog.Cascade:
-		why = g.Undeletable(key.Child)
+		step, why = Delete, g.Undeletable(key.Child)
 	case catalog.SetNull:
 		step, why = Null, g.unnullable(key)
-	default:
-		why = key.because(reason.RowsRefer)
 	}
 	if why != nil {
-		return Limit{Probe, why}
+		step = Probe
 	}
-	return Limit{Step: step}
+	return Limit{step, why}
 }
 
 // event is the trigger event of the statement that Postgres runs on the child, or 0 for a query.
@@ -98,26 +95,24 @@ func fires(t catalog.Trigger, event int) bool {
 	return t.Enabled != "D" && t.Type&event != 0 && t.Internal == ""
 }
 
-func (g *Graph) rowTrigger(t *Table, event int) *reason.Decline {
-	for _, r := range t.tree {
-		if slices.ContainsFunc(g.triggers[r.OID], func(t catalog.Trigger) bool { return fires(t, event) }) {
-			return reason.DeleteTrigger.Because("on " + r.String())
-		}
+// withTrigger declines a table if it, or a partition, has such a trigger.
+func (g *Graph) withTrigger(t *Table, why *reason.Reason, such func(catalog.Trigger) bool) *reason.Decline {
+	if i := slices.IndexFunc(t.tree, func(r *catalog.Relation) bool { return slices.ContainsFunc(g.triggers[r.OID], such) }); i >= 0 {
+		return why.Because("on " + t.tree[i].String())
 	}
 	return nil
 }
 
+func (g *Graph) rowTrigger(t *Table, event int) *reason.Decline {
+	return g.withTrigger(t, reason.DeleteTrigger, func(t catalog.Trigger) bool { return fires(t, event) })
+}
+
 // Undeletable says why deleting with triggers off, and following the keys, is not all that Postgres would do to a table.
 func (g *Graph) Undeletable(t *Table) *reason.Decline {
-	for _, r := range t.tree {
-		odd := func(t catalog.Trigger) bool {
-			return t.Internal != "" && t.Type&catalog.OnDelete != 0 && (t.Enabled != "O" || !t.ActsOnDelete())
-		}
-		if slices.ContainsFunc(g.triggers[r.OID], odd) {
-			return reason.DeleteKeyDisabled.Because("on " + r.String())
-		}
+	odd := func(t catalog.Trigger) bool {
+		return t.Internal != "" && t.Type&catalog.OnDelete != 0 && (t.Enabled != "O" || !t.ActsOnDelete())
 	}
-	return g.rowTrigger(t, catalog.OnDelete)
+	return cmp.Or(g.withTrigger(t, reason.DeleteKeyDisabled, odd), g.rowTrigger(t, catalog.OnDelete))
 }
 
 // unnullable demands that the update can neither start actions of its own, nor change what another key finds.
@@ -164,15 +159,9 @@ func (g *Graph) ownersCode(t *Table) *reason.Decline {
 	return nil
 }
 
-// NarrowForDecoding narrows the limits for a database whose changes are decoded. The proxy sets NULL before
-// it cascades, so the stream could show an update of a row that Postgres would only have deleted.
-func (g *Graph) NarrowForDecoding(limits Limits) {
-	for i, key := range g.Keys {
-		deletes := func(other *Key) bool { return other.Action == catalog.Cascade && other.Child.overlaps(key.Child) }
-		if limits[i].Step == Null && slices.ContainsFunc(g.Keys, deletes) {
-			limits[i] = Limit{Probe, key.because(reason.DecodedNull)}
-		}
-	}
+// cascadesInto reports whether some key deletes rows of the table.
+func (g *Graph) cascadesInto(t *Table) bool {
+	return slices.ContainsFunc(g.Keys, func(key *Key) bool { return key.Action == catalog.Cascade && key.Child.overlaps(t) })
 }
 
 func (t *Table) overlaps(other *Table) bool { return t.holds(other.OID) || other.holds(t.OID) }

@@ -39,17 +39,13 @@ var userTypesTemplate = catalog.Qualified(`NOT EXISTS (SELECT FROM @unnest(%s) s
 	AND NOT EXISTS (SELECT FROM @pg_operator o WHERE o.oid = ANY(ARRAY(SELECT @unnest(conpfeqop) FROM @pg_constraint WHERE conrelid = c.oid))
 		AND NOT (@has_function_privilege(relowner, oprcode::@oid, 'EXECUTE') AND @has_function_privilege(oprcode::@oid, 'EXECUTE'))) AND`)
 
-func (g *Graph) reached() []uint32 {
-	return slices.Compact(slices.Sorted(slices.Values(g.facts.Reached)))
-}
-
 // RightsSQL is the expression whose value Permit reads.
 func (g *Graph) RightsSQL() string {
 	userTypes := ""
 	if schemas := g.Schemas(); len(schemas) > 0 {
 		userTypes = fmt.Sprintf(userTypesTemplate, catalog.OIDArray(schemas))
 	}
-	return fmt.Sprintf(rightsTemplate, userTypes, catalog.OIDArray(g.reached()))
+	return fmt.Sprintf(rightsTemplate, userTypes, catalog.OIDArray(g.facts.Reached))
 }
 
 // Schemas returns the user's schemas in which the keys' SQL names a type or an operator.
@@ -67,8 +63,9 @@ func (g *Graph) Schemas() (schemas []uint32) {
 type Limits []Limit
 
 // Permit returns what a role may do along each key. allows says which tables the operator lets the proxy write.
-func (g *Graph) Permit(rights string, allows func(schema, table string) bool) Limits {
-	reached := g.reached()
+// The proxy sets NULL before it cascades, so a decoded change stream could show an update of a row that Postgres would only have deleted.
+func (g *Graph) Permit(rights string, decoded bool, allows func(schema, table string) bool) Limits {
+	reached := slices.Compact(slices.Sorted(slices.Values(g.facts.Reached)))
 	has := func(r *catalog.Relation, answer int) bool {
 		i, _ := slices.BinarySearch(reached, r.OID)
 		return len(rights) == answers*len(reached) && rights[answers*i+answer] == 't'
@@ -94,6 +91,8 @@ func (g *Graph) Permit(rights string, allows func(schema, table string) bool) Li
 			limits[i] = Limit{Probe, reason.TableExcluded.Because(child.String())}
 		case !has(child, write.answer):
 			limits[i] = Limit{Probe, needs(write.right+" ON "+child.SQL(), "The role can "+write.power)}
+		case decoded && key.limit.Step == Null && g.cascadesInto(key.Child):
+			limits[i] = Limit{Probe, key.because(reason.DecodedNull)}
 		}
 	}
 	return limits

@@ -85,17 +85,16 @@ func (c *chunk) each(f func(position int, values [][]byte)) {
 	}
 }
 
-// eachMissing calls f with the values of each missing key.
-func (c *chunk) eachMissing(f func(values [][]byte)) {
-	slices.Sort(c.missing)
-	if rest := c.missing; len(rest) > 0 {
+// noteMissing makes suspects of the missing keys.
+func (c *chunk) noteMissing() error {
+	if slices.Sort(c.missing); len(c.missing) > 0 {
 		c.each(func(position int, values [][]byte) {
-			if len(rest) > 0 && rest[0] == position {
-				rest = rest[1:]
-				f(values)
+			if _, missed := slices.BinarySearch(c.missing, position); missed {
+				c.set.suspects.add(values)
 			}
 		})
 	}
+	return nil
 }
 
 // arguments returns the chunk as the binary array parameters of a Bind. used indexes the plan's Columns.

@@ -17,7 +17,7 @@ type member struct {
 }
 
 // findMissingByGroup is findMissing for a parent with many partitions.
-func (c *Check) findMissingByGroup(keys *chunk, grouping *checksql.Grouping, next func() error) error {
+func (c *Check) findMissingByGroup(keys *chunk, grouping *checksql.Grouping) error {
 	members := make([]member, 0, keys.count)
 	columns := len(keys.columns)
 	c.Driver.Then(func() error {
@@ -36,7 +36,7 @@ func (c *Check) findMissingByGroup(keys *chunk, grouping *checksql.Grouping, nex
 			members = members[size:]
 		}
 		c.Driver.Then(func() error { // a short count has queued its list of misses only now
-			c.Driver.Then(next)
+			c.Driver.Then(keys.noteMissing)
 			return nil
 		})
 		return nil

@@ -73,10 +73,7 @@ func (k *Keys) liveSets() []*keySet {
 
 func (k *Keys) forgetMisses() {
 	for _, set := range k.sets {
-		if set.missing != nil {
-			set.missing.close()
-			set.missing, set.suspects = nil, nil
-		}
+		set.suspects = filter{}
 	}
 }
 

@@ -35,8 +35,7 @@ type keySet struct {
 	needed     bool // some row has needed a parent
 	sorted     bool // it takes no more keys
 	mixedNulls bool
-	missing    *keySet // nil until a lookup misses
-	suspects   *filter // the same keys, for picking out rows
+	suspects   filter // the keys that a lookup has missed
 
 	picked  [][]byte
 	encoded []byte
@@ -53,21 +52,12 @@ func newKeySet(plan *rewrite.Plan, key *checksql.Key, budget *keyset.Budget) *ke
 	return s
 }
 
-func (s *keySet) hasMisses() bool { return s.missing != nil || s.mixedNulls }
-
-// addMissing takes the values of this key alone.
-func (s *keySet) addMissing(key [][]byte) error {
-	if s.missing == nil {
-		s.missing, s.suspects = newKeySet(s.plan, s.key, s.budget), newFilter()
-	}
-	s.suspects.add(key)
-	return s.missing.addKey(key)
-}
+func (s *keySet) hasMisses() bool { return s.suspects.bits != nil || s.mixedNulls }
 
 // suspect reports whether the lookups have failed to prove a row. It errs towards yes.
 func (s *keySet) suspect(r *row) bool {
 	demand := s.demand(r)
-	return demand == mixedNulls || demand == needsParent && s.suspects != nil && s.suspects.mayHave(s.pick(r.values))
+	return demand == mixedNulls || demand == needsParent && s.suspects.mayHave(s.pick(r.values))
 }
 
 // unseen reports whether a row needs a lookup that no earlier one has made. It errs towards yes.
@@ -212,9 +202,6 @@ func (s *keySet) rest() error {
 
 func (s *keySet) close() {
 	Proved{&s.seen}.Close()
-	if s.missing != nil {
-		s.missing.close()
-	}
 	if s.ints != nil {
 		s.ints.Close()
 	} else {

@@ -114,22 +114,12 @@ func (c *Check) countOr(sql string, arguments []byte, keys int, listMisses func(
 // findMissing notes the keys of a chunk that seem to have no parent.
 func (c *Check) findMissing(keys *chunk) error {
 	key, form := keys.set.key, c.Keys.form
-	next := func() error { return c.noteMissing(keys) }
 	if grouping := key.Grouping(form); grouping != nil {
-		return c.findMissingByGroup(keys, grouping, next)
+		return c.findMissingByGroup(keys, grouping)
 	}
 	sql := cmp.Or(key.PinnedSQL(form, c.skipLocked), key.MissingSQL(form, c.skipLocked))
-	c.Driver.Then(next)
+	c.Driver.Then(keys.noteMissing)
 	return c.step(driver.Statement{SQL: sql, Arguments: c.Keys.arguments(keys), Binary: true, OnRow: func(row [][]byte) {
 		keys.missing = append(keys.missing, positionIn(row))
 	}})
-}
-
-func (c *Check) noteMissing(keys *chunk) error {
-	var err error
-	keys.eachMissing(func(values [][]byte) { err = errors.Join(err, keys.set.addMissing(values)) })
-	if err != nil {
-		return c.Driver.FailWith(driver.StorageError(err))
-	}
-	return nil
 }
