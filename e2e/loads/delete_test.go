@@ -199,6 +199,8 @@ func TestDeleteLeavesOddTablesToPostgres(t *testing.T) {
 		yields("user_trigger", "a partition's trigger", partitioned(cascades, "id")+audit+"CREATE TRIGGER t AFTER DELETE ON r1 FOR EACH ROW EXECUTE FUNCTION audit()", "", all),
 		yields("user_trigger", "a statement trigger under SET NULL", purgeable(cascades, setsNull)+statement, "", last),
 		yields("user_trigger", "a statement trigger under SET DEFAULT", purgeable(cascades, "ON DELETE SET DEFAULT")+statement, "", last),
+		yields("rows_refer", "SET NULL of an identity, which fails for no row", purgeable(cascades, setsNull)+audit+`INSERT INTO c VALUES (11, 6);
+			ALTER TABLE g ALTER cid SET NOT NULL, ALTER cid ADD GENERATED ALWAYS AS IDENTITY; CREATE TRIGGER t AFTER UPDATE ON g FOR EACH ROW EXECUTE FUNCTION audit()`, "428C9", last),
 		yields("unsafe_delete", "SET NULL moves a row", partitioned(setsNull, "cid"), "", all),
 		yields("unsafe_delete", "SET NULL changes an expression of the partitioning", partitioned(setsNull, "(cid + 0)"), "", all),
 		yields("unsafe_delete", "SET NULL changes a generated key", purgeable(setsNull, "")+`ALTER TABLE c ADD twin int GENERATED ALWAYS AS (id + pid * 100) STORED UNIQUE;
@@ -213,10 +215,7 @@ func TestDeleteLeavesOddTablesToPostgres(t *testing.T) {
 	if Stack() != TimescaleDB { // the registry belongs to the extension there
 		cases = append(cases, leftAlone("extension_table", "a managed target", managing("p"), all), yields("extension_table", "a managed child", managing("g"), "", all))
 	}
-	CompareAll(t, slices.Concat(cases, before(t, 18,
-		leftAlone("key_type", "two collations", `CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-			CREATE TABLE p (id int, k text COLLATE loose UNIQUE); INSERT INTO p VALUES (1, 'a'); CREATE TABLE c (k text REFERENCES p (k) ON DELETE CASCADE); INSERT INTO c VALUES ('A')`, all),
-	)))
+	CompareAll(t, cases)
 }
 
 func TestDeleteRunsNoCodeOfTheOwners(t *testing.T) {

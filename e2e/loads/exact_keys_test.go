@@ -30,6 +30,7 @@ func TestKeysOfDifferentCollations(t *testing.T) {
 				"SET session_replication_role = replica; DELETE FROM p WHERE k = 'b'", Script: Query("UPDATE c SET k = upper(k) WHERE id > 0")},
 		}, before(t, 18,
 			left("a caseless child", tables("text", "text COLLATE caseless"), times(2, orphan)),
+			leftAlone("key_type", "a DELETE", caseless+tables("text COLLATE caseless", "text")+"DELETE FROM c", Query("DELETE FROM p")),
 			left("a caseless parent", tables("text COLLATE caseless", "text"), ""),
 		))
 	}

@@ -119,11 +119,11 @@ var referrerDescriptors = []descriptor{{
 }, {
 	catalog: "pg_attribute", joins: []string{"pg_collation"},
 	facts: []reading{{field: "reachedcolumns", needed: (*scope).reaches, sql: `SELECT attrelid::@int8 AS relation, attnum AS number, attname AS name,
-			atttypid::@int8 AS type, atttypmod AS modifier, attgenerated <> '' AS generated, attcollation::@int8 AS collation,
+			atttypid::@int8 AS type, atttypmod AS modifier, attgenerated <> '' AS generated, attidentity = 'a' AS alwaysidentity, attcollation::@int8 AS collation,
 			CASE WHEN attcollation <> 0::@oid THEN ARRAY(SELECT oid::@int8 FROM @pg_collation WHERE NOT collisdeterministic
 				AND oid = ANY(ARRAY[attcollation, (SELECT typcollation FROM @pg_type WHERE oid = atttypid)])) END AS nondeterministic
 		FROM @pg_attribute WHERE attrelid = ANY({reached}) AND attnum > 0::@int2 AND NOT attisdropped`}},
-	watches: []watch{{needed: (*scope).reaches, sql: `SELECT @concat_ws(' ', 'reached', attrelid, attnum, attname, atttypid, attcollation, attgenerated)
+	watches: []watch{{needed: (*scope).reaches, sql: `SELECT @concat_ws(' ', 'reached', attrelid, attnum, attname, atttypid, attcollation, attidentity, attgenerated)
 		FROM @pg_attribute WHERE attrelid = ANY({reached}) AND attnum > 0::@int2`}},
 }, {
 	catalog: "pg_constraint", joins: []string{"pg_trigger", "pg_operator"},

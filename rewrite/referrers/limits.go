@@ -64,6 +64,12 @@ func (g *Graph) unprovable(key *Key) *reason.Decline {
 	if key.SQL == nil {
 		return key.because(reason.UnsupportedKey)
 	}
+	refusesNull := func(c catalog.Column) bool {
+		return c.AlwaysIdentity && c.Relation == child.OID && slices.Contains(key.Nulled, c.Name)
+	}
+	if key.Action == catalog.SetNull && slices.ContainsFunc(g.facts.ReachedColumns, refusesNull) {
+		return key.because(reason.DeleteRefused)
+	}
 	if writes && child.HasRules {
 		return reason.TableRule.Because("on " + child.String())
 	}
