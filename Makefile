@@ -17,8 +17,9 @@ build:
 demo:
 	go run ./cmd/pgsluice demo
 
+# The tests often wait, so two cores can serve four. make lint runs go vet.
 test: test-tools
-	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -vet=off -parallel 4 -timeout 20m $(TESTFLAGS) $(PACKAGES)
 
 test-all:
 	@for major in $(MAJORS); do $(MAKE) --no-print-directory test MAJOR=$$major || exit 1; done
