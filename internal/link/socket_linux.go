@@ -13,6 +13,7 @@ import (
 // socket reads and writes as net.Conn does, without announcing each call to the
 // scheduler. The socket never blocks, so there is no need; and on a proxy that
 // idles between messages each announcement wakes the runtime's monitor thread.
+// recvfrom and sendto skip the file layer that read and write go through.
 type socket struct {
 	raw              syscall.RawConn
 	reading, writing transfer
@@ -38,7 +39,7 @@ func newSocket(conn net.Conn) io.ReadWriter {
 	if raw == nil {
 		return conn
 	}
-	s := &socket{raw: raw, reading: transfer{trap: syscall.SYS_READ}, writing: transfer{trap: syscall.SYS_WRITE}}
+	s := &socket{raw: raw, reading: transfer{trap: unix.SYS_RECVFROM}, writing: transfer{trap: unix.SYS_SENDTO}}
 	s.reading.attempt, s.writing.attempt = s.reading.try, s.writing.try
 	return s
 }
@@ -46,7 +47,7 @@ func newSocket(conn net.Conn) io.ReadWriter {
 // try reports false if the socket is not ready.
 func (t *transfer) try(fd uintptr) bool {
 	for {
-		n, _, errno := syscall.RawSyscall(t.trap, fd, uintptr(unsafe.Pointer(&t.buffer[0])), uintptr(len(t.buffer)))
+		n, _, errno := syscall.RawSyscall6(t.trap, fd, uintptr(unsafe.Pointer(&t.buffer[0])), uintptr(len(t.buffer)), 0, 0, 0)
 		if errno != syscall.EINTR {
 			t.done, t.errno = int(n), errno
 			return errno != syscall.EAGAIN
