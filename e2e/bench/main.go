@@ -23,7 +23,7 @@ type options struct {
 	Against  string        `placeholder:"COMMIT" help:"Time each load through this commit's proxy and the checkout's, and fail if one takes over 5% longer. Saves nothing."`
 	Rows     string        `placeholder:"REGEXP" help:"Run only the rows whose name matches."`
 	Scale    float64       `default:"1" help:"Multiply the sizes of tables and loads."`
-	Rounds   int           `help:"Rounds for every row. Default: 5, or 3 for a long one. Under 3, nothing is saved."`
+	Rounds   int           `help:"Rounds for every row. Default: 5, or 11 for a brief one and 3 for a long one. Under 3, nothing is saved."`
 	Duration time.Duration `default:"1s" help:"Measured time of a pgbench throughput run; a latency run takes twice as long."`
 	WarmUp   time.Duration `default:"300ms" help:"Least unmeasured time at the start of a pgbench run."`
 	Binary   string        `type:"existingfile" help:"The pgsluice binary. Default: build this checkout."`

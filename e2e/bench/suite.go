@@ -41,7 +41,13 @@ type row struct {
 	measure func(context.Context, *trial) error
 }
 
-const shortRounds, longRounds = 5, 3
+const briefRounds, shortRounds, longRounds = 11, 5, 3
+
+// brief is for a row of a fraction of a second, whose rounds differ by more than its margin.
+func (r row) brief() row {
+	r.rounds = briefRounds
+	return r
+}
 
 func (r row) long() row {
 	r.rounds = longRounds

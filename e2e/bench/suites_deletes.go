@@ -32,10 +32,10 @@ func deleteSuite(size int) suite {
 			measured("One tenant with "+n(500)+" children; "+n(200_000)+" grandchildren without an index", tenant, unindexed, overDirect, 100).long(),
 			measured(n(20_000)+" rows that 12 indexed tables could refer to", unreferenced, directRoute, overDirect, 15).long(),
 			measured(n(20_000)+" parents through three indexed levels", threeLevels, directRoute, overDirect, 4),
-			measured("A chain "+n(10_000)+" levels deep", chain, directRoute, overDirect, 1),
-			measured(n(1000)+" one-row deletes, each with 5 indexed children", oneRowDeletes, offRoute, overOff, 0.95),
-			measured(n(5000)+" parents that Postgres must delete", leftToPostgres(0, 1), offRoute, overOff, 0.8),
-			measured(n(5000)+" such parents in 10 statements, after an untimed one", leftToPostgres(1, 10), offRoute, overOff, 0.95),
+			measured("A chain "+n(10_000)+" levels deep", chain, directRoute, overDirect, 1).brief(),
+			measured(n(1000)+" one-row deletes, each with 5 indexed children", oneRowDeletes, offRoute, overOff, 0.95).brief(),
+			measured(n(5000)+" parents that Postgres must delete", leftToPostgres(0, 1), offRoute, overOff, 0.8).brief(),
+			measured(n(5000)+" such parents in 10 statements, after an untimed one", leftToPostgres(1, 10), offRoute, overOff, 0.95).brief(),
 		}
 	})
 	routes, ratios := []route{directRoute, offRoute, proxiedRoute}, []ratio{overDirect, overOff}

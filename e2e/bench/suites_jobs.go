@@ -22,7 +22,7 @@ func wholeJobSuite() suite {
 	cpu := []column{{offRoute.column + cpuMetric, "ms"}, {proxiedRoute.column + cpuMetric, "ms"}}
 	return jobSuite("jobs", "Job", routes, []ratio{overOff, overDirect}, onMajors(func(major int) []row {
 		measured := func(name string, build jobBuilder) row { return jobRow(name, build, offRoute, proxiedRoute) }
-		noSlower := func(name string, build jobBuilder) row { return measured(name, build).aiming(overOff, 0.9) }
+		noSlower := func(name string, build jobBuilder) row { return measured(name, build).aiming(overOff, 0.9).brief() }
 		executemany := jobRow("psycopg 3 executemany", driverJob(python("psycopg")), routes...)
 		mixedGain := 1.4
 		if major == 18 {
@@ -31,11 +31,11 @@ func wholeJobSuite() suite {
 		generatedKeys := measured("JDBC: 200 orders with generated keys, then their 800 lines", jdbcOrders(200))
 		generatedKeys.target.spared = 70
 		return []row{
-			measured("psql restores 100 tables of 50 rows", smallRestore).aiming(overOff, 0.7),
+			measured("psql restores 100 tables of 50 rows", smallRestore).aiming(overOff, 0.7).brief(),
 			measured("psql restores 50 tables of 0 to 20,000 rows, two keys each", mixedRestore).aiming(overOff, mixedGain),
 			measured("pg_restore --data-only of a shop's 23 tables", shopRestore).long(),
-			measured("Django ETL", etl("django")).long(),
-			measured("SQLAlchemy ETL", etl("sqlalchemy")).long(),
+			measured("Django ETL", etl("django")),
+			measured("SQLAlchemy ETL", etl("sqlalchemy")),
 			executemany,
 			generatedKeys,
 			measured("JDBC: 500 orders, then their 2,000 lines", jdbcOrders(500)).long(),
