@@ -83,7 +83,7 @@ func TestDeleteFollowsEveryKindOfKey(t *testing.T) {
 	CompareAll(t, slices.Concat([]Case{
 		purge("SET NULL", purgeable(cascades, setsNull), Query(firstTwo)),
 		purge("nobody refers", purgeable("", "")+`CREATE TABLE r (pid int REFERENCES p ON DELETE RESTRICT, d int REFERENCES p DEFERRABLE INITIALLY DEFERRED,
-			e int DEFAULT 1 REFERENCES p ON DELETE SET DEFAULT); INSERT INTO r VALUES (1, 1, 1)`, Query("BEGIN", "DELETE FROM p WHERE id > 5", "COMMIT")),
+			e int REFERENCES p); INSERT INTO r VALUES (1, 1, 1)`, Query("BEGIN", "DELETE FROM p WHERE id > 5", "COMMIT")),
 		purge("a composite key", strings.Replace(composite, "{action}", cascades, 1), Query("DELETE FROM p WHERE id < 3 AND a = 'x'")),
 		purge("a tree and a cycle", `CREATE TABLE p (id int PRIMARY KEY, up int REFERENCES p ON DELETE CASCADE, cid int);
 			CREATE TABLE c (id int PRIMARY KEY, pid int REFERENCES p ON DELETE CASCADE); INSERT INTO p SELECT n, nullif(n / 2, 0) FROM generate_series(1, 40) n;
@@ -115,7 +115,8 @@ func TestDeleteYieldsToPostgres(t *testing.T) {
 		yields("rows_refer", "Postgres cascades first", cascading+"ALTER TABLE c ADD author int REFERENCES p; UPDATE c SET author = pid", "",
 			Query(firstTwo+" RETURNING id"), Extended("DELETE FROM p WHERE id < $1 RETURNING id", 4),
 			Synced(slices.Concat(Statement("BEGIN"), Statement("DELETE FROM p WHERE id < $1", 5), Statement("COMMIT"))...)),
-		yields("rows_refer", "SET DEFAULT", purgeable("ON DELETE SET DEFAULT", "")+"ALTER TABLE c ALTER pid SET DEFAULT 6", "", Query(firstTwo)),
+		yields("unsafe_delete", "SET DEFAULT", purgeable("ON DELETE SET DEFAULT", "")+"ALTER TABLE c ALTER pid SET DEFAULT 6", "", Query(firstTwo)),
+		yields("unsafe_delete", "a default that fails for no row", cascading+"CREATE TABLE r (pid smallint DEFAULT 100000 REFERENCES p ON DELETE SET DEFAULT)", "22003", Query(firstTwo)),
 		yields("rows_refer", "SET NULL breaks a constraint", purgeable(cascades, setsNull)+"ALTER TABLE g ALTER cid SET NOT NULL", times(3, "23502"),
 			Query(firstTwo), Extended("DELETE FROM p WHERE id < $1", 3), Query("BEGIN", firstTwo, "ROLLBACK")),
 		yields("unsafe_delete", "SET NULL changes a referenced column", purgeable(setsNull, "")+`ALTER TABLE c ADD UNIQUE (id, pid);

@@ -3,7 +3,7 @@ package reason
 // Reasons that only a DELETE can have.
 var (
 	RowsRefer = reason("rows_refer",
-		"Rows refer to the deleted ones by a NO ACTION, RESTRICT or SET DEFAULT key, so the proxy undid its work and left the DELETE to Postgres.",
+		"Rows refer to the deleted ones by a NO ACTION or RESTRICT key, so the proxy undid its work and left the DELETE to Postgres.",
 		"Delete those rows first, or make the key ON DELETE CASCADE.")
 	DeleteRefused = RowsRefer.cause(
 		"The DELETE or one of its actions failed, so the proxy undid its work and left the statement to Postgres.",
@@ -20,6 +20,9 @@ var (
 	SharedNullColumn = UnsafeDelete.cause(
 		"SET NULL would change a column that another key or the partitioning uses, so the order of rows could matter.",
 		"List only the key's own column, as in ON DELETE SET NULL (column), or update those rows first.")
+	SetsDefault = UnsafeDelete.cause(
+		"A key is ON DELETE SET DEFAULT. Postgres plans that update as the table's owner, and it can fail even if no row refers.",
+		"None: Postgres does these deletes.")
 	DecodedNull = UnsafeDelete.cause(
 		"The database has a logical replication slot, and SET NULL would update rows of a table from which CASCADE also deletes.",
 		"Delete or update that table's rows first.")

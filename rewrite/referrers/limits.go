@@ -93,6 +93,9 @@ func (g *Graph) unprovable(key *Key) *reason.Decline {
 			}
 		}
 	}
+	if key.Action == catalog.SetDefault {
+		return key.because(reason.SetsDefault)
+	}
 	return nil
 }
 
