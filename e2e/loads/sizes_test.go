@@ -95,6 +95,7 @@ func TestAHeldCopyLooksTheSame(t *testing.T) {
 		held("a statement trigger", family+counted+"CREATE TRIGGER t BEFORE INSERT ON c EXECUTE FUNCTION count_it()", "", Native, copies(n))
 		if testdb.Server(t).Major >= 15 {
 			held("HEADER MATCH", family, "", nil, Copy("COPY c FROM STDIN (HEADER MATCH)", append([]string{"id\tpid\n"}, data...)...))
+			held("HEADER MATCH with an escape", family, "", nil, Copy(`COPY c FROM STDIN (HEADER E'm\x61tch')`, append([]string{"id\tpid\n"}, data...)...))
 		}
 	}
 	CompareAll(t, cases)

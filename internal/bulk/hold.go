@@ -10,7 +10,6 @@ import (
 	"pgsluice/internal/engine"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
-	"pgsluice/internal/sqlscan"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 	"pgsluice/internal/worth"
@@ -30,7 +29,7 @@ var emptyBinaryData = []byte(copyHeader + "\xff\xff")
 
 // mayHold reports whether the COPY does nothing if it ends with no rows. HEADER MATCH would fail.
 func (c *connection) mayHold(l *load, sketch catalog.Sketch) bool {
-	return l.prepared == nil && !sketch.StatementTriggers && !c.config.Observe && !c.engine.Environment().OptOut && !sqlscan.ContainsFold(l.sql, "match")
+	return l.prepared == nil && !sketch.StatementTriggers && !c.config.Observe && !c.engine.Environment().OptOut && !l.read.MatchesHeader()
 }
 
 // nativeCopy is a Query's COPY, run with triggers on in the extended protocol.

@@ -106,7 +106,7 @@ func (a *Account) Answered(l *Load, answer Table) {
 	if !t.asked.IsZero() { // a table's first is never refused
 		a.add(-question - a.trips(1))
 	}
-	t.Table, t.asked, l.asked = answer, a.policy.now(), true
+	t.Table, t.asked, l.asked, l.keyed = answer, a.policy.now(), true, answer.Keys > 0
 }
 
 // Outcome is what a bracket has done.

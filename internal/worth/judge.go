@@ -58,6 +58,7 @@ type Load struct {
 	NoQuestions bool
 
 	sized, asked bool
+	keyed        bool // by its own question. Another connection may have answered for a namesake since.
 	estimate     int64
 
 	// Obstacle is set by JudgeDelete if the DELETE would pay, but its last try still speaks against it.
@@ -237,7 +238,7 @@ func (a *Account) wayToSize(l *Load) (Step, bool) {
 	case l.Kind == Planned:
 		return Explain, s.cutOut || doubtful && a.affords(0) || !s.ran && s.sized.IsZero() && a.affords(-firstRunCredit)
 	case l.asked: // only a fresh answer shows that a COPY can be begun twice
-		return Hold, t.Keys > 0
+		return Hold, l.keyed
 	}
 	return AskTable, !s.ran && s.sized.IsZero() && t.asked.IsZero() || doubtful && a.affords(0)
 }

@@ -125,6 +125,9 @@ func isFalse(value string) bool {
 	return value == "0" || strings.EqualFold(value, "false") || strings.EqualFold(value, "off")
 }
 
+// MatchesHeader reports a COPY with HEADER MATCH.
+func (l *Load) MatchesHeader() bool { return strings.EqualFold(l.copy.values["header"], "match") }
+
 // CopyPlan says where the keys are in a COPY's data.
 type CopyPlan struct {
 	Options copyscan.Options
