@@ -131,11 +131,16 @@ func TestDDLInMidLoad(t *testing.T) {
 }
 
 func TestASchemaLendsItsNameDuringTheLookup(t *testing.T) {
-	t.Parallel()
+	lendSchemaName(t, Query("BEGIN"), orphan)
+	t.Run("above READ COMMITTED", func(t *testing.T) { lendSchemaName(t, Steps(settled, Query(repeatable)), conflict) })
+}
+
+func lendSchemaName(t *testing.T, before Step, want string) {
 	const swap = "ALTER SCHEMA live RENAME TO x; ALTER SCHEMA spare RENAME TO live; ALTER SCHEMA x RENAME TO spare; COMMIT"
 	const setup = uniqueFamily + `CREATE SCHEMA live; CREATE SCHEMA spare; ALTER TABLE p SET SCHEMA live;
 		CREATE TABLE spare.p (id int PRIMARY KEY); INSERT INTO spare.p VALUES (9)`
 	run := RunProxied(t, Case{Setup: setup, Script: func(r *Run) {
+		before(r)
 		third := Dial(t, r.DB.URL())
 		third.MustQuery("BEGIN; SELECT FROM spare.p FOR UPDATE")
 		Steps(Aside("BEGIN; INSERT INTO c VALUES (1, 1)"), Send(Q("INSERT INTO c VALUES (1, 9)")), AwaitBlocked(), Aside("DELETE FROM c;"+swap))(r)
@@ -144,8 +149,9 @@ func TestASchemaLendsItsNameDuringTheLookup(t *testing.T) {
 		})
 		third.MustQuery(swap)
 		r.Await(Ready)
+		r.Query("COMMIT")
 	}})
-	if got := run.Replies.Errors(); len(got) != 1 || got[0] != orphan {
+	if got := run.Replies.Errors(); len(got) != 1 || got[0] != want {
 		t.Errorf("got:\n%s", run.Replies)
 	}
 }

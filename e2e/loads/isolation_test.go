@@ -313,12 +313,10 @@ func TestSerializableLoadsReadWhatPostgresReads(t *testing.T) {
 			Query(serializable), Aside(serializable+"; SELECT count(*) FROM c"), load(errors, rows), Query("INSERT INTO c VALUES (1, 1)"),
 			Aside(fmt.Sprintf("UPDATE p SET note = 'new' WHERE id = %d; COMMIT", edited)), Query("COMMIT"))})
 	}
-	// From 19 Postgres goes by the key's own index, whichever the planner would pick.
+	// Postgres may pick an index by the key's value, and from 19 always takes the key's own.
 	second, late := locks("a second index", large+rival, "", "VALUES (1, 3)"), locks("one since the snapshot", large, "", "VALUES (1, 3)")
 	late.Script = Steps(settled, afterSnapshot(serializable, rival, load("", "VALUES (1, 3)"), Query(predicateLocks)))
-	if major(t) >= 19 {
-		second.Want, late.Want = Declined("isolation_level"), Declined("isolation_level")
-	}
+	second.Want, late.Want = Declined("isolation_level"), Declined("isolation_level")
 	CompareAll(t, []Case{
 		second, late,
 		locks("a parent that was never analysed", family, "", "VALUES (1, 3), (1, 1)"),

@@ -84,9 +84,9 @@ var (
 	unseenRelations = []watch{
 		{sql: changed("pg_class", "oid = ANY({relations})"), guarded: always},
 		{sql: changed("pg_class", "oid = ANY({code})"), needed: func(s *scope) bool { return !s.alone() }},
-		// The fingerprint has a schema's newest name, and the facts have the snapshot's.
+		// The fingerprint has a schema's newest name, and the facts have the snapshot's. No lock keeps it from lending that name for a while.
 		{sql: changed("pg_namespace", `oid = ANY(ARRAY(SELECT relnamespace FROM @pg_class WHERE oid = ANY({relations})
-			UNION ALL SELECT typnamespace FROM @pg_type WHERE oid = ANY({types})))`), guarded: always},
+			UNION ALL SELECT typnamespace FROM @pg_type WHERE oid = ANY({types})))`)},
 		{
 			sql: `SELECT 'pg_namespace'::@text, NULL::@xid FROM @unnest({qualifiers}) q
 				WHERE COALESCE(@to_regnamespace(@quote_ident(q))::@oid, 0::@oid) <> COALESCE((SELECT oid FROM @pg_namespace WHERE nspname = q), 0::@oid)`,

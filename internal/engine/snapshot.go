@@ -43,7 +43,7 @@ func (g *guard) admitSnapshot() (*reason.Decline, error) {
 		}
 	}
 	unseen := b.facts.Unseen()
-	if e.Serializable && !e.LocksByPlan() {
+	if e.Serializable {
 		unseen = unseen.WithRivals()
 	}
 	if decline, err := g.probe(unseen); decline != nil || err != nil {
