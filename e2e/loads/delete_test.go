@@ -115,8 +115,8 @@ func TestDeleteYieldsToPostgres(t *testing.T) {
 		yields("rows_refer", "Postgres cascades first", cascading+"ALTER TABLE c ADD author int REFERENCES p; UPDATE c SET author = pid", "",
 			Query(firstTwo+" RETURNING id"), Extended("DELETE FROM p WHERE id < $1 RETURNING id", 4),
 			Synced(slices.Concat(Statement("BEGIN"), Statement("DELETE FROM p WHERE id < $1", 5), Statement("COMMIT"))...)),
-		yields("unsafe_delete", "SET DEFAULT", purgeable("ON DELETE SET DEFAULT", "")+"ALTER TABLE c ALTER pid SET DEFAULT 6", "", Query(firstTwo)),
-		yields("unsafe_delete", "a default that fails for no row", cascading+"CREATE TABLE r (pid smallint DEFAULT 100000 REFERENCES p ON DELETE SET DEFAULT)", "22003", Query(firstTwo)),
+		leftAlone("unsafe_delete", "SET DEFAULT", purgeable("ON DELETE SET DEFAULT", "")+"ALTER TABLE c ALTER pid SET DEFAULT 6", Query(firstTwo)),
+		yields("unsafe_delete", "a default that fails for no row", cascading+"CREATE TABLE r (cid smallint DEFAULT 100000 REFERENCES c ON DELETE SET DEFAULT)", "22003", Query(firstTwo)),
 		yields("rows_refer", "SET NULL breaks a constraint", purgeable(cascades, setsNull)+"ALTER TABLE g ALTER cid SET NOT NULL", times(3, "23502"),
 			Query(firstTwo), Extended("DELETE FROM p WHERE id < $1", 3), Query("BEGIN", firstTwo, "ROLLBACK")),
 		yields("unsafe_delete", "SET NULL changes a referenced column", purgeable(setsNull, "")+`ALTER TABLE c ADD UNIQUE (id, pid);

@@ -24,6 +24,18 @@ func TestAHandBackLeavesOtherRowsAlone(t *testing.T) {
 		unchecked("RESET ALL", replica, "RESET ALL; SET CONSTRAINTS ALL DEFERRED"),
 		unchecked("set_config", replica, "SELECT set_config('session_replication_role', 'origin', false)"),
 		unchecked("ENABLE TRIGGER", "ALTER TABLE c DISABLE TRIGGER ALL", "ALTER TABLE c ENABLE TRIGGER ALL"),
+		{Name: "an earlier row's ctid", Setup: deferred, Want: Reason("deferred_key"), Script: func(r *Run) {
+			r.Query("BEGIN")
+			ctid := r.Query("INSERT INTO c VALUES (0, 1) RETURNING ctid").Rows()[0]
+			Steps(copyKey("3"), Query("UPDATE c SET pid = 2 WHERE ctid = '"+ctid+"'", "COMMIT"))(r)
+		}},
+		{Name: "a prepared statement reads ctid", Setup: deferred, Want: Declined("deferred_key"), Script: func(r *Run) {
+			Query("PREPARE f AS SELECT ctid FROM c WHERE id = 1", "BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)")(r)
+			Query("UPDATE c SET pid = 2 WHERE ctid = '"+r.Query("EXECUTE f").Rows()[0]+"'", "COMMIT")(r)
+		}},
+		{Name: "one key of two was immediate", Want: Batched,
+			Setup:  parent + "CREATE TABLE c (id int REFERENCES p DEFERRABLE, pid int CONSTRAINT late REFERENCES p INITIALLY DEFERRED)",
+			Script: Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)", "SET CONSTRAINTS ALL DEFERRED", "SET CONSTRAINTS late IMMEDIATE", "CREATE INDEX ON c (id)", "COMMIT")},
 		{Name: "the load returns xmin", Setup: deferred, Want: Declined("deferred_key"), Script: func(r *Run) {
 			r.Query("BEGIN; SAVEPOINT a")
 			shown := len(r.Replies)

@@ -149,7 +149,7 @@ func (c *classifier) execute(portal []byte) class {
 }
 
 func (c *classifier) alone(st script.Statement) class {
-	switch c.engine.Note(st.Kind); st.Kind {
+	switch c.engine.Note(st); st.Kind {
 	case script.Begin, script.Commit, script.Rollback:
 		c.queried.Store(false)
 		if c.begun, c.saved = st.Kind == script.Begin, false; c.begun {
@@ -214,7 +214,7 @@ func (c *classifier) query(sql []byte, whole bool) class {
 func (c *classifier) unread(sql []byte, whole bool) class {
 	result := class{message: gate.Other}
 	if !whole || sqlscan.ContainsFold(sql, "constrain") {
-		c.engine.Note(script.Unreadable)
+		c.engine.Note(unreadable)
 	}
 	switch {
 	case !c.engine.KeepsKeys():

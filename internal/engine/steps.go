@@ -128,8 +128,11 @@ func (c *Conn) KeysCanBeOwedAgain() bool { return c.KeepsKeys() && c.ledger.Undo
 // Involves reports whether any of the names is that of a table with kept keys, or of a parent.
 func (c *Conn) Involves(names []string) bool { return c.ledger.Involves(names) }
 
-// Note takes the kind of each statement that the client sends.
-func (c *Conn) Note(kind script.Kind) { c.ledger.Modes.Note(kind) }
+// Note takes each statement that the client sends.
+func (c *Conn) Note(st script.Statement) {
+	c.ledger.Modes.Note(st.Kind)
+	c.ledger.RowVersions = c.ledger.RowVersions || st.RowVersion
+}
 
 // EndsIf takes a question that, once answered with yes, shows the transaction to be over.
 func (c *Conn) EndsIf(succeeded func() bool) { c.ending = succeeded }

@@ -30,7 +30,7 @@ const (
 	Unreadable
 )
 
-// maxSearched is how far into a lone query or DML statement a ctid or an xmin is looked for.
+// maxSearched is how far from each end of a lone query or DML statement a ctid or an xmin is looked for.
 const maxSearched = 4096
 
 // maxNames bounds those of a Define. One with more is Other.
@@ -43,6 +43,8 @@ type Statement struct {
 	Start, End int
 	// Names holds every identifier of a Define, or the one of an Execute.
 	Names []string
+	// RowVersion says that it names ctid or xmin, which a hand-back changes.
+	RowVersion bool
 }
 
 var firstWords = []struct {
@@ -92,7 +94,9 @@ func Only(sql []byte, whole, standardStrings bool) Statement {
 }
 
 func mayNameRowVersion(sql []byte) bool {
-	sql = sql[:min(len(sql), maxSearched)]
+	if len(sql) > 2*maxSearched {
+		return mayNameRowVersion(sql[:maxSearched]) || mayNameRowVersion(sql[len(sql)-maxSearched:])
+	}
 	return sqlscan.ContainsFold(sql, "ctid") || sqlscan.ContainsFold(sql, "xmin")
 }
 
@@ -114,8 +118,10 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 		switch {
 		case t.Kind == sqlscan.Invalid, creates && t.Is(sql, "atomic"): // such a body has semicolons of its own
 			return Statement{Kind: Unreadable, Start: from, End: len(whole)}, true
-		case s.Kind == Plain && isAny(sql, t, "ctid", "xmin"): // a later hand-back would change them
-			s.Kind = Other
+		case s.Kind != Define && isAny(sql, t, "ctid", "xmin"):
+			if s.RowVersion = true; s.Kind == Plain {
+				s.Kind = Other
+			}
 		case t.Kind != sqlscan.Punct:
 			s.readWord(sql, t)
 		case sql[t.Start] == '(':

@@ -14,6 +14,7 @@ import (
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/link"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/checksql"
 	"pgsluice/rewrite/reason"
 )
 
@@ -29,6 +30,8 @@ type Ledger struct {
 	Modes Modes
 	// InBlock says that the transaction is a block, so no Sync commits it.
 	InBlock bool
+	// RowVersions says that the connection has named ctid or xmin, so it may hold on to some.
+	RowVersions bool
 
 	debts       []*debt
 	transaction uint64 // its id, which tells one transaction from the next where no message does
@@ -51,7 +54,7 @@ type debt struct {
 	search bool
 	// detached lists the partitions that a function has taken from the table since, along with their rows.
 	detached []uint32
-	owed     bool // some key has not been looked up
+	lookedUp bool // some key seemed immediate
 	// settled numbers the settlement that proved it or handed it back, or is 0.
 	settled int
 }
@@ -86,7 +89,7 @@ func (l *Ledger) Keys() gate.Keys {
 	switch {
 	case len(l.debts) == 0:
 		return gate.NoKeys
-	case slices.ContainsFunc(l.debts, func(d *debt) bool { return !d.owed }):
+	case slices.ContainsFunc(l.debts, func(d *debt) bool { return d.lookedUp }):
 		return gate.Proved
 	}
 	return gate.Owed
@@ -130,6 +133,8 @@ func (l *Ledger) Admit(state link.State) *reason.Decline {
 		return reason.UnknownConstraintMode.Because("")
 	case l.Modes.switched:
 		return reason.DeferredNoHandBack.Because("the transaction has switched triggers")
+	case l.RowVersions:
+		return reason.DeferredNoHandBack.Because("the connection has used ctid or xmin")
 	case len(l.debts) == maxDebts || l.writers == maxWriters:
 		return reason.TooManyDeferred.Because("")
 	case state.BlockInDoubt:
@@ -163,7 +168,8 @@ func (l *Ledger) Keep(c *check.Check, budget *keyset.Budget, origin *Origin, inB
 	if err != nil {
 		return true, c.Driver.FailWith(driver.StorageError(err))
 	}
-	d.search, d.owed = d.search || !known, d.owed || slices.ContainsFunc(keys.Plan().Keys, l.Modes.Defers)
+	immediate := func(key *checksql.Key) bool { return key.Deferrable && !l.Modes.Defers(key) }
+	d.search, d.lookedUp = d.search || !known, d.lookedUp || slices.ContainsFunc(keys.Plan().Keys, immediate)
 	if !origin.armed {
 		origin.armed = true
 		c.Driver.Arm(driver.Deferred)
