@@ -11,7 +11,7 @@ import (
 	"pgsluice/internal/pgtest/testdb"
 )
 
-const large = 12_000
+const large = 14_000
 
 var defaultFlags = []string{}
 

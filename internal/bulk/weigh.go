@@ -127,7 +127,7 @@ func (c *connection) answer(l *load, q *engine.Inquiry) error {
 		}
 		return engine.ErrUnanswered
 	}
-	if c.policy.WantsRoundTrip() {
+	for c.policy.WantsRoundTrip() {
 		took, err := q.RoundTrip()
 		if err != nil {
 			return err
@@ -140,12 +140,10 @@ func (c *connection) answer(l *load, q *engine.Inquiry) error {
 	case worth.Hold:
 		return c.holdCopy(l, q)
 	}
-	start := time.Now()
 	sketch, err := q.Sketch(l.read.Lookup)
 	if err != nil {
 		return err
 	}
-	c.policy.RoundTrip(time.Since(start))
 	if written := l.shape.table; written.Qualified && sketch.Exists && sketch.Partitions == 0 {
 		c.verdicts.Describe(written, written.Text, "insert", rewrite.RowKeys{All: sketch.Keys})
 	}

@@ -11,7 +11,7 @@ const (
 	timeShare = 60
 
 	openingBalance = time.Millisecond
-	// A statement that has never run may overdraw the account by this much.
+	// A statement that has never run may overdraw the account by this much, and some round trips.
 	firstRunCredit = 2 * time.Millisecond
 	maxBalance     = 100 * time.Millisecond
 

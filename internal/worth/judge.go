@@ -236,7 +236,7 @@ func (a *Account) wayToSize(l *Load) (Step, bool) {
 	doubtful := s.smallRuns < smallStreak || s.everLarge || l.Bytes > 2*s.lastBytes || a.policy.now().Sub(s.sized) > sizeLife
 	switch {
 	case l.Kind == Planned:
-		return Explain, s.cutOut || doubtful && a.affords(0) || !s.ran && s.sized.IsZero() && a.affords(-firstRunCredit)
+		return Explain, s.cutOut || doubtful && a.affords(0) || !s.ran && s.sized.IsZero() && a.affords(-firstRunCredit-a.trips(2*bracketTrips))
 	case l.asked: // only a fresh answer shows that a COPY can be begun twice
 		return Hold, l.keyed
 	}

@@ -21,7 +21,8 @@ const DefaultFloor = 400
 const (
 	maxShapes = 8192
 	maxTables = 4096
-	timings   = 5
+	timings   = 3
+	nearby    = 200 * time.Microsecond
 )
 
 // Policy holds what all connections have learned. It is safe for concurrent use.
@@ -34,6 +35,7 @@ type Policy struct {
 	tables    *simplelru.LRU[tableKey, *table]
 	roundTrip time.Duration // the shortest seen, or 0
 	timed     int
+	lastTimed time.Time
 }
 
 // A login is a database and a user.
@@ -128,18 +130,18 @@ func (p *Policy) Shape(login string, hash uint64, tableName string, plain bool) 
 	return s
 }
 
-// WantsRoundTrip reports whether the server's distance is still to be measured.
+// WantsRoundTrip reports whether the server's distance is to be measured. A long one may have been a busy moment's, so it is measured again.
 func (p *Policy) WantsRoundTrip() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.timed < timings
+	return p.timed < timings || p.roundTrip > nearby && p.now().Sub(p.lastTimed) > timeShare*p.roundTrip
 }
 
 // RoundTrip takes the time of a request that needs little or no work.
 func (p *Policy) RoundTrip(took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.timed++; p.roundTrip == 0 || took < p.roundTrip {
+	if p.timed, p.lastTimed = p.timed+1, p.now(); p.roundTrip == 0 || took < p.roundTrip {
 		p.roundTrip = took
 	}
 }

@@ -212,3 +212,17 @@ func TestAPartitionedParentPaysSooner(t *testing.T) {
 		}
 	}
 }
+
+func TestABusyStartDoesNotMakeTheServerDistantForGood(t *testing.T) {
+	r := newRig(DefaultFloor, 18)
+	for r.policy.WantsRoundTrip() {
+		r.policy.RoundTrip(time.Millisecond)
+	}
+	if r.clock = r.clock.Add(time.Second); !r.policy.WantsRoundTrip() {
+		t.Fatal("it is not measured again")
+	}
+	r.policy.RoundTrip(50 * time.Microsecond)
+	if r.clock = r.clock.Add(time.Hour); r.policy.WantsRoundTrip() {
+		t.Error("a server close by is measured again")
+	}
+}
