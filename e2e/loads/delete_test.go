@@ -232,6 +232,8 @@ func TestDeleteRunsNoCodeOfTheOwners(t *testing.T) {
 		yields("user_code", "the role in a check", setup+"ADD CHECK (cid IS NOT NULL OR current_user <> 'keeper')", "23514", Query(firstTwo)),
 		yields("user_code", "the role in a function", setup+"ADD CHECK (cid IS NOT NULL OR caller() <> 'keeper')", "23514", Query(firstTwo)),
 		yields("user_code", "the role in a domain", setup+"ALTER cid TYPE picky", "23514", Query(firstTwo)),
+		yields("user_code", "the role in a generated column", `CREATE FUNCTION whose(bigint) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN current_user; END';`+
+			setup+"ADD whose text GENERATED ALWAYS AS (whose(cid)) STORED", "", Query(firstTwo)),
 		yields("user_code", "a sequence in a check", setup+"ADD CHECK (nextval('s') > 1) NOT VALID", "23514", Query(firstTwo)),
 		purge("built-ins that are the same for all", setup+"ADD CHECK (length(id::text) > 0 AND now() > '2000-01-01')", Query(firstTwo)),
 	})

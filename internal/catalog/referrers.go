@@ -148,7 +148,7 @@ var referrerDescriptors = []descriptor{{
 	}},
 }, {
 	catalog: "pg_attrdef",
-	facts:   []reading{reachedCode(`SELECT 'default', ''::@name, adrelid, adbin FROM @pg_attrdef WHERE adrelid = ANY({reached}) AND ` + isGenerated)},
+	facts:   []reading{reachedCode(`SELECT 'generated column', ''::@name, adrelid, adbin FROM @pg_attrdef WHERE adrelid = ANY({reached}) AND ` + isGenerated)},
 	watches: []watch{{sql: versionsOf(`@pg_attrdef WHERE adrelid = ANY({reached})`), needed: (*scope).reaches}},
 }, {
 	catalog: "pg_partitioned_table",
