@@ -43,6 +43,9 @@ func admitKeeping(p *Plan, terms Terms) *reason.Decline {
 			return reason.DeferredNotValid.Because(key.Name)
 		}
 	}
+	if p.facts.HasUnvalidatedCheck && (p.Copy != nil || p.Target.Partitioned()) { // a hand-back could meet such rows too
+		return reason.DeferredNotValid.Because("a CHECK")
+	}
 	if slices.Contains(p.load.Lookup.Names, "xmin") { // a hand-back could change it
 		return reason.DeferredNoHandBack.Because("the statement names xmin")
 	}

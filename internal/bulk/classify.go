@@ -113,7 +113,9 @@ var stringStart = regexp.MustCompile(`'|\$\D`)
 func (c *classifier) parse(body []byte, whole bool) gate.Message {
 	settings := c.session.Settings()
 	parse, valid := wire.ViewParse(body)
-	c.controls.set(parse.Name, script.Only(parse.SQL, whole, settings.StandardStrings))
+	only := script.Only(parse.SQL, whole, settings.StandardStrings)
+	c.controls.set(parse.Name, only)
+	c.engine.Note(script.Statement{RowVersion: only.RowVersion}) // a load's Execute is never classified
 	if !c.engine.InRun() || !whole || !valid || !settings.ASCIISafe() {
 		return gate.OtherParse
 	}

@@ -55,9 +55,10 @@ type Facts struct {
 	Managed     []Managed
 	Referrers
 
-	HasClasses       bool // the database has a user-defined operator class
-	Publishes        bool // some publication sends updates
-	PublishesPartial bool // one has a row filter or a column list on these tables
+	HasUnvalidatedCheck bool // so an old row of the target may break it
+	HasClasses          bool // the database has a user-defined operator class
+	Publishes           bool // some publication sends updates
+	PublishesPartial    bool // one has a row filter or a column list on these tables
 
 	keepsTypes bool // some function's variable may have a type that no name leads to any more
 

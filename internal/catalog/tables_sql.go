@@ -109,6 +109,9 @@ var tableDescriptors = []descriptor{{
 			confmatchtype = 'f' AS matchfull, convalidated AS validated, condeferrable AS deferrable, condeferred AS deferred,
 			{temporal} AS temporal
 		FROM @pg_constraint WHERE contype = 'f' AND oid = ANY(ARRAY(SELECT tgconstraint FROM @pg_trigger WHERE tgrelid = ANY({tree})))`,
+	}, {
+		field: "hasunvalidatedcheck", scalar: true, needed: (*scope).stores,
+		sql: `EXISTS (SELECT FROM @pg_constraint WHERE conrelid = ANY({tree}) AND NOT convalidated AND (contype <> 'f'))`,
 	}, expressions(`SELECT 'check', conname, conrelid, conbin FROM @pg_constraint WHERE conrelid = ANY({code}) AND conbin IS NOT NULL`).when((*scope).hasTarget)},
 	watches: []watch{{sql: versionsOf(`@pg_constraint WHERE conrelid = ANY({code})`), guarded: (*scope).alone}},
 }, {

@@ -118,9 +118,9 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 		switch {
 		case t.Kind == sqlscan.Invalid, creates && t.Is(sql, "atomic"): // such a body has semicolons of its own
 			return Statement{Kind: Unreadable, Start: from, End: len(whole)}, true
-		case s.Kind != Define && isAny(sql, t, "ctid", "xmin"):
-			if s.RowVersion = true; s.Kind == Plain {
-				s.Kind = Other
+		case isAny(sql, t, "ctid", "xmin"), string(sql[t.Start:t.End]) == `"ctid"`, string(sql[t.Start:t.End]) == `"xmin"`:
+			if s.RowVersion = true; s.Kind == Plain || s.Kind == Define {
+				s.Kind, s.Names = Other, nil
 			}
 		case t.Kind != sqlscan.Punct:
 			s.readWord(sql, t)

@@ -123,7 +123,7 @@ var (
 		"The statement updates rows with several keys, one of them deferrable, and handing them back would also check the unchanged ones.",
 		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
 	DeferredNotValid = DeferredKey.cause(
-		"A key is deferrable, and one of the COPY's keys is NOT VALID, so old rows may break it.",
+		"A key is deferrable, and a key or a CHECK of the table is NOT VALID, so old rows may break it.",
 		"ALTER TABLE … VALIDATE CONSTRAINT.")
 	DeferredNoUpdate = DeferredKey.cause(
 		"A key is deferrable, and the role cannot update the table, which is how a row is handed to Postgres's own check.",
