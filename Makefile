@@ -2,7 +2,8 @@
 MAJOR ?= $(PGSLUICE_TEST_MAJOR)
 MAJORS ?= 12 13 14 15 16 17 18 19
 STACKS ?= pgbouncer odyssey timescaledb
-TESTFLAGS ?=
+# The tests often wait, so two cores can serve four.
+TESTFLAGS ?= -parallel 4
 PACKAGES ?= ./...
 GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0)
 
@@ -17,9 +18,8 @@ build:
 demo:
 	go run ./cmd/pgsluice demo
 
-# The tests often wait, so two cores can serve four. make lint runs go vet.
 test: test-tools
-	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -vet=off -parallel 4 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	PGSLUICE_TEST_MAJOR=$(MAJOR) go test -vet=off -timeout 20m $(TESTFLAGS) $(PACKAGES)
 
 test-all:
 	@for major in $(MAJORS); do $(MAKE) --no-print-directory test MAJOR=$$major || exit 1; done

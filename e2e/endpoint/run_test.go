@@ -235,7 +235,8 @@ func TestVerifyConnectsWherePsqlDoes(t *testing.T) {
 	} {
 		dsn := conninfo(server.Addr(), settings)
 		out, err := harness.Command(t, "verify", dsn).CombinedOutput()
-		if direct := psql(t, dsn, "SELECT 1"); (err == nil) != succeeds || (direct == "1") != succeeds {
+		direct := psql(t, dsn, "SELECT 1")
+		if known := !strings.Contains(direct, "invalid connection option"); (err == nil) != succeeds || known && (direct == "1") != succeeds { // psql 12 lacks some
 			t.Errorf("%s: psql gave %q, and verify: %s", settings, direct, out)
 		}
 	}

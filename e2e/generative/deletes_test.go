@@ -11,6 +11,7 @@ import (
 
 	"pgsluice/e2e/harness"
 	"pgsluice/internal/pgtest/testdb"
+	"pgsluice/rewrite"
 )
 
 const (
@@ -42,7 +43,8 @@ var graphs = rapid.Custom(func(t *rapid.T) *graph {
 		g.tables = append(g.tables, fmt.Sprint("t", i))
 		g.drawTable(t, g.tables[i])
 	}
-	g.Setup = append(g.Setup, "GRANT ALL ON ALL TABLES IN SCHEMA public TO purger")
+	g.Setup = append(g.Setup, "GRANT ALL ON ALL TABLES IN SCHEMA public TO purger",
+		rewrite.SwitchSQL+"GRANT USAGE ON SCHEMA pgsluice TO purger; GRANT EXECUTE ON FUNCTION pgsluice.set_replication_role(text) TO purger")
 	if rarely(t, 2) {
 		g.User = "purger"
 	}
@@ -238,7 +240,7 @@ func (direct purged) fault(proxied purged) string {
 }
 
 func TestDeletesEqualDirect(t *testing.T) {
-	// Before 15 the role cannot switch, and its deletes are declined.
+	// Before 15 the role has only the switch function.
 	if testdb.Server(t).Major >= 15 {
 		harness.Role(t, "purger", "GRANT SET ON PARAMETER session_replication_role TO purger")
 	}
