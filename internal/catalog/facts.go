@@ -175,6 +175,7 @@ type Trigger struct {
 	Enabled    string
 	Constraint uint32
 	Function   uint32
+	Deferrable bool   // read only for a DELETE
 	Arguments  string // in hex, each ended by a zero byte
 }
 

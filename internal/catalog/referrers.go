@@ -103,7 +103,7 @@ var referrerDescriptors = []descriptor{{
 	facts: []reading{
 		{field: "reached", scalar: true, needed: (*scope).deletes, sql: `ARRAY(` + reachSQL + `SELECT oid::@int8 FROM reach)`},
 		{field: "reachedtriggers", needed: (*scope).reaches, sql: `SELECT tgrelid::@int8 AS relation, tgtype AS type, tgenabled AS enabled,
-				tgconstraint::@int8 AS constraint, tgfoid::@int8 AS function, CASE WHEN tgisinternal AND tgfoid < 16384::@oid THEN 'yes' END AS internal
+				tgconstraint::@int8 AS constraint, tgfoid::@int8 AS function, tgdeferrable AS deferrable, CASE WHEN tgisinternal AND tgfoid < 16384::@oid THEN 'yes' END AS internal
 			FROM @pg_trigger WHERE tgrelid = ANY({reached}) ORDER BY tgrelid, tgname`},
 	},
 	watches: []watch{{sql: versionsOf(`@pg_trigger WHERE tgrelid = ANY({reached})`), needed: (*scope).reaches}},

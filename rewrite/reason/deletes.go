@@ -23,8 +23,8 @@ var (
 	SetsDefault = UnsafeDelete.cause(
 		"A key is ON DELETE SET DEFAULT. Postgres plans that update as the table's owner, and it can fail even if no row refers.",
 		"None: Postgres does these deletes.")
-	DecodedNull = UnsafeDelete.cause(
-		"The database has a logical replication slot, and SET NULL would update rows of a table from which CASCADE also deletes.",
+	NullBeforeCascade = UnsafeDelete.cause(
+		"SET NULL would update rows of a table from which CASCADE also deletes, and a logical replication slot or a deferrable key would show that.",
 		"Delete or update that table's rows first.")
 	OwnersCode = UserCode.cause(
 		"SET NULL would run a function in a check, an index, a generated column or a domain as the client's role. Postgres runs it as the table's owner.",

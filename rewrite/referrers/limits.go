@@ -152,6 +152,9 @@ func (g *Graph) unnullable(key *Key) *reason.Decline {
 			return key.because(reason.SharedNullColumn)
 		}
 	}
+	if why := g.withTrigger(key.Child, reason.NullBeforeCascade, func(t catalog.Trigger) bool { return t.Deferrable }); why != nil && g.cascadesInto(key.Child) {
+		return why // updating a row that Postgres would have deleted first could leave a check pending
+	}
 	return cmp.Or(g.rowTrigger(key.Child, catalog.OnUpdate), g.ownersCode(key.Child))
 }
 

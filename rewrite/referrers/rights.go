@@ -92,7 +92,7 @@ func (g *Graph) Permit(rights string, decoded bool, allows func(schema, table st
 		case !has(child, write.answer):
 			limits[i] = Limit{Probe, needs(write.right+" ON "+child.SQL(), "The role can "+write.power)}
 		case decoded && key.limit.Step == Null && g.cascadesInto(key.Child):
-			limits[i] = Limit{Probe, key.because(reason.DecodedNull)}
+			limits[i] = Limit{Probe, key.because(reason.NullBeforeCascade)}
 		}
 	}
 	return limits
