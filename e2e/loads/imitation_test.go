@@ -42,6 +42,8 @@ func TestAHandBackLeavesOtherRowsAlone(t *testing.T) {
 			Query("BEGIN", "INSERT INTO c VALUES (0, 1)", "CREATE TEMP TABLE t AS SELECT ctid a FROM c"), copyKey("3"), Query("DELETE FROM c WHERE ctid IN (TABLE t)", "COMMIT"))},
 		{Name: "an old row breaks a CHECK", Setup: deferred + "INSERT INTO c VALUES (-1, NULL); SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE c ADD CHECK (id > 0) NOT VALID", Want: Declined("deferred_key"), Script: Steps(
 			Query("BEGIN", "ALTER TABLE c ADD n float DEFAULT random()", "ALTER TABLE c DROP n"), copyKey("3"), Query("SET LOCAL work_mem = '8MB'", "COMMIT"))},
+		{Name: "an open cursor locks rows", Setup: deferred, Want: Reason("deferred_key"), Script: Steps(
+			Query("BEGIN", "INSERT INTO c VALUES (0, 1)", "DECLARE old CURSOR FOR SELECT id FROM c FOR UPDATE"), copyKey("3"), Query("SET LOCAL work_mem = '8MB'", "FETCH ALL FROM old", "COMMIT"))},
 		{Name: "a prepared statement reads ctid", Setup: deferred, Want: Declined("deferred_key"), Script: func(r *Run) {
 			Query("PREPARE f AS SELECT ctid FROM c WHERE id = 1", "BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)")(r)
 			Query("UPDATE c SET pid = 2 WHERE ctid = '"+r.Query("EXECUTE f").Rows()[0]+"'", "COMMIT")(r)

@@ -108,6 +108,7 @@ func TestScriptsThatMustStayWhole(t *testing.T) {
 	compareByDefault(t,
 		Case{Name: "a slow DELETE before the next block", Setup: tables, Script: Query("BEGIN", "DELETE FROM t WHERE (SELECT pg_sleep(1.05)) IS NOT NULL; COMMIT; BEGIN",
 			"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT")},
+		Case{Name: "a name that the parser cuts", Setup: tables, Script: Query("SELECT 1; " + load + "; SELECT 1 AS " + strings.Repeat("x", 70))},
 		Case{Name: "read write", Setup: tables, Script: Query("SET default_transaction_read_only = on", "BEGIN", "SET TRANSACTION READ WRITE; "+load, "COMMIT")},
 		Case{Name: "not deferrable", Setup: tables, Script: Query("BEGIN", "SET TRANSACTION NOT DEFERRABLE; "+load, "COMMIT")},
 		Case{Name: "isolation after a chain", Want: Batched, Setup: deferredMany, Script: Query("BEGIN", load, "SAVEPOINT a", "COMMIT AND CHAIN", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; INSERT INTO c VALUES (1, 1); COMMIT", "END")},

@@ -47,7 +47,7 @@ func undoneByRollback(sql []byte, kind Kind, first bool) bool {
 func Separable(sql []byte, statements []Statement, firstCut int) bool {
 	changesSettings := sqlscan.ContainsFold(sql, "set_config")
 	for _, s := range statements {
-		if first, _ := firstWord(sql[s.Start:], true); s.Kind == Unreadable || first.Is(sql[s.Start:], "copy") {
+		if first, _ := firstWord(sql[s.Start:], true); s.Kind == Unreadable || s.longName || first.Is(sql[s.Start:], "copy") {
 			return false
 		}
 		changesSettings = changesSettings || s.Kind == Other || s.Kind == SomeConstraints || s.Kind == TriggersOn

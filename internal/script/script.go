@@ -36,6 +36,8 @@ const maxSearched = 4096
 // maxNames bounds those of a Define. One with more is Other.
 const maxNames = 128
 
+const maxNameLength = 63
+
 // Statement is one statement of a Query.
 type Statement struct {
 	Kind Kind
@@ -43,7 +45,9 @@ type Statement struct {
 	Start, End int
 	// Names holds every identifier of a Define, or the one of an Execute.
 	Names []string
-	// RowVersion says that it names ctid or xmin, which a hand-back changes.
+	// longName says that the parser will give a notice as it cuts a name.
+	longName bool
+	// RowVersion says that it names ctid or xmin, or opens a cursor that locks rows. A hand-back makes new versions of rows.
 	RowVersion bool
 }
 
@@ -137,6 +141,7 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 	if first.Is(sql, "copy") && says("freeze") || first.Is(sql, "select") && setsConfig(text) {
 		s.Kind = Other // FREEZE is refused under the tripwire
 	}
+	s.RowVersion = s.RowVersion || first.Is(sql, "declare") && (says("update") || says("share"))
 	switch {
 	case s.Kind != Other && s.Kind != Define:
 	case says("replication_role"), says("enable") && says("trigger"), first.Is(sql, "reset") && says("all"):
@@ -188,6 +193,7 @@ func (s *Statement) readStart(sql []byte, first sqlscan.Token, scanner sqlscan.S
 
 // readWord takes each token that is not punctuation.
 func (s *Statement) readWord(sql []byte, t sqlscan.Token) {
+	s.longName = s.longName || t.End-t.Start > maxNameLength && (t.Kind == sqlscan.Ident || t.Kind == sqlscan.QuotedIdent)
 	if s.Kind == Define {
 		name, ok := t.Name(sql)
 		if !ok && t.Kind != sqlscan.Ident && t.Kind != sqlscan.QuotedIdent {

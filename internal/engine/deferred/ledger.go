@@ -30,7 +30,7 @@ type Ledger struct {
 	Modes Modes
 	// InBlock says that the transaction is a block, so no Sync commits it.
 	InBlock bool
-	// RowVersions says that the connection has named ctid or xmin, so it may hold on to some.
+	// RowVersions says that the connection has named ctid or xmin, or opened a locking cursor, so it may hold on to some.
 	RowVersions bool
 
 	debts       []*debt
@@ -134,7 +134,7 @@ func (l *Ledger) Admit(state link.State) *reason.Decline {
 	case l.Modes.switched:
 		return reason.DeferredNoHandBack.Because("the transaction has switched triggers")
 	case l.RowVersions:
-		return reason.DeferredNoHandBack.Because("the connection has used ctid or xmin")
+		return reason.DeferredNoHandBack.Because("the connection has used ctid, xmin or a locking cursor")
 	case len(l.debts) == maxDebts || l.writers == maxWriters:
 		return reason.TooManyDeferred.Because("")
 	case state.BlockInDoubt:
