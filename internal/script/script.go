@@ -117,12 +117,12 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 	}
 	s := Statement{Start: from, End: len(whole)}
 	s.readStart(sql, first, scanner)
-	creates := first.Is(sql, "create")
+	creates, declares := first.Is(sql, "create"), first.Is(sql, "declare")
 	for depth, t := 0, first; t.Kind != sqlscan.EOF && s.End == len(whole); t = scanner.Next() {
 		switch {
 		case t.Kind == sqlscan.Invalid, creates && t.Is(sql, "atomic"): // such a body has semicolons of its own
 			return Statement{Kind: Unreadable, Start: from, End: len(whole)}, true
-		case isAny(sql, t, "ctid", "xmin"), string(sql[t.Start:t.End]) == `"ctid"`, string(sql[t.Start:t.End]) == `"xmin"`:
+		case isAny(sql, t, "ctid", "xmin"), string(sql[t.Start:t.End]) == `"ctid"`, string(sql[t.Start:t.End]) == `"xmin"`, declares && isAny(sql, t, "update", "share"):
 			if s.RowVersion = true; s.Kind == Plain || s.Kind == Define {
 				s.Kind, s.Names = Other, nil
 			}
@@ -141,7 +141,6 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 	if first.Is(sql, "copy") && says("freeze") || first.Is(sql, "select") && setsConfig(text) {
 		s.Kind = Other // FREEZE is refused under the tripwire
 	}
-	s.RowVersion = s.RowVersion || first.Is(sql, "declare") && (says("update") || says("share"))
 	switch {
 	case s.Kind != Other && s.Kind != Define:
 	case says("replication_role"), says("enable") && says("trigger"), first.Is(sql, "reset") && says("all"):
@@ -193,7 +192,10 @@ func (s *Statement) readStart(sql []byte, first sqlscan.Token, scanner sqlscan.S
 
 // readWord takes each token that is not punctuation.
 func (s *Statement) readWord(sql []byte, t sqlscan.Token) {
-	s.longName = s.longName || t.End-t.Start > maxNameLength && (t.Kind == sqlscan.Ident || t.Kind == sqlscan.QuotedIdent)
+	if t.End-t.Start > maxNameLength && (t.Kind == sqlscan.Ident || t.Kind == sqlscan.QuotedIdent) {
+		_, fits := t.Name(sql)
+		s.longName = s.longName || !fits
+	}
 	if s.Kind == Define {
 		name, ok := t.Name(sql)
 		if !ok && t.Kind != sqlscan.Ident && t.Kind != sqlscan.QuotedIdent {

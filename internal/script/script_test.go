@@ -1,11 +1,29 @@
 package script
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestWhatCannotBeSplitIsUnreadable(t *testing.T) {
 	for _, sql := range []string{"SELECT 1 /* the rest was not read", "SELECT 'a; COMMIT", "CREATE PROCEDURE f() BEGIN ATOMIC SELECT 1; END; COMMIT"} {
 		if st, _ := Next([]byte(sql), 0, true); st.Kind != Unreadable || st.End != len(sql) {
 			t.Errorf("%s: %+v", sql, st)
+		}
+	}
+}
+
+func TestWhatAHandBackOrACutWouldShow(t *testing.T) {
+	name := strings.Repeat("x", maxNameLength)
+	for sql, want := range map[string]struct{ rowVersion, longName bool }{
+		`SELECT "xmin" FROM t`:                               {rowVersion: true},
+		"DECLARE c CURSOR FOR TABLE t FOR KEY SHARE":         {rowVersion: true},
+		"DECLARE c CURSOR FOR SELECT updated_at FROM shares": {},
+		`SELECT "` + name + `", ` + name:                     {},
+		`SELECT "x` + name + `"`:                             {longName: true},
+	} {
+		if got, _ := Next([]byte(sql), 0, true); got.RowVersion != want.rowVersion || got.longName != want.longName {
+			t.Errorf("%s: got %+v", sql, got)
 		}
 	}
 }
