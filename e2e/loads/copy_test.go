@@ -215,3 +215,12 @@ func hangUp(r *Run) {
 			WHERE datname = current_database() AND backend_type = 'client backend'`).Rows()[0] == "1"
 	})
 }
+
+func TestALateCopyDoneDoesNotSpoilTheNextLoad(t *testing.T) {
+	t.Parallel()
+	if Pooled() {
+		t.Skip("a pooler may wait for the CopyDone")
+	}
+	Compare(t, Case{Setup: family, Errors: "22P02", Want: Accelerated, Script: Steps(
+		Send(Q("COPY c FROM STDIN")), Await(CopyIn), Send(CopyData("x\t1\n")...), Await(Ready), Send(&pgproto3.CopyDone{}), copyKey("3"))})
+}

@@ -43,7 +43,8 @@ func (s *sent) note(kind byte, own bool) (queued bool) {
 	if kind != wire.Close && kind != wire.Flush {
 		s.bareParse = kind == wire.Parse
 	}
-	s.extended = kind == wire.Execute || s.extended && kind != wire.Query
+	// The proxy sends no Sync of its own into a COPY, so a CopyDone after one is a late one.
+	s.extended = kind == wire.Execute || s.extended && kind != wire.Query && (kind != wire.Sync || !own)
 	switch kind {
 	case wire.Query, wire.FunctionCall, wire.Sync:
 		s.unflushed, s.unsynced, s.bound, s.executed = false, false, false, false
