@@ -231,7 +231,7 @@ func TestVerifyConnectsWherePsqlDoes(t *testing.T) {
 		"sslmode=require channel_binding=require":                                       true,
 		"sslmode=require user=by_cert sslcert=" + cert + " sslkey=" + key:               true,
 		"sslmode=require ssl_min_protocol_version=TLSv1.3":                              true,
-		"sslmode=require ssl_min_protocol_version=TLSv1 ssl_max_protocol_version=TLSv1": false,
+		"sslmode=require ssl_min_protocol_version=TLSv1 ssl_max_protocol_version=TLSv1": server.Major < 13, // which still accepts that
 	} {
 		dsn := conninfo(server.Addr(), settings)
 		out, err := harness.Command(t, "verify", dsn).CombinedOutput()
