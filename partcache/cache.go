@@ -21,6 +21,8 @@ var ErrGone = errors.New("the table no longer exists")
 // see this wait to detect a deadlock.
 const loadWait = time.Second
 
+const maxDatabases = 1024 // whose latest Invalidate is remembered
+
 // Key names a tree.
 type Key struct {
 	Database string
@@ -31,32 +33,22 @@ type Key struct {
 type Cache struct {
 	capacity int
 
-	mu      sync.Mutex
-	entries *simplelru.LRU[Key, entry]
-	size    int // the weight of all entries
-	loading map[Key]*flight
-}
-
-type entry struct {
-	tree   *Tree
-	asOf   time.Time // when its load began
-	weight int
-}
-
-// flight is a load in progress.
-type flight struct {
-	done       chan struct{}
-	superseded bool // DDL was seen meanwhile, so the result is not kept
+	mu          sync.Mutex
+	trees       *simplelru.LRU[Key, *Tree]
+	size        int                               // the weight of all trees
+	loading     map[Key]chan struct{}             // each is closed when its load ends
+	invalidated *simplelru.LRU[string, time.Time] // by database; the result of a load that began earlier is not kept
 }
 
 // New returns a cache for trees with up to capacity relations, indexes and list
 // values between them. It keeps the latest tree whatever its size.
 func New(capacity int) *Cache {
-	c := &Cache{capacity: capacity, loading: map[Key]*flight{}}
-	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ Key, e entry) { // fails only for a size below 1
-		c.size -= e.weight
-		e.tree.stale.Store(true) // out of Invalidate's reach from now on
+	c := &Cache{capacity: capacity, loading: map[Key]chan struct{}{}}
+	c.trees, _ = simplelru.NewLRU(math.MaxInt, func(_ Key, tree *Tree) { // fails only for a size below 1
+		c.size -= tree.weight
+		tree.stale.Store(true) // out of Invalidate's reach from now on
 	})
+	c.invalidated, _ = simplelru.NewLRU[string, time.Time](maxDatabases, nil)
 	return c
 }
 
@@ -66,45 +58,43 @@ func New(capacity int) *Cache {
 func (c *Cache) Get(q catalog.Querier, key Key, notBefore time.Time) (*Tree, error) {
 	giveUp := time.After(loadWait)
 	for {
-		tree, f, mine := c.lookUp(key, notBefore)
+		tree, otherLoad := c.lookUp(key, notBefore)
 		if tree != nil {
 			return tree, nil
 		}
-		if mine {
-			defer c.endFlight(key, f)
-			return c.load(q, key, f)
+		if otherLoad == nil {
+			defer c.endLoad(key)
+			return c.load(q, key)
 		}
 		select {
-		case <-f.done:
+		case <-otherLoad:
 		case <-giveUp:
-			return c.load(q, key, f)
+			return c.load(q, key)
 		}
 	}
 }
 
-// lookUp returns a tree, or else the load to wait for or, if mine, to carry out.
-func (c *Cache) lookUp(key Key, notBefore time.Time) (tree *Tree, f *flight, mine bool) {
+// lookUp returns a tree, or else a load to wait for. Given neither, the caller must load and then call endLoad.
+func (c *Cache) lookUp(key Key, notBefore time.Time) (tree *Tree, otherLoad <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e, ok := c.entries.Get(key); ok && !e.asOf.Before(notBefore) {
-		return e.tree, nil, false
+	if tree, ok := c.trees.Get(key); ok && !tree.asOf.Before(notBefore) {
+		return tree, nil
 	}
-	if f = c.loading[key]; f != nil {
-		return nil, f, false
+	if otherLoad = c.loading[key]; otherLoad == nil {
+		c.loading[key] = make(chan struct{})
 	}
-	f = &flight{done: make(chan struct{})}
-	c.loading[key] = f
-	return nil, f, true
+	return nil, otherLoad
 }
 
-func (c *Cache) endFlight(key Key, f *flight) {
+func (c *Cache) endLoad(key Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	close(c.loading[key])
 	delete(c.loading, key)
-	close(f.done)
 }
 
-func (c *Cache) load(q catalog.Querier, key Key, f *flight) (*Tree, error) {
+func (c *Cache) load(q catalog.Querier, key Key) (*Tree, error) {
 	began := time.Now()
 	facts, err := catalog.PartitionTree(q, key.Root)
 	if err != nil {
@@ -113,43 +103,37 @@ func (c *Cache) load(q catalog.Querier, key Key, f *flight) (*Tree, error) {
 	if len(facts) == 0 {
 		return nil, ErrGone
 	}
-	loaded := entry{newTree(facts), began, weigh(facts)}
+	tree := newTree(facts)
+	tree.asOf = began
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	old, cached := c.entries.Peek(key)
+	old, cached := c.trees.Get(key)
+	invalidated, _ := c.invalidated.Peek(key.Database)
 	switch {
 	case cached && old.asOf.After(began):
-		return old.tree, nil
-	case f.superseded:
-		loaded.tree.stale.Store(true)
-		return loaded.tree, nil
-	case cached && reflect.DeepEqual(old.tree.facts, facts):
+		return old, nil
+	case !invalidated.Before(began):
+		tree.stale.Store(true)
+		return tree, nil
+	case cached && reflect.DeepEqual(old.Facts, facts):
 		old.asOf = began
-		c.entries.Add(key, old)
-		return old.tree, nil
+		return old, nil
 	}
-	c.entries.Remove(key)
-	c.entries.Add(key, loaded)
-	for c.size += loaded.weight; c.size > c.capacity && c.entries.Len() > 1; {
-		c.entries.RemoveOldest()
+	c.trees.Remove(key)
+	c.trees.Add(key, tree)
+	for c.size += tree.weight; c.size > c.capacity && c.trees.Len() > 1; {
+		c.trees.RemoveOldest()
 	}
-	return loaded.tree, nil
-}
-
-func weigh(facts []catalog.Partition) (weight int) {
-	for i := range facts {
-		weight += 1 + len(facts[i].Indexes) + len(facts[i].Bound.List)
-	}
-	return weight
+	return tree, nil
 }
 
 // Drop discards a tree that the server has shown to be out of date.
 func (c *Cache) Drop(key Key, tree *Tree) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e, ok := c.entries.Peek(key); ok && e.tree == tree {
-		c.entries.Remove(key)
+	if cached, _ := c.trees.Peek(key); cached == tree {
+		c.trees.Remove(key)
 	}
 }
 
@@ -158,13 +142,11 @@ func (c *Cache) Drop(key Key, tree *Tree) {
 func (c *Cache) Invalidate(database string, names []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, key := range c.entries.Keys() {
-		e, _ := c.entries.Peek(key)
-		if key.Database == database && slices.ContainsFunc(names, func(name string) bool { return e.tree.names[name] }) {
-			c.entries.Remove(key)
+	for _, key := range c.trees.Keys() {
+		tree, _ := c.trees.Peek(key)
+		if key.Database == database && slices.ContainsFunc(names, func(name string) bool { return tree.names[name] }) {
+			c.trees.Remove(key)
 		}
 	}
-	for key, f := range c.loading {
-		f.superseded = f.superseded || key.Database == database
-	}
+	c.invalidated.Add(database, time.Now())
 }

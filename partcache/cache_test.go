@@ -86,14 +86,32 @@ func TestAStuckLoadDoesNotStallOthersForEver(t *testing.T) {
 	tree := get(t, cache, querier(t, db, func() {}), key, time.Time{})
 	close(release)
 	first.Wait()
-	if tree.Stale() || len(tree.Facts()) != 3 {
-		t.Errorf("got %d relations, stale %t", len(tree.Facts()), tree.Stale())
+	if tree.Stale() || len(tree.Facts) != 3 {
+		t.Errorf("got %d relations, stale %t", len(tree.Facts), tree.Stale())
+	}
+}
+
+func TestInvalidateReachesALoadThatOutlivesTheOneItWaitedFor(t *testing.T) {
+	db, cache := testdb.New(t, forest), partcache.New(100)
+	key := keyOf(t, db, "r")
+	entered, release := make(chan struct{}), make(chan struct{})
+	stuck := querier(t, db, func() { close(entered); <-release })
+	var first sync.WaitGroup
+	first.Go(func() { get(t, cache, stuck, key, time.Time{}) })
+	<-entered
+	overtaken := querier(t, db, func() {
+		close(release)
+		first.Wait()
+		cache.Invalidate(db.Name, []string{"l"})
+	})
+	if !get(t, cache, overtaken, key, time.Time{}).Stale() {
+		t.Error("a tree that was being loaded during the DDL is not stale")
 	}
 }
 
 func TestInvalidateReachesEveryTreeThatHoldsTheTable(t *testing.T) {
 	db, cache := testdb.New(t, forest), partcache.New(100)
-	q := querier(t, db, func() {})
+	q := querier(t, db, func() { cache.Invalidate("another database", []string{"other"}) })
 	trees := map[string]*partcache.Tree{}
 	for _, table := range []string{"r", "m", "other"} {
 		trees[table] = get(t, cache, q, keyOf(t, db, table), time.Time{})

@@ -2,6 +2,7 @@ package partcache
 
 import (
 	"math"
+	"strconv"
 
 	"pgsluice/internal/catalog"
 )
@@ -36,9 +37,10 @@ func (c Column) Decode(d *catalog.Datum, value []byte, from catalog.KeyType, bin
 	case binary:
 		d.Int, ok = bigEndian(value), len(value) == from.Width
 	case c.Type.Family == catalog.IntegerKey:
-		d.Int, ok = parseInteger(value)
+		n, err := strconv.ParseInt(string(value), 10, 64)
+		d.Int, ok = n, err == nil
 	default:
-		d.Int, ok = parseTime(value, c.Type.Family)
+		d.Int, ok = parseTime(string(value), c.Type.Family)
 	}
 	return ok && c.holds(d.Int)
 }
@@ -63,27 +65,6 @@ func bigEndian(value []byte) int64 {
 		n = n<<8 | int64(b)
 	}
 	return n
-}
-
-func parseInteger(text []byte) (int64, bool) {
-	negative := len(text) > 0 && text[0] == '-'
-	if negative {
-		text = text[1:]
-	}
-	if len(text) == 0 || len(text) > 19 {
-		return 0, false
-	}
-	var n uint64
-	for _, c := range text {
-		if c-'0' > 9 {
-			return 0, false
-		}
-		n = n*10 + uint64(c-'0')
-	}
-	if negative {
-		return int64(-n), n <= 1<<63
-	}
-	return int64(n), n < 1<<63
 }
 
 func decodeUUID(d *catalog.Datum, value []byte, binary bool) bool {

@@ -2,4 +2,4 @@ package partcache
 
 var NewTree = newTree
 
-func (n *Node) IndexAncestors(index uint32) []uint32 { return n.indexAncestors(index) }
+func (n *Node) IndexAncestors(index uint32) []uint32 { return n.ancestors[index] }

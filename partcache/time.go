@@ -1,7 +1,9 @@
 package partcache
 
 import (
+	"cmp"
 	"math"
+	"regexp"
 	"time"
 
 	"pgsluice/internal/catalog"
@@ -12,109 +14,42 @@ const (
 	secondsPerDay = 86400
 )
 
-// parseTime reads YYYY-MM-DD[ HH:MM:SS[.ffffff]][Z|+HH[:MM]], which means the
-// same under every DateStyle, as days or microseconds since 2000. Like the
+// isoTime is YYYY-MM-DD[ HH:MM:SS[.ffffff]][Z|+HH[:MM[:SS]]], which means the same
+// under every DateStyle. It has no seventh digit: the server would round there.
+var isoTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d:\d\d(?:\.\d{1,6})?)| |$)` +
+	`(Z|([+-])(0\d|1[0-5])(?::([0-5]\d)(?::([0-5]\d))?)?)?$`)
+
+// parseTime reads an isoTime as days or microseconds since 2000. Like the
 // server it ignores the parts that the type lacks. A timestamptz needs its
 // offset, since only the server knows its time zone rules.
-func parseTime(text []byte, family catalog.KeyFamily) (int64, bool) {
-	if string(text) == "infinity" || string(text) == "-infinity" {
-		n := int64(math.MaxInt64)
-		if family == catalog.DateKey {
-			n = math.MaxInt32
-		}
-		if text[0] == '-' {
-			n = ^n
-		}
-		return n, true
+func parseTime(text string, family catalog.KeyFamily) (int64, bool) {
+	infinity := int64(math.MaxInt64)
+	if family == catalog.DateKey {
+		infinity = math.MaxInt32
 	}
-	r := timeReader{text: text}
-	seconds := r.date()
-	days := seconds / secondsPerDay
-	var micros int64
-	if len(r.text) > 1 && r.text[1]-'0' <= 9 && (r.skip(' ') || r.skip('T')) {
-		seconds += r.number(2, 23)*3600 + r.after(':', 59)*60 + r.after(':', 59)
-		micros = r.fraction()
-	} else if len(r.text) > 0 && !r.skip(' ') {
+	switch text {
+	case "infinity":
+		return infinity, true
+	case "-infinity":
+		return ^infinity, true
+	}
+	parts := isoTime.FindStringSubmatch(text)
+	if parts == nil {
 		return 0, false
 	}
-	offset, zoned := r.offset()
+	date, clock, zone := parts[1], cmp.Or(parts[2], "00:00:00"), parts[3]
+	local, err := time.Parse(time.DateTime, date+" "+clock)
+	micros := local.UnixMicro() - postgresEpoch*1e6
 	switch {
-	case r.bad || len(r.text) > 0:
+	case err != nil || local.Year() == 0:
 		return 0, false
 	case family == catalog.DateKey:
-		return days, true
+		return (local.Truncate(24*time.Hour).Unix() - postgresEpoch) / secondsPerDay, true
 	case family == catalog.TimestampKey:
-		return seconds*1e6 + micros, true
+		return micros, true
 	}
-	return (seconds-offset)*1e6 + micros, zoned
-}
-
-// timeReader consumes text from the left and remembers any mistake.
-type timeReader struct {
-	text []byte
-	bad  bool
-}
-
-func (r *timeReader) skip(c byte) bool {
-	if len(r.text) == 0 || r.text[0] != c {
-		return false
-	}
-	r.text = r.text[1:]
-	return true
-}
-
-func (r *timeReader) number(digits int, most int64) int64 {
-	if len(r.text) < digits || r.text[0] == '-' {
-		r.bad = true
-		return 0
-	}
-	n, ok := parseInteger(r.text[:digits])
-	r.text, r.bad = r.text[digits:], r.bad || !ok || n > most
-	return n
-}
-
-// after reads a separator and two digits.
-func (r *timeReader) after(separator byte, most int64) int64 {
-	if !r.skip(separator) {
-		r.bad = true
-	}
-	return r.number(2, most)
-}
-
-func (r *timeReader) date() (seconds int64) {
-	year, month, day := r.number(4, 9999), r.after('-', 12), r.after('-', 31)
-	midnight := time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC)
-	if year == 0 || int64(midnight.Month()) != month {
-		r.bad = true
-	}
-	return midnight.Unix() - postgresEpoch
-}
-
-// fraction leaves a seventh digit unread: the server would round there.
-func (r *timeReader) fraction() (micros int64) {
-	if !r.skip('.') {
-		return 0
-	}
-	micros = r.number(1, 9) * 1e5
-	for unit := int64(1e4); unit > 0 && len(r.text) > 0 && r.text[0]-'0' <= 9; unit /= 10 {
-		micros += r.number(1, 9) * unit
-	}
-	return micros
-}
-
-func (r *timeReader) offset() (seconds int64, found bool) {
-	sign := int64(1)
-	switch {
-	case r.skip('Z'):
-		return 0, true
-	case r.skip('-'):
-		sign = -1
-	case !r.skip('+'):
-		return 0, false
-	}
-	seconds = r.number(2, 15) * 3600
-	for unit := int64(60); unit > 0 && len(r.text) > 0; unit /= 60 {
-		seconds += r.after(':', 59) * unit
-	}
-	return sign * seconds, true
+	// time.Parse would take an offset of -00:00:01 for none. The zeros stand for absent parts.
+	sign, hours, minutes, seconds := parts[4], parts[5], parts[6], parts[7]
+	offset, err := time.ParseDuration(sign + "0" + hours + "h0" + minutes + "m0" + seconds + "s")
+	return micros - offset.Microseconds(), err == nil && zone != ""
 }

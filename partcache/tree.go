@@ -10,22 +10,26 @@ import (
 	"cmp"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/btree"
 
 	"pgsluice/internal/catalog"
 )
 
-// Tree is a partitioned table and everything below it. Apart from Stale it
-// never changes, and is safe for concurrent use.
+// Tree is a partitioned table and everything below it. Apart from Stale, what it
+// shows never changes. It is safe for concurrent use.
 type Tree struct {
 	Root *Node
 	// Keys lists the columns that some level is partitioned by.
 	Keys []Column
+	// Facts lists the relations, parents first.
+	Facts []catalog.Partition
 
-	facts []catalog.Partition
-	names map[string]bool
-	stale atomic.Bool
+	names  map[string]bool
+	weight int       // relations, indexes and list values
+	asOf   time.Time // when the latest load that found this tree began; guarded by Cache.mu
+	stale  atomic.Bool
 }
 
 // Node is one relation of a Tree.
@@ -33,7 +37,7 @@ type Node struct {
 	*catalog.Partition
 	Up *Node // nil at the root
 
-	ancestors map[uint32][]uint32 // by index OID; leaves only
+	ancestors map[uint32][]uint32 // by index OID, the indexes that it is attached to, nearest first; leaves only
 
 	pick     []int // where each column of the node's key is in Tree.Keys; nil if it cannot be routed
 	bounds   *btree.BTreeG[bound]
@@ -69,12 +73,13 @@ func compareBounds(a, b bound, columns int) int {
 
 // newTree indexes the result of catalog.PartitionTree, which must not be empty.
 func newTree(facts []catalog.Partition) *Tree {
-	t := &Tree{facts: facts, names: make(map[string]bool, len(facts))}
+	t := &Tree{Facts: facts, names: make(map[string]bool, len(facts))}
 	nodes := make(map[uint32]*Node, len(facts))
 	indexParents := map[uint32]uint32{}
 	for i := range facts {
 		n := &Node{Partition: &facts[i], Up: nodes[facts[i].Parent]}
 		nodes[n.OID], t.names[n.Name] = n, true
+		t.weight += 1 + len(n.Indexes) + len(n.Bound.List)
 		for _, index := range n.Indexes {
 			indexParents[index.OID] = index.Parent
 		}
@@ -138,9 +143,6 @@ func (n *Node) traceIndexes(parents map[uint32]uint32) {
 	}
 }
 
-// Facts returns the relations of the tree, parents first.
-func (t *Tree) Facts() []catalog.Partition { return t.facts }
-
 // Stale reports whether the tree is known to be out of date.
 func (t *Tree) Stale() bool { return t.stale.Load() }
 
@@ -203,9 +205,6 @@ func (n *Node) Path() []*catalog.Partition {
 	return append(n.Up.Path(), n.Partition)
 }
 
-// indexAncestors returns the indexes that an index of this leaf is attached to, nearest first.
-func (n *Node) indexAncestors(index uint32) []uint32 { return n.ancestors[index] }
-
 // Constraint returns this leaf's name for a unique or exclusion constraint of the root.
 func (t *Tree) Constraint(leaf *Node, name string) (string, bool) {
 	for _, top := range t.Root.Indexes {
@@ -213,7 +212,7 @@ func (t *Tree) Constraint(leaf *Node, name string) (string, bool) {
 			continue
 		}
 		for _, index := range leaf.Indexes {
-			if slices.Contains(leaf.indexAncestors(index.OID), top.OID) {
+			if slices.Contains(leaf.ancestors[index.OID], top.OID) {
 				return index.Constraint, index.Constraint != ""
 			}
 		}

@@ -54,7 +54,7 @@ func integers(sql, send string, width uint) keyType {
 	most := int64(math.MaxInt64) >> (64 - width)
 	return keyType{sql, send,
 		[]string{fmt.Sprint(-most / 2), "-1", "0", "300", fmt.Sprint(most)},
-		[]string{fmt.Sprint(-most - 1), fmt.Sprint(-most/2 - 1), "-2", "1", "299", "301", fmt.Sprint(most - 1), "007", "-0"},
+		[]string{fmt.Sprint(-most - 1), fmt.Sprint(-most/2 - 1), "-2", "1", "299", "301", fmt.Sprint(most - 1), "007", "-0", "+300", "000000000000000000000300"},
 		func(r *rand.Rand) string { return fmt.Sprint(int64(r.Uint64()) >> (64 - width + r.UintN(width))) }}
 }
 
@@ -66,7 +66,7 @@ func moments(sql, send, zone string, layouts ...string) keyType {
 	for _, edge := range []string{"0001-01-01 00:00:00", "1999-12-31 23:59:59.999999", "2000-01-01 00:00:00.000001", "2024-02-28T23:59:59.9", "9999-12-31 23:59:59"} {
 		k.edges = append(k.edges, edge+zone)
 	}
-	k.edges = append(k.edges, "2000-01-01 05:29:59+05:30", "1999-12-31 16:00:00-08", "2024-02-29 +01", "1900-03-01 00:09:20+00:09:21")
+	k.edges = append(k.edges, "2000-01-01 05:29:59+05:30", "1999-12-31 16:00:00-08", "2024-02-29 +01", "1900-03-01 00:09:20+00:09:21", "1999-12-31 23:59:59-00:00:01")
 	k.random = func(r *rand.Rand) string {
 		at := time.UnixMicro(r.Int64N(4e15) - 1e15).In(time.FixedZone("", (r.IntN(97)-48)*900))
 		return at.Format(layouts[r.IntN(len(layouts))])
@@ -238,10 +238,10 @@ func TestDecodeRefusesWhatItCannotBeSureOf(t *testing.T) {
 		sql              string
 		refused, decoded []string
 	}{
-		{"int2", []string{"", "-", "32768", "-32769", " 1", "0x2", "1_0", "1.0", "99999999999999999999"}, []string{"-32768"}},
+		{"int2", []string{"", "-", "+", "+-1", "32768", "-32769", " 1", "0x2", "1_0", "1.0", "99999999999999999999"}, []string{"-32768"}},
 		{"int8", []string{"9223372036854775808", "-9223372036854775809"}, nil},
 		{"date", []string{"01/02/2020", "2020-1-2", "2023-02-29", "2020-00-10", "2020-01-00", "0000-01-01", "2020-01-01 BC", "today", "2020-01-01-05"}, nil},
-		{"timestamp", []string{"2020-01-01 24:00:00", "2020-01-01 23:59:60", "2020-01-01 00:00:00.0000005", "2020-01-01 00:00:00."}, nil},
+		{"timestamp", []string{"2020-01-01 24:00:00", "2020-01-01 23:59:60", "2020-01-01 00:00:00.0000005", "2020-01-01 00:00:00.", "2020-01-01 00:00:00,5", "2020-01-01 1:00:00", "2020-01-01T"}, nil},
 		{"timestamp(3)", []string{"2020-01-01 23:59:59.9996"}, []string{"2020-01-01 23:59:59.999", "infinity"}},
 		{"timestamptz", []string{"2020-01-01 00:00:00", "2020-01-01", "2020-01-01 00:00:00 EST", "2020-01-01 00:00:00+16"}, nil},
 		{"varchar(2)", []string{"ab "}, []string{"a ", "éé"}},

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"unicode/utf8"
 )
 
@@ -83,9 +81,9 @@ type PartitionKey struct {
 func PartitionTree(q Querier, root uint32) ([]Partition, error) {
 	tree, err := readPartitions(q, fmt.Sprintf(`
 		WITH RECURSIVE tree(id) AS (
-			SELECT '%d'::pg_catalog.oid
+			SELECT '%d'::@oid
 			UNION ALL
-			SELECT i.inhrelid FROM tree t JOIN pg_catalog.pg_inherits i ON i.inhparent = t.id)
+			SELECT i.inhrelid FROM tree t JOIN @pg_inherits i ON i.inhparent = t.id)
 		SELECT id FROM tree LIMIT %d`, root, maxPartitions+1))
 	if len(tree) > maxPartitions {
 		return nil, ErrTooManyPartitions
@@ -95,11 +93,7 @@ func PartitionTree(q Querier, root uint32) ([]Partition, error) {
 
 // Partitions returns the facts of those of the given relations that exist, in that order.
 func Partitions(q Querier, oids []uint32) ([]Partition, error) {
-	list := make([]string, len(oids))
-	for i, oid := range oids {
-		list[i] = strconv.FormatUint(uint64(oid), 10)
-	}
-	return readPartitions(q, "SELECT pg_catalog.unnest('{"+strings.Join(list, ",")+"}'::pg_catalog.oid[])")
+	return readPartitions(q, "SELECT @unnest("+OIDArray(oids)+")")
 }
 
 func readPartitions(q Querier, members string) ([]Partition, error) {
@@ -124,63 +118,63 @@ func readPartitions(q Querier, members string) ([]Partition, error) {
 // relation and prints according to the session's settings. Catalog columns that
 // only later majors have are read through to_jsonb.
 const partitionFactsSQL = `
-SELECT pg_catalog.json_build_object(
-	'OID', c.oid::pg_catalog.int8, 'Parent', h.inhparent::pg_catalog.int8,
-	'Schema', (SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = c.relnamespace),
+SELECT @json_build_object(
+	'OID', c.oid::@int8, 'Parent', h.inhparent::@int8,
+	'Schema', (SELECT nspname FROM @pg_namespace WHERE oid = c.relnamespace),
 	'Name', c.relname, 'Kind', c.relkind, 'Temporary', c.relpersistence = 't',
-	'Detaching', (pg_catalog.to_jsonb(h) ->> 'inhdetachpending')::pg_catalog.bool,
-	'Bound', c.relpartbound::pg_catalog.text, 'Strategy', p.partstrat,
+	'Detaching', (@to_jsonb(h) ->> 'inhdetachpending')::@bool,
+	'Bound', c.relpartbound::@text, 'Strategy', p.partstrat,
 	'Key', (
-		SELECT pg_catalog.json_agg(pg_catalog.json_build_object(
-			'Column', a.attname, 'Type', a.atttypid::pg_catalog.int8, 'Modifier', a.atttypmod,
-			'Standard', o.opcdefault AND o.oid < 16384::pg_catalog.oid AND l.collisdeterministic IS NOT FALSE
-				AND (o.opcintype = a.atttypid OR o.opcintype = 25::pg_catalog.oid)
-				AND pg_catalog.hashtext('abcd' COLLATE pg_catalog."C") = pg_catalog.hashint4(1684234849),
+		SELECT @json_agg(@json_build_object(
+			'Column', a.attname, 'Type', a.atttypid::@int8, 'Modifier', a.atttypmod,
+			'Standard', o.opcdefault AND o.oid < 16384::@oid AND l.collisdeterministic IS NOT FALSE
+				AND (o.opcintype = a.atttypid OR o.opcintype = 25::@oid)
+				AND @hashtext('abcd' COLLATE @"C") = @hashint4(1684234849),
 			'ByteOrder', CASE WHEN l.collprovider = 'd' THEN (
-				SELECT CASE WHEN COALESCE(pg_catalog.to_jsonb(d) ->> 'datlocprovider', 'c') = 'c'
+				SELECT CASE WHEN COALESCE(@to_jsonb(d) ->> 'datlocprovider', 'c') = 'c'
 					THEN d.datcollate = 'C' OR d.datcollate = 'POSIX'
-					ELSE (pg_catalog.to_jsonb(d) ->> 'datlocprovider') = 'b' END
-				FROM pg_catalog.pg_database d WHERE d.datname = pg_catalog.current_database())
+					ELSE (@to_jsonb(d) ->> 'datlocprovider') = 'b' END
+				FROM @pg_database d WHERE d.datname = @current_database())
 				ELSE l.collprovider = 'b' OR l.collprovider = 'c' AND (l.collcollate = 'C' OR l.collcollate = 'POSIX') END
 			) ORDER BY k.n)
-		FROM ROWS FROM (pg_catalog.unnest(p.partattrs), pg_catalog.unnest(p.partclass), pg_catalog.unnest(p.partcollation))
+		FROM ROWS FROM (@unnest(p.partattrs), @unnest(p.partclass), @unnest(p.partcollation))
 			WITH ORDINALITY k(attnum, opclass, coll, n)
-		JOIN pg_catalog.pg_opclass o ON o.oid = k.opclass
-		LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.attnum
-		LEFT JOIN pg_catalog.pg_collation l ON l.oid = k.coll
+		JOIN @pg_opclass o ON o.oid = k.opclass
+		LEFT JOIN @pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.attnum
+		LEFT JOIN @pg_collation l ON l.oid = k.coll
 		WHERE c.relkind = 'p'),
 	'Columns', CASE WHEN NOT c.relispartition THEN cols.names END,
-	'Access', pg_catalog.encode(pg_catalog.sha256(pg_catalog.textsend(pg_catalog.concat_ws(' ', c.relowner, cols.grants, ARRAY(
-		SELECT g::pg_catalog.text COLLATE pg_catalog."C"
-		FROM pg_catalog.unnest(COALESCE(c.relacl, pg_catalog.acldefault('r', c.relowner))) g ORDER BY 1)))), 'base64'),
-	'Layout', pg_catalog.encode(pg_catalog.sha256(pg_catalog.textsend(cols.layout::pg_catalog.text)), 'base64'),
-	'Rules', EXISTS (SELECT FROM pg_catalog.pg_rewrite r WHERE c.relhasrules AND r.ev_class = c.oid),
+	'Access', @encode(@sha256(@textsend(@concat_ws(' ', c.relowner, cols.grants, ARRAY(
+		SELECT g::@text COLLATE @"C"
+		FROM @unnest(COALESCE(c.relacl, @acldefault('r', c.relowner))) g ORDER BY 1)))), 'base64'),
+	'Layout', @encode(@sha256(@textsend(cols.layout::@text)), 'base64'),
+	'Rules', EXISTS (SELECT FROM @pg_rewrite r WHERE c.relhasrules AND r.ev_class = c.oid),
 	'RowSecurity', c.relrowsecurity,
 	'Triggers', EXISTS (
-		SELECT FROM pg_catalog.pg_trigger g WHERE c.relhastriggers AND g.tgrelid = c.oid AND g.tgenabled <> 'D'
-			AND (g.tgtype & 20::pg_catalog.int2) <> 0 AND (g.tgtype & 3::pg_catalog.int2) <> 1),
-	'OwnIdentity', cols.identity AND pg_catalog.current_setting('server_version_num')::pg_catalog.int4 < 170000,
+		SELECT FROM @pg_trigger g WHERE c.relhastriggers AND g.tgrelid = c.oid AND g.tgenabled <> 'D'
+			AND (g.tgtype & 20::@int2) <> 0 AND (g.tgtype & 3::@int2) <> 1),
+	'OwnIdentity', cols.identity AND @current_setting('server_version_num')::@int4 < 170000,
 	'Indexes', (
-		SELECT pg_catalog.json_agg(pg_catalog.json_build_object(
-			'OID', x.indexrelid::pg_catalog.int8,
-			'Parent', (SELECT inhparent::pg_catalog.int8 FROM pg_catalog.pg_inherits WHERE inhrelid = x.indexrelid),
+		SELECT @json_agg(@json_build_object(
+			'OID', x.indexrelid::@int8,
+			'Parent', (SELECT inhparent::@int8 FROM @pg_inherits WHERE inhrelid = x.indexrelid),
 			'Arbiter', x.indisunique OR x.indisexclusion, 'Valid', x.indisvalid,
 			'Constraint', (
-				SELECT conname FROM pg_catalog.pg_constraint
+				SELECT conname FROM @pg_constraint
 				WHERE (x.indisunique OR x.indisexclusion) AND conrelid = c.oid AND conindid = x.indexrelid AND contype <> 'f')
 			) ORDER BY x.indexrelid)
-		FROM pg_catalog.pg_index x WHERE x.indrelid = c.oid))
-FROM pg_catalog.unnest(ARRAY(%s)) WITH ORDINALITY m(id, n)
-JOIN pg_catalog.pg_class c ON c.oid = m.id
-LEFT JOIN pg_catalog.pg_inherits h ON h.inhrelid = c.oid AND c.relispartition
-LEFT JOIN pg_catalog.pg_partitioned_table p ON p.partrelid = c.oid,
+		FROM @pg_index x WHERE x.indrelid = c.oid))
+FROM @unnest(ARRAY(%s)) WITH ORDINALITY m(id, n)
+JOIN @pg_class c ON c.oid = m.id
+LEFT JOIN @pg_inherits h ON h.inhrelid = c.oid AND c.relispartition
+LEFT JOIN @pg_partitioned_table p ON p.partrelid = c.oid,
 LATERAL (
-	SELECT pg_catalog.json_agg(a.attname ORDER BY a.attnum) AS names,
-		pg_catalog.bool_or(a.attidentity <> '') AS identity,
-		pg_catalog.json_agg(ARRAY(
-			SELECT g::pg_catalog.text COLLATE pg_catalog."C" FROM pg_catalog.unnest(a.attacl) g ORDER BY 1) ORDER BY a.attnum) AS grants,
-		pg_catalog.json_agg(pg_catalog.json_build_array(a.attname, a.atttypid, a.atttypmod, a.attcollation, a.attgenerated, a.attidentity, (
-			SELECT pg_catalog.regexp_replace(d.adbin::pg_catalog.text, ':(location|list_start|list_end) -?[0-9]+', '', 'g')
-			FROM pg_catalog.pg_attrdef d WHERE a.atthasdef AND d.adrelid = c.oid AND d.adnum = a.attnum)) ORDER BY a.attnum) AS layout
-	FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped) cols
+	SELECT @json_agg(a.attname ORDER BY a.attnum) AS names,
+		@bool_or(a.attidentity <> '') AS identity,
+		@json_agg(ARRAY(
+			SELECT g::@text COLLATE @"C" FROM @unnest(a.attacl) g ORDER BY 1) ORDER BY a.attnum) AS grants,
+		@json_agg(@json_build_array(a.attname, a.atttypid, a.atttypmod, a.attcollation, a.attgenerated, a.attidentity, (
+			SELECT @regexp_replace(d.adbin::@text, ':(location|list_start|list_end) -?[0-9]+', '', 'g')
+			FROM @pg_attrdef d WHERE a.atthasdef AND d.adrelid = c.oid AND d.adnum = a.attnum)) ORDER BY a.attnum) AS layout
+	FROM @pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped) cols
 ORDER BY m.n`

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // KeyFamily groups the partition key types whose values convert without change.
@@ -29,28 +31,20 @@ type KeyType struct {
 	Width  int // in bytes, for the families held in Datum.Int
 }
 
-// KeyTypeOf returns the KeyType of a type OID.
-func KeyTypeOf(oid uint32) KeyType {
-	switch oid {
-	case 21:
-		return KeyType{IntegerKey, 2}
-	case 23:
-		return KeyType{IntegerKey, 4}
-	case 20:
-		return KeyType{IntegerKey, 8}
-	case 1082:
-		return KeyType{DateKey, 4}
-	case 1114:
-		return KeyType{TimestampKey, 8}
-	case 1184:
-		return KeyType{TimestampTZKey, 8}
-	case 2950:
-		return KeyType{Family: UUIDKey}
-	case 25, 1043:
-		return KeyType{Family: TextKey}
-	}
-	return KeyType{}
+var keyTypes = map[uint32]KeyType{
+	pgtype.Int2OID:        {IntegerKey, 2},
+	pgtype.Int4OID:        {IntegerKey, 4},
+	pgtype.Int8OID:        {IntegerKey, 8},
+	pgtype.DateOID:        {DateKey, 4},
+	pgtype.TimestampOID:   {TimestampKey, 8},
+	pgtype.TimestamptzOID: {TimestampTZKey, 8},
+	pgtype.UUIDOID:        {Family: UUIDKey},
+	pgtype.TextOID:        {Family: TextKey},
+	pgtype.VarcharOID:     {Family: TextKey},
 }
+
+// KeyTypeOf returns the KeyType of a type OID.
+func KeyTypeOf(oid uint32) KeyType { return keyTypes[oid] }
 
 // DatumKind orders a Datum among the values of its type.
 type DatumKind int8

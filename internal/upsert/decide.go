@@ -83,8 +83,7 @@ func (c *conn) decide(st *statement) error {
 }
 
 func describeFailure(err error) string {
-	var refusal wire.Report
-	if errors.As(err, &refusal) {
+	if refusal, ok := errors.AsType[wire.Report](err); ok {
 		return "SQLSTATE " + refusal.Code()
 	}
 	return "the catalogs gave an answer that the proxy cannot read"
@@ -121,7 +120,7 @@ func (c *conn) judgeAndPrepare(st *statement, begun *session.Result) (target cat
 		return target, nil, err
 	}
 	if tree != st.tree || !st.treeSuspectSince.IsZero() {
-		c.addDebt(st, len(tree.Facts())/2)
+		c.addDebt(st, len(tree.Facts)/2)
 	}
 	st.treeSuspectSince = time.Time{}
 
@@ -165,7 +164,7 @@ func (c *conn) judgeConnection(st *statement, target catalog.UpsertTarget) *reas
 func (c *conn) findKeySources(st *statement, tree *partcache.Tree) (*reason.Decline, error) {
 	c.forgetTree(st)
 	st.obstacle = nil
-	if decline := cmp.Or(upsert.JudgeTable(tree.Facts()), st.upsert.Judge(tree.Root.Partition)); decline != nil {
+	if decline := cmp.Or(upsert.JudgeTable(tree.Facts), st.upsert.Judge(tree.Root.Partition)); decline != nil {
 		return decline, nil
 	}
 	if err := c.describeParameters(st); err != nil {
@@ -231,8 +230,6 @@ func (c *conn) endTransaction() error {
 	return errors.New("cannot end the transaction that prepared an upsert")
 }
 
-const verdictRouted = "routed"
-
 // report gives a verdict, unless it repeats the last. A nil Decline means routed.
 func (c *conn) report(st *statement, target catalog.UpsertTarget, decline *reason.Decline) {
 	verdict := telemetry.Verdict{Table: target.Schema + "." + target.Name, Accelerated: decline == nil}
@@ -241,7 +238,7 @@ func (c *conn) report(st *statement, target catalog.UpsertTarget, decline *reaso
 	} else {
 		verdict.Rows, verdict.Detail = 1, fmt.Sprintf("upserts go straight to the partitions of %s", target.Name)
 	}
-	code := cmp.Or(verdict.Reason, verdictRouted)
+	code := cmp.Or(verdict.Reason, "routed")
 	if code == st.verdict {
 		return
 	}
