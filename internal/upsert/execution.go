@@ -26,34 +26,28 @@ func (c *conn) peekExecution(bind wire.Header) (x execution, alone bool) {
 	if state.Busy || state.Unsynced || !state.Usable() || bind.Size > maxBindSize {
 		return x, false
 	}
-	rest, err := c.Client.Peek(0, c.Client.Buffered())
-	if err != nil {
-		return x, false
+	offset, buffered := 0, c.Client.Buffered()
+	take := func(kind byte) (wire.Header, []byte) {
+		if offset+wire.HeaderSize <= buffered {
+			if h, body, ok := c.Client.Ahead(offset, buffered); ok && h.Type == kind {
+				offset += h.Size
+				return h, body
+			}
+		}
+		return wire.Header{}, nil
 	}
 	x.inBlock = state.Status == 'T'
-	x.bind, x.bindBody, rest = cutMessage(rest, wire.Bind)
+	x.bind, x.bindBody = take(wire.Bind)
 	var described []byte
-	x.describe, described, rest = cutMessage(rest, wire.Describe)
-	x.execute, x.executeBody, rest = cutMessage(rest, wire.Execute)
-	x.sync, _, rest = cutMessage(rest, wire.Sync)
+	x.describe, described = take(wire.Describe)
+	x.execute, x.executeBody = take(wire.Execute)
+	x.sync, _ = take(wire.Sync)
 
 	var bound bool
 	x.view, bound = wire.ViewBind(x.bindBody)
 	portal, _, executed := wire.ViewExecute(x.executeBody)
-	return x, bound && executed && len(x.view.Portal) == 0 && len(portal) == 0 && len(rest) == 0 &&
+	return x, bound && executed && len(x.view.Portal) == 0 && len(portal) == 0 && offset == buffered &&
 		x.sync.Size == wire.HeaderSize && (x.describe.Size == 0 || string(described) == "P\x00")
-}
-
-// cutMessage splits b after a whole message of this type. If b starts with anything else, rest is b.
-func cutMessage(b []byte, kind byte) (h wire.Header, body, rest []byte) {
-	if len(b) < wire.HeaderSize || b[0] != kind {
-		return h, nil, b
-	}
-	size := 1 + int64(binary.BigEndian.Uint32(b[1:]))
-	if size < wire.HeaderSize || size > int64(len(b)) {
-		return h, nil, b
-	}
-	return wire.Header{Type: kind, Size: int(size)}, b[wire.HeaderSize:size], b[size:]
 }
 
 // parameter returns the value of a parameter, counting from 0.

@@ -19,14 +19,10 @@ type names struct {
 	prefix                       string
 	count                        int
 	savepoint, release, rollback string
-	lock                         string
 }
 
 func newNames(prefix string) names {
-	return names{
-		prefix: prefix, savepoint: prefix + "savepoint", release: prefix + "release",
-		rollback: prefix + "rollback", lock: prefix + "lock",
-	}
+	return names{prefix: prefix, savepoint: prefix + "savepoint", release: prefix + "release", rollback: prefix + "rollback"}
 }
 
 func (n *names) next() string {
@@ -46,8 +42,9 @@ func (c *conn) prepare(st *statement, key partcache.Key, t0 time.Time) error {
 		return nil
 	}
 	var result session.Result
-	c.Server.SendPrepare(&result, c.names.lock, upsert.LockSQL(st.tree.Root.Path(), t0), nil)
-	c.Server.SendClose(link.Route{Handler: &result}, 'S', c.names.lock)
+	lock := c.names.prefix + "lock"
+	c.Server.SendPrepare(&result, lock, upsert.LockSQL(st.tree.Root.Path(), t0), nil)
+	c.Server.SendClose(link.Route{Handler: &result}, 'S', lock)
 	if same, err := c.matchesCatalogs(st, key, added, &result); !same {
 		return err
 	}
@@ -79,9 +76,7 @@ func (c *conn) prepare(st *statement, key partcache.Key, t0 time.Time) error {
 	}
 	c.prepared += len(added)
 	st.backoff = 0
-	if !slices.Contains(c.withRoutes, st) {
-		c.withRoutes = append(c.withRoutes, st)
-	}
+	c.withRoutes[st] = true
 	return nil
 }
 

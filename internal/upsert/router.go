@@ -46,7 +46,7 @@ func NewRouter(config Config) *Router {
 
 // Attach returns the interceptor for a session that has yet to Run.
 func (r *Router) Attach(s *session.Session) session.Interceptor {
-	c := &conn{Session: s, router: r}
+	c := &conn{Session: s, router: r, withRoutes: map[*statement]bool{}}
 	c.names = newNames("pgsluice_" + rand.Text()[:8] + "_")
 	c.routed.init(s)
 	s.OnCommand(c.commandDone)
@@ -63,9 +63,9 @@ type conn struct {
 	routed routedExecution
 
 	toDecide   []*statement
-	withRoutes []*statement
+	withRoutes map[*statement]bool
 	optedOut   []*statement // declined for pgsluice.mode, to be looked at again when that changes
-	prepared   int          // the number of their routes
+	prepared   int          // the number of routes
 	toClose    []string     // statements of ours to close at the next decision
 
 	repartitioned atomic.Pointer[[]string] // tables in an ATTACH or DETACH not yet known to be over

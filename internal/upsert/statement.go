@@ -153,19 +153,21 @@ func (c *conn) dropRoutes(st *statement) {
 	for _, r := range st.routes {
 		c.dropRoute(st, r)
 	}
-	c.withRoutes = slices.DeleteFunc(c.withRoutes, func(other *statement) bool { return other == st })
 }
 
 func (c *conn) dropRoute(st *statement, r *route) {
 	delete(st.routes, r.node)
 	c.toClose = append(c.toClose, r.name)
 	c.prepared--
+	if len(st.routes) == 0 {
+		delete(c.withRoutes, st)
+	}
 }
 
 // makeRoom drops the routes of statements that are gone and, if room is short,
 // those unused since it last was. A level is used whenever a leaf below it is.
 func (c *conn) makeRoom(roomWanted int) {
-	for _, st := range slices.Clone(c.withRoutes) {
+	for st := range c.withRoutes {
 		if !c.stillPrepared(st) || st.tree.Stale() {
 			c.forgetTree(st)
 			st.backoff = 0
@@ -174,7 +176,7 @@ func (c *conn) makeRoom(roomWanted int) {
 	if c.prepared+roomWanted <= maxPrepared {
 		return
 	}
-	for _, st := range c.withRoutes {
+	for st := range c.withRoutes {
 		for _, r := range st.routes {
 			if !r.used {
 				c.dropRoute(st, r)
@@ -182,5 +184,4 @@ func (c *conn) makeRoom(roomWanted int) {
 			r.used = false
 		}
 	}
-	c.withRoutes = slices.DeleteFunc(c.withRoutes, func(st *statement) bool { return len(st.routes) == 0 })
 }

@@ -68,7 +68,7 @@ func (c *conn) commandDone(tag []byte) {
 // reconsiderMode stops all routing until a decision has read pgsluice.mode again.
 func (c *conn) reconsiderMode() {
 	c.modeInDoubt.Store(false)
-	for _, st := range slices.Clone(c.withRoutes) {
+	for st := range c.withRoutes {
 		c.dropRoutes(st)
 	}
 	for _, st := range c.optedOut {
