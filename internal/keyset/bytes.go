@@ -1,6 +1,7 @@
 package keyset
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"hash/maphash"
@@ -102,9 +103,9 @@ func (s *Bytes) compact() {
 }
 
 func (s *Bytes) spill() {
-	s.err = s.runs.add(func(w *runWriter) {
+	s.err = s.runs.add(func(w *bufio.Writer) {
 		for _, e := range s.entries {
-			w.put(s.arena.key(e))
+			put(w, s.arena.key(e))
 		}
 	})
 	s.entries, s.arena = s.entries[:0], s.arena[:0]
@@ -156,7 +157,8 @@ func (s *Bytes) Next() (key []byte, ok bool, err error) {
 		return nil, false, err
 	}
 	if s.merger != nil {
-		key, ok, s.err = s.merger.next()
+		key, ok = s.merger.next()
+		s.err = s.merger.err
 		return key, ok, s.err
 	}
 	if s.read == len(s.entries) {

@@ -1,6 +1,7 @@
 package keyset
 
 import (
+	"bufio"
 	"encoding/binary"
 	"slices"
 )
@@ -66,11 +67,11 @@ func (s *Ints) compact() {
 }
 
 func (s *Ints) spill() {
-	s.err = s.runs.add(func(w *runWriter) {
+	s.err = s.runs.add(func(w *bufio.Writer) {
 		var encoded [8]byte
 		for _, key := range s.keys {
 			binary.BigEndian.PutUint64(encoded[:], uint64(key)^signBit)
-			w.put(encoded[:])
+			put(w, encoded[:])
 		}
 	})
 	s.keys = s.keys[:0]
@@ -117,15 +118,14 @@ func (s *Ints) Next(dst []int64) ([]int64, error) {
 		return dst[:n], nil
 	}
 	for len(dst) < cap(dst) {
-		key, ok, err := s.merger.next()
-		if err != nil {
-			s.err = err
-			return nil, err
-		}
+		key, ok := s.merger.next()
 		if !ok {
 			break
 		}
 		dst = append(dst, int64(binary.BigEndian.Uint64(key)^signBit))
+	}
+	if s.err = s.merger.err; s.err != nil {
+		return nil, s.err
 	}
 	return dst, nil
 }

@@ -3,6 +3,7 @@ package keyset
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"io"
 	"slices"
@@ -29,36 +30,18 @@ type runs struct {
 	list []run // by descending merges
 }
 
-type writeBuffer [5 * bufferSize]byte
+// writers keeps a set that must spill little and often from making more garbage than keys.
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 4*bufferSize) }}
 
-// writeBuffers keeps a set that must spill little and often from making more garbage than keys.
-var writeBuffers = sync.Pool{New: func() any { return new(writeBuffer) }}
-
-// runWriter buffers one run. Its first error sticks.
-type runWriter struct {
-	file *tempFile
-	buf  []byte
-	err  error
-}
-
-func (w *runWriter) put(key []byte) {
-	w.buf = append(binary.AppendUvarint(w.buf, uint64(len(key))), key...)
-	if len(w.buf) >= 4*bufferSize {
-		w.flush()
-	}
-}
-
-func (w *runWriter) flush() {
-	if w.err == nil {
-		_, w.err = w.file.Write(w.buf)
-	}
-	w.buf = w.buf[:0]
+// put adds a key to a run. An error sticks in w until its Flush.
+func put(w *bufio.Writer, key []byte) {
+	_, _ = w.Write(append(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(key))), key...))
 }
 
 // add stores the keys that fill puts, which must be ascending and distinct.
 // Like a counter carrying, fanIn runs of one size become one of the next, so
 // the list grows with the logarithm of the number of keys.
-func (r *runs) add(fill func(*runWriter)) error {
+func (r *runs) add(fill func(*bufio.Writer)) error {
 	err := r.write(0, fill)
 	for n := len(r.list); err == nil && n >= fanIn && r.list[n-fanIn].merges == r.list[n-1].merges; n = len(r.list) {
 		err = r.mergeLast(fanIn)
@@ -66,35 +49,28 @@ func (r *runs) add(fill func(*runWriter)) error {
 	return err
 }
 
-func (r *runs) write(merges int, fill func(*runWriter)) error {
+func (r *runs) write(merges int, fill func(*bufio.Writer)) error {
 	start := r.file.size
-	buffer := writeBuffers.Get().(*writeBuffer)
-	defer writeBuffers.Put(buffer)
-	w := runWriter{file: &r.file, buf: buffer[:0]}
-	fill(&w)
-	w.flush()
+	w := writers.Get().(*bufio.Writer)
+	defer writers.Put(w)
+	w.Reset(&r.file)
+	fill(w)
+	err := w.Flush()
 	r.list = append(r.list, run{offset: start, size: r.file.size - start, merges: merges})
-	return w.err
+	return err
 }
 
 func (r *runs) mergeLast(n int) error {
 	first := len(r.list) - n
-	m, err := newMerger(&r.file, r.list[first:], bufferSize)
-	if err != nil {
-		return err
-	}
+	m := newMerger(&r.file, r.list[first:], bufferSize)
 	merges := r.list[first].merges + 1
 	r.list = r.list[:first]
-	return r.write(merges, func(w *runWriter) {
-		for w.err == nil {
-			key, ok, err := m.next()
-			if !ok {
-				w.err = err
-				return
-			}
-			w.put(key)
+	writeErr := r.write(merges, func(w *bufio.Writer) {
+		for key, ok := m.next(); ok; key, ok = m.next() {
+			put(w, key)
 		}
 	})
+	return cmp.Or(writeErr, m.err)
 }
 
 // merge returns a reader of all keys, from the smallest, that buffers so many bytes of each run.
@@ -104,7 +80,8 @@ func (r *runs) merge(buffer int) (*merger, error) {
 			return nil, err
 		}
 	}
-	return newMerger(&r.file, r.list, buffer)
+	m := newMerger(&r.file, r.list, buffer)
+	return m, m.err
 }
 
 // cursor stands on one key of a run.
@@ -137,50 +114,46 @@ func (c *cursor) before(other *cursor) bool {
 type merger struct {
 	cursors []*cursor // by ascending key
 	last    []byte
+	err     error // leaves no cursors, so that it ends the reading
 }
 
-func newMerger(file *tempFile, list []run, buffer int) (*merger, error) {
+func newMerger(file *tempFile, list []run, buffer int) *merger {
 	m := &merger{}
-	for _, r := range list {
-		c := &cursor{in: bufio.NewReaderSize(io.NewSectionReader(file, r.offset, r.size), buffer)}
+	for i := 0; i < len(list) && m.err == nil; i++ {
+		c := &cursor{in: bufio.NewReaderSize(io.NewSectionReader(file, list[i].offset, list[i].size), buffer)}
 		m.cursors = slices.Insert(m.cursors, 0, c)
-		if err := m.advanceFirst(); err != nil {
-			return nil, err
-		}
+		m.advanceFirst()
 	}
-	return m, nil
+	return m
 }
 
-func (m *merger) advanceFirst() error {
+func (m *merger) advanceFirst() {
 	c := m.cursors[0]
-	if err := c.advance(); err != nil {
-		m.cursors = m.cursors[1:]
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a file cut short, not the end of a run.
-			return nil
+	switch err := c.advance(); err { //nolint:errorlint // A wrapped EOF is a file cut short, not the end of a run.
+	case nil:
+		i := 1
+		for ; i < len(m.cursors) && m.cursors[i].before(c); i++ {
+			m.cursors[i-1] = m.cursors[i]
 		}
-		return err
+		m.cursors[i-1] = c
+	case io.EOF:
+		m.cursors = m.cursors[1:]
+	default:
+		m.cursors, m.err = nil, err
 	}
-	i := 1
-	for ; i < len(m.cursors) && m.cursors[i].before(c); i++ {
-		m.cursors[i-1] = m.cursors[i]
-	}
-	m.cursors[i-1] = c
-	return nil
 }
 
-// next returns the next distinct key, valid until the next call.
-func (m *merger) next() (key []byte, ok bool, err error) {
+// next returns the next distinct key, valid until the next call. It reports false at the end, or once err is set.
+func (m *merger) next() (key []byte, ok bool) {
 	if len(m.cursors) == 0 {
-		return nil, false, nil
+		return nil, false
 	}
 	first := m.cursors[0]
 	m.last, first.key = first.key, m.last
 	for {
-		if err := m.advanceFirst(); err != nil {
-			return nil, false, err
-		}
+		m.advanceFirst()
 		if len(m.cursors) == 0 || !bytes.Equal(m.cursors[0].key, m.last) {
-			return m.last, true, nil
+			return m.last, m.err == nil
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package keyset
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"fmt"
@@ -168,9 +169,9 @@ func TestManyRunsMergeAFewAtATime(t *testing.T) {
 	defer r.file.close()
 	const count = 2*fanIn*fanIn - 1 // leaves the most runs unmerged
 	for i := range uint16(count) {
-		check(t, r.add(func(w *runWriter) {
-			w.put(binary.BigEndian.AppendUint16(nil, i))
-			w.put(binary.BigEndian.AppendUint16(nil, i+1))
+		check(t, r.add(func(w *bufio.Writer) {
+			put(w, binary.BigEndian.AppendUint16(nil, i))
+			put(w, binary.BigEndian.AppendUint16(nil, i+1))
 		}))
 		if len(r.list) >= 2*fanIn {
 			t.Fatalf("%d runs are listed", len(r.list))
@@ -182,8 +183,8 @@ func TestManyRunsMergeAFewAtATime(t *testing.T) {
 		t.Errorf("merging %d runs at once", len(m.cursors))
 	}
 	for i := range uint16(count + 2) {
-		key, ok, err := m.next()
-		check(t, err)
+		key, ok := m.next()
+		check(t, m.err)
 		if ok != (i <= count) || ok && binary.BigEndian.Uint16(key) != i {
 			t.Fatalf("key %d is %x, %v", i, key, ok)
 		}

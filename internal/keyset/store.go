@@ -1,5 +1,7 @@
 package keyset
 
+import "cmp"
+
 const (
 	// A set of between filterFrom and filterUntil keys drops repeats as they
 	// arrive, by way of a hash table of positions, so that a long load with few
@@ -51,9 +53,7 @@ func (s *store) dropFilter() {
 }
 
 func (s *store) addError() error {
-	if s.err == nil {
-		s.err = errSorted
-	}
+	s.err = cmp.Or(s.err, errSorted)
 	return s.err
 }
 

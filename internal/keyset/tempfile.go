@@ -1,6 +1,7 @@
 package keyset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -56,14 +57,9 @@ func (t *tempFile) close() {
 }
 
 func (t *tempFile) failed(action string, err error) error {
-	dir := t.dir
-	if dir == "" {
-		dir = os.TempDir()
-	}
-	var pathErr *os.PathError
-	if errors.As(err, &pathErr) {
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		err = pathErr.Err // The file's own name is of no use to anyone.
 	}
 	return fmt.Errorf("cannot %s a temporary file in %s: %w; give pgsluice a writable temporary directory with free space",
-		action, dir, err)
+		action, cmp.Or(t.dir, os.TempDir()), err)
 }
