@@ -27,49 +27,43 @@ const (
 	wantNothing
 )
 
-// binaryParser parses the binary format.
+// binaryParser parses the binary format, in which the size of each part is known before it starts.
 type binaryParser struct {
-	*rows
+	*Reader
 	state     binaryState
-	partial   []byte // the start of a fixed-size part that a chunk's end cut
-	remaining int    // bytes left of the extension or the value
+	remaining int    // bytes left of the current part
+	gathered  []byte // of a header, a count or a length, which a chunk's end may cut
 }
 
-func newBinaryParser(r *rows) *binaryParser {
-	return &binaryParser{rows: r, partial: make([]byte, 0, headerSize)}
-}
+func (p *binaryParser) expect(state binaryState, size int) { p.state, p.remaining = state, size }
+
+func (p *binaryParser) betweenRows() bool { return p.state == wantCount && p.remaining == countSize }
 
 func (p *binaryParser) write(data []byte) {
 	for len(data) > 0 && !p.doubt {
+		if p.betweenRows() {
+			data = p.readWholeRows(data)
+		}
+		piece := data[:min(p.remaining, len(data))]
+		data, p.remaining = data[len(piece):], p.remaining-len(piece)
 		switch p.state {
-		case wantHeader:
-			data = p.readFixed(data, headerSize, p.onHeader)
-		case wantExtension:
-			skipped := min(p.remaining, len(data))
-			p.expectExtension(p.remaining - skipped)
-			data = data[skipped:]
-		case wantCount:
-			if len(p.partial) == 0 {
-				data = p.readWholeRows(data)
-			}
-			data = p.readFixed(data, countSize, p.onCount)
-		case wantLength:
-			data = p.readFixed(data, lengthSize, p.onLength)
+		case wantHeader, wantCount, wantLength:
+			p.gathered = append(p.gathered, piece...)
 		case wantValue:
-			part := data[:min(p.remaining, len(data))]
-			p.keep(part)
-			p.expectValue(p.remaining - len(part))
-			data = data[len(part):]
+			p.keep(piece)
+		case wantExtension:
 		case wantNothing:
 			p.doubt = true
+		}
+		for p.remaining == 0 && !p.doubt { // an extension or a value may be empty
+			p.endPart(p.gathered)
+			p.gathered = p.gathered[:0]
 		}
 	}
 }
 
 // close accepts a missing trailer, as the server does.
-func (p *binaryParser) close() {
-	p.doubt = len(p.partial) > 0 || p.state != wantCount && p.state != wantNothing
-}
+func (p *binaryParser) close() { p.doubt = !p.betweenRows() && p.state != wantNothing }
 
 // readWholeRows is the fast path: it reports, without copying, the whole rows at the start of data,
 // and returns the rest.
@@ -99,57 +93,32 @@ func (p *binaryParser) readWholeRows(data []byte) []byte {
 	return data
 }
 
-// readFixed gathers size bytes, over as many chunks as it takes, and then calls use.
-func (p *binaryParser) readFixed(data []byte, size int, use func([]byte)) []byte {
-	taken := min(size-len(p.partial), len(data))
-	p.partial = append(p.partial, data[:taken]...)
-	if len(p.partial) == size {
-		use(p.partial)
-		p.partial = p.partial[:0]
-	}
-	return data[taken:]
-}
-
-func (p *binaryParser) onHeader(header []byte) {
-	// Readers must refuse the upper half of the flags, and ignore the lower.
-	criticalFlags := binary.BigEndian.Uint16(header[len(signature):])
-	extension := binary.BigEndian.Uint32(header[headerSize-lengthSize:])
-	p.doubt = string(header[:len(signature)]) != signature || criticalFlags != 0 || extension > math.MaxInt32
-	p.expectExtension(int(extension))
-}
-
-func (p *binaryParser) expectExtension(size int) {
-	p.state, p.remaining = wantExtension, size
-	if size == 0 {
-		p.state = wantCount
-	}
-}
-
-func (p *binaryParser) onCount(word []byte) {
-	switch count := int(binary.BigEndian.Uint16(word)); count {
-	case trailer:
-		p.state = wantNothing
-	case len(p.slots):
-		p.state = wantLength
+// endPart acts on a part that is complete, and says which comes next.
+func (p *binaryParser) endPart(part []byte) {
+	switch p.state {
+	case wantHeader:
+		// Readers must refuse the upper half of the flags, and ignore the lower.
+		criticalFlags := binary.BigEndian.Uint16(part[len(signature):])
+		extension := binary.BigEndian.Uint32(part[headerSize-lengthSize:])
+		p.doubt = string(part[:len(signature)]) != signature || criticalFlags != 0 || extension > math.MaxInt32
+		p.expect(wantExtension, int(extension))
+	case wantExtension:
+		p.expect(wantCount, countSize)
+	case wantCount:
+		if count := int(binary.BigEndian.Uint16(part)); count == trailer {
+			p.expect(wantNothing, math.MaxInt)
+		} else {
+			p.doubt = count != len(p.slots)
+			p.expect(wantLength, lengthSize)
+		}
+	case wantLength:
+		if length := binary.BigEndian.Uint32(part); length == nullLength {
+			p.endField(true)
+		} else {
+			p.doubt = length > math.MaxInt32
+			p.expect(wantValue, int(length))
+		}
 	default:
-		p.doubt = true
-	}
-}
-
-func (p *binaryParser) onLength(word []byte) {
-	switch length := binary.BigEndian.Uint32(word); {
-	case length == nullLength:
-		p.endField(true)
-	case length > math.MaxInt32:
-		p.doubt = true
-	default:
-		p.expectValue(int(length))
-	}
-}
-
-func (p *binaryParser) expectValue(size int) {
-	p.state, p.remaining = wantValue, size
-	if size == 0 {
 		p.endField(false)
 	}
 }
@@ -163,9 +132,9 @@ func (p *binaryParser) endField(null bool) {
 	}
 	if p.atLastColumn() {
 		p.endRow()
-		p.state = wantCount
+		p.expect(wantCount, countSize)
 		return
 	}
 	p.column++
-	p.state = wantLength
+	p.expect(wantLength, lengthSize)
 }

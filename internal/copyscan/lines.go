@@ -37,7 +37,7 @@ const firstMajorWithoutCSVMarker = 18
 
 // lineParser parses the text and CSV formats.
 type lineParser struct {
-	*rows
+	*Reader
 	options   Options
 	special   [256]bool // the bytes that interrupt a field outside quotes
 	hasMarker bool      // a line holding only \. ends the data
@@ -47,9 +47,9 @@ type lineParser struct {
 	quoted    bool // some part of the current field was in quotes
 }
 
-func newLineParser(r *rows, o Options) *lineParser {
+func newLineParser(r *Reader, o Options) *lineParser {
 	p := &lineParser{
-		rows:      r,
+		Reader:    r,
 		options:   o,
 		hasMarker: o.Format == Text || o.ServerMajor < firstMajorWithoutCSVMarker,
 		inHeader:  o.Header,

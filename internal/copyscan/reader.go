@@ -5,6 +5,8 @@
 // converted or validated: the server does that, and refuses the load if they are bad.
 package copyscan
 
+import "slices"
+
 // Format is COPY's FORMAT option.
 type Format uint8
 
@@ -29,10 +31,18 @@ type Options struct {
 	ForceNotNull, ForceNull  []bool // by position; may be nil
 }
 
-// Reader parses one stream. It is not safe for concurrent use.
+const unwanted = -1
+
+// Reader parses one stream, gathering the wanted fields of each row. It is not safe for concurrent use.
 type Reader struct {
-	rows   rows
-	parser parser
+	parser  parser
+	slots   []int    // by column: its index in fields, or unwanted
+	fields  [][]byte // what the callback gets
+	buffers [][]byte // by slot; never nil, so that an empty value differs from NULL
+	report  func(fields [][]byte)
+	column  int // the one being read; always a valid index into slots unless in doubt
+	count   int64
+	doubt   bool
 }
 
 // parser is the grammar of one format.
@@ -45,18 +55,31 @@ type parser interface {
 // order; fields[i] is the de-escaped value at wanted[i], or nil for NULL. The callback must neither
 // keep nor change fields.
 func New(o Options, wanted []int, row func(fields [][]byte)) *Reader {
-	r := &Reader{rows: newRows(o.Columns, wanted, row)}
+	r := &Reader{
+		slots:   slices.Repeat([]int{unwanted}, max(o.Columns, 0)),
+		fields:  make([][]byte, len(wanted)),
+		buffers: slices.Repeat([][]byte{{}}, len(wanted)),
+		report:  row,
+		doubt:   o.Columns < 1,
+	}
+	for slot, column := range wanted {
+		if column < 0 || column >= o.Columns || r.slots[column] != unwanted {
+			r.doubt = true
+			break
+		}
+		r.slots[column] = slot
+	}
 	if o.Format == Binary {
-		r.parser = newBinaryParser(&r.rows)
+		r.parser = &binaryParser{Reader: r, state: wantHeader, remaining: headerSize}
 	} else {
-		r.parser = newLineParser(&r.rows, o)
+		r.parser = newLineParser(r, o)
 	}
 	return r
 }
 
 // Write parses the next part of the stream, which may be cut anywhere. It does not keep chunk.
 func (r *Reader) Write(chunk []byte) {
-	if !r.rows.doubt {
+	if !r.doubt {
 		r.parser.write(chunk)
 	}
 }
@@ -64,11 +87,43 @@ func (r *Reader) Write(chunk []byte) {
 // Close ends the stream, which can complete a last row. If sure is true and the server accepted the
 // stream, the rows reported are the rows it read. No row is reported after the first doubt.
 func (r *Reader) Close() (rows int64, sure bool) {
-	if !r.rows.doubt {
+	if !r.doubt {
 		r.parser.close()
 	}
-	return r.rows.count, !r.rows.doubt
+	return r.count, !r.doubt
 }
 
 // Rows returns the number of rows reported so far.
-func (r *Reader) Rows() int64 { return r.rows.count }
+func (r *Reader) Rows() int64 { return r.count }
+
+// keep adds to the current field, if it is wanted.
+func (r *Reader) keep(part []byte) {
+	slot := r.slots[r.column]
+	if slot == unwanted {
+		return
+	}
+	if len(r.buffers[slot])+len(part) > maxFieldBytes {
+		r.doubt = true
+		return
+	}
+	r.buffers[slot] = append(r.buffers[slot], part...)
+}
+
+// take returns what was kept for slot, which stays valid until that column comes round again.
+func (r *Reader) take(slot int) []byte {
+	kept := r.buffers[slot]
+	r.buffers[slot] = kept[:0]
+	return kept
+}
+
+func (r *Reader) atLastColumn() bool {
+	return r.column == len(r.slots)-1
+}
+
+func (r *Reader) endRow() {
+	r.column = 0
+	if !r.doubt {
+		r.count++
+		r.report(r.fields)
+	}
+}

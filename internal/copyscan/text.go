@@ -41,21 +41,13 @@ func (p *lineParser) textValue(raw []byte) []byte {
 	return value
 }
 
+var controls = [...]byte{'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t', 'v': '\v'}
+
 // unescape decodes the sequence at the start of s, which is a backslash and at least one more byte.
 func unescape(s []byte) (c byte, length int) {
 	switch c = s[1]; c {
-	case 'b':
-		return '\b', 2
-	case 'f':
-		return '\f', 2
-	case 'n':
-		return '\n', 2
-	case 'r':
-		return '\r', 2
-	case 't':
-		return '\t', 2
-	case 'v':
-		return '\v', 2
+	case 'b', 'f', 'n', 'r', 't', 'v':
+		return controls[c], 2
 	case '0', '1', '2', '3', '4', '5', '6', '7':
 		return readNumber(s, 1, 8)
 	case 'x':
