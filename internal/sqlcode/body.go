@@ -6,7 +6,6 @@
 package sqlcode
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -60,26 +59,22 @@ type reader struct {
 	sql     []byte
 	tokens  []sqlscan.Token // those not yet read
 	nesting int
-
-	names, tables, calls, operators, assigns map[string]bool
 }
 
 func read(source string, grammar func(*reader)) Body {
-	r := &reader{
-		sql:   []byte(source),
-		names: map[string]bool{}, tables: map[string]bool{}, calls: map[string]bool{}, operators: map[string]bool{}, assigns: map[string]bool{},
-	}
+	r := &reader{sql: []byte(source)}
 	r.lex()
 	grammar(r)
-	if len(r.names) > maxNames {
+	for _, list := range []*[]string{&r.Names, &r.Tables, &r.Calls, &r.Operators, &r.Assigns} {
+		slices.Sort(*list)
+		*list = slices.Clone(slices.Compact(*list)) // a Body is cached, so it keeps no room for the repeats
+	}
+	if len(r.Names) > maxNames {
 		r.refuse("has too many names")
 	}
 	if r.Refusal != "" {
 		return Body{Refusal: r.Refusal}
 	}
-	sorted := func(set map[string]bool) []string { return slices.Sorted(maps.Keys(set)) }
-	r.Names, r.Tables, r.Calls = sorted(r.names), sorted(r.tables), sorted(r.calls)
-	r.Operators, r.Assigns = sorted(r.operators), sorted(r.assigns)
 	return r.Body
 }
 

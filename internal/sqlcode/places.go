@@ -16,9 +16,6 @@ type Places struct {
 	column  bool   // the current name, with its qualifiers, began where an expression does
 }
 
-// afterSelect returns Places that stand at the start of an expression.
-func afterSelect() Places { return Places{operand: true} }
-
 // Step takes the next token.
 func (p *Places) Step(sql []byte, token sqlscan.Token) {
 	operand, label, dotted, sorting := p.operand, p.label, p.dotted, p.sorting

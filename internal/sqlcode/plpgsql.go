@@ -117,7 +117,7 @@ func (r *reader) statement() {
 	case r.accept("if"):
 		r.branches("if", "elsif", "elseif")
 	case r.accept("case"):
-		r.operators["="] = true
+		r.Operators = append(r.Operators, "=")
 		r.expression(r.until("when"))
 		r.expect("when")
 		r.branches("case", "when")
@@ -176,7 +176,7 @@ func (r *reader) target() {
 	}
 	switch {
 	case len(parts) > 1 && parts[0] == "new" && !slices.Contains(parts[1:], "new") && !slices.Contains(parts, "old"):
-		r.assigns[parts[1]] = true
+		r.Assigns = append(r.Assigns, parts[1])
 	case slices.Contains(parts, "new") || slices.Contains(parts, "old"):
 		r.AssignsAny = true
 	}

@@ -51,16 +51,16 @@ func (r *reader) query(tokens []sqlscan.Token) {
 }
 
 // expression reads what could follow SELECT, which may go on to a FROM clause.
-func (r *reader) expression(tokens []sqlscan.Token) { r.words(tokens, afterSelect()) }
+func (r *reader) expression(tokens []sqlscan.Token) { r.words(tokens, Places{operand: true}) }
 
 func (r *reader) words(tokens []sqlscan.Token, places Places) {
 	for i, token := range tokens {
 		places.Step(r.sql, token)
 		switch {
 		case token.Is(r.sql, "!="):
-			r.operators["<>"] = true
+			r.Operators = append(r.Operators, "<>")
 		case token.Kind == sqlscan.Operator:
-			r.operators[string(r.sql[token.Start:token.End])] = true
+			r.Operators = append(r.Operators, string(r.sql[token.Start:token.End]))
 		case isName(token):
 			r.word(token, at(tokens, i-1).Is(r.sql, "."), tokens[i+1:], &places)
 		}
@@ -73,20 +73,16 @@ func (r *reader) word(token sqlscan.Token, afterDot bool, rest []sqlscan.Token, 
 	if forbiddenAnywhere[name] || token.Is(r.sql, "into") || !afterDot && (isAny(r.sql, token, forbidden...) || CallsByType(r.sql, token, at(rest, 0))) {
 		r.refuseToken(token)
 	}
-	r.names[name] = true
+	r.Names = append(r.Names, name)
 	if places.MayNameTable(r.sql, at(rest, 0)) {
-		r.tables[name] = true
+		r.Tables = append(r.Tables, name)
 	}
 	if afterDot || at(rest, 0).Is(r.sql, "(") { // a.f can call f(a)
-		r.calls[name] = true
+		r.Calls = append(r.Calls, name)
 		i := -1
 		next := func() sqlscan.Token { i++; return at(rest, i) }
 		r.ReadsAnySetting = r.ReadsAnySetting || name == CurrentSetting && !HarmlessArguments(r.sql, next)
 	}
-	for _, function := range implicitCalls[name] {
-		r.calls[function] = true
-	}
-	for _, operator := range implicitOperators[name] {
-		r.operators[operator] = true
-	}
+	r.Calls = append(r.Calls, implicitCalls[name]...)
+	r.Operators = append(r.Operators, implicitOperators[name]...)
 }
