@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -13,7 +14,7 @@ import (
 
 func newRecorder(t *testing.T) *telemetry.Recorder {
 	t.Helper()
-	r, err := telemetry.New(t.Context(), telemetry.Config{})
+	r, err := telemetry.New(t.Context(), telemetry.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -181,42 +181,38 @@ func (s *sheet) addDecline(d *Decline) {
 	} else if d.gain != NoGain {
 		s.ChecksLeft += s.checks(v, rows)
 	}
-	advice := Advice{Reason: d.Reason, Detail: d.Detail, Fix: d.Fix, Rows: rows}
+	var couldSaveMS float64
 	switch d.gain {
 	case NoGain:
 		s.Reasons = append(s.Reasons, d.Reason)
 		return
 	case GainOfChecks, GainWithOthers:
-		advice.CouldSaveMS = min(s.couldSaveMS(v, s.checks(v, rows))+kept*milliseconds(d.cascade.CouldSave), d.TotalMS)
+		couldSaveMS = min(s.couldSaveMS(v, s.checks(v, rows))+kept*milliseconds(d.cascade.CouldSave), d.TotalMS)
 	case GainOfAll:
-		advice.CouldSaveMS = d.TotalMS - d.LockWaitMS
+		couldSaveMS = d.TotalMS - d.LockWaitMS
 	}
 	if d.Rows > 0 || d.TotalMS >= 1000 || d.Failed > 0 || d.Kind == "upsert" { // not for an empty table in a dump
-		s.advise(advice)
+		s.advise(Verdict{Reason: d.Reason, Detail: d.Detail, Fix: d.Fix}, rows, couldSaveMS)
 		if v == deleted { // one statement may have two verdicts, whose fixes save the same time
-			s.CouldSaveMS -= min(s.deletesMS, advice.CouldSaveMS)
-			s.deletesMS = max(s.deletesMS, advice.CouldSaveMS)
+			s.CouldSaveMS -= min(s.deletesMS, couldSaveMS)
+			s.deletesMS = max(s.deletesMS, couldSaveMS)
 		}
 	}
 }
 
-func (s *sheet) advise(a Advice) {
-	a.Database, a.Table = s.Database, s.Table.Table
+func (s *sheet) advise(v Verdict, rows int64, couldSaveMS float64) {
+	a := Advice{Database: s.Database, Table: s.Table.Table, Reason: v.Reason, Detail: v.Detail, Fix: v.Fix, Rows: rows, CouldSaveMS: couldSaveMS}
 	s.advice, s.Reasons, s.CouldSaveMS = append(s.advice, a), append(s.Reasons, a.Reason), s.CouldSaveMS+a.CouldSaveMS
 }
 
 func (s *sheet) close(c *Config) {
 	s.KeysKnown = s.keys[inserted].known && s.Deleted == 0 || s.Rows() == s.Accelerated || s.ChecksLeft > 0
 	if checks := s.checks(inserted, s.small); checks >= manyRows {
-		s.advise(c.SmallStatements.advice(s.small, s.couldSaveMS(inserted, checks)))
+		s.advise(c.SmallStatements, s.small, s.couldSaveMS(inserted, checks))
 	}
 	if s.handedBack.Rows > 0 {
-		s.advise(c.HandedBack.advice(s.handedBack.Rows, s.handedBack.CouldSaveMS))
+		s.advise(c.HandedBack, s.handedBack.Rows, s.handedBack.CouldSaveMS)
 	}
 	slices.Sort(s.Reasons)
 	s.Reasons = slices.Compact(s.Reasons)
-}
-
-func (v *Verdict) advice(rows int64, couldSaveMS float64) Advice {
-	return Advice{Reason: v.Reason, Detail: v.Detail, Fix: v.Fix, Rows: rows, CouldSaveMS: couldSaveMS}
 }

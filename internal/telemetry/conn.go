@@ -56,11 +56,8 @@ type Conn struct {
 
 var databaseSeed = maphash.MakeSeed()
 
-// Open starts to record a connection. A nil Recorder returns a nil Conn.
+// Open starts to record a connection.
 func (r *Recorder) Open(info ConnInfo) *Conn {
-	if r == nil {
-		return nil
-	}
 	for _, name := range []*string{&info.User, &info.Database, &info.Application, &info.ClientAddr, &info.ServerAddr} {
 		*name = printable(*name, maxNameBytes)
 	}
@@ -89,8 +86,8 @@ func (c *Conn) Close() {
 		return
 	}
 	c.mu.Lock()
-	unfinished, held := c.loads, slices.Clone(c.held)
-	c.loads, c.closed = nil, true
+	unfinished, held := slices.Clone(c.loads), slices.Clone(c.held)
+	c.closed = true
 	// The server rolls back, unless it was sent a commit whose answer never came.
 	if c.activity.state == StateIdle || c.activity.state == StateFailed {
 		c.ledger.cause = cmp.Or(c.ledger.cause, noCommit)
@@ -101,7 +98,8 @@ func (c *Conn) Close() {
 	c.endTransaction(time.Now())
 	c.mu.Unlock()
 	for _, l := range unfinished {
-		l.finish(OutcomeInterrupted, Verdict{Detail: "the connection ended during the load", Rows: l.rows.Load(), SQLState: pgerrcode.ConnectionFailure})
+		v := Verdict{Detail: "the connection ended during the load", Rows: l.rows.Load(), SQLState: pgerrcode.ConnectionFailure}
+		l.end(OutcomeInterrupted, v, false).Release(Verdict{})
 	}
 	for _, h := range held {
 		if !h.tentative {

@@ -56,10 +56,16 @@ type unsettled struct {
 	spans  bool // some of them may be newer than further savepoints
 }
 
-// fateAtVerdict is what is known of a load that has just ended.
-func (g *ledger) fateAtVerdict(l *LoadReport) string {
-	s, failed := g.script, l.SQLState != ""
-	switch {
+// fateAtVerdict is what is known of a load that has just ended. It needs c.mu.
+func (c *Conn) fateAtVerdict(l *LoadReport) string {
+	g, s, failed := &c.ledger, c.ledger.script, l.SQLState != ""
+	switch last := len(l.Phases) - 1; {
+	case l.Kind == "upsert":
+		return "" // its verdict is not about one execution
+	case c.closed && (last < 0 || l.Phases[last].Name == "commit" || l.Declined != "" || !failed):
+		return FateUnknown // the server may have had all that it needed to commit
+	case c.closed:
+		return FateFailed
 	case failed && !g.inBlock && (l.Kind == "do" || l.Kind == "call"):
 		return FateUnknown // it may have committed part of its work
 	case s.commit && (failed || s.rollback || g.inBlock), s.savepoint && (s.rollback || g.inBlock):
@@ -97,7 +103,7 @@ func (g *ledger) put(u unsettled, forced bool) {
 	g.open = append(g.open, u)
 }
 
-// regroup puts the entries from an index on again, after savepoints have ended or to make room.
+// regroup puts the entries from an index on again, after savepoints have ended, an entry has changed, or to make room.
 func (g *ledger) regroup(from int, forced bool) {
 	rest := g.open[from:]
 	g.open = g.open[:from]

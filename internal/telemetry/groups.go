@@ -70,10 +70,6 @@ type groupTable struct {
 	evictions atomic.Uint64
 }
 
-func newGroupTable() *groupTable {
-	return &groupTable{byKey: make(map[groupKey]*group, maxGroups)}
-}
-
 func (t *groupTable) find(key groupKey) *group {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -117,10 +113,9 @@ func (t *groupTable) evictColdest() (slot int) {
 func (t *groupTable) remove(g *group) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if slot := slices.Index(t.clock, g); slot >= 0 {
+	if remove(&t.clock, g) {
 		g.evicted.Store(true)
 		delete(t.byKey, g.key)
-		t.clock = slices.Delete(t.clock, slot, slot+1)
 	}
 }
 

@@ -119,11 +119,11 @@ func dropCommonest[T any, Class comparable](items []T, classOf func(T) Class) []
 // first; and the declined ones, by the time they took.
 func (r *Recorder) Loads() Loads {
 	loads := Loads{Running: []LoadReport{}, Recent: []LoadReport{}, Declined: r.history.declined()}
-	var running []*Load
-	r.visit(func(c *Conn) { running = append(running, c.loads...) })
-	for _, l := range running {
-		loads.Running = append(loads.Running, l.report())
-	}
+	r.visit(func(c *Conn) {
+		for _, l := range c.loads {
+			loads.Running = append(loads.Running, l.report())
+		}
+	})
 	slices.SortFunc(loads.Running, func(a, b LoadReport) int { return cmp.Compare(a.ID, b.ID) })
 
 	r.history.mu.Lock()

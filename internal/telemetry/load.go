@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -27,9 +26,8 @@ type Load struct {
 	kind, table string
 	start       time.Time
 	rows        atomic.Int64
-	finished    bool // conn.mu guards it
 
-	mu     sync.Mutex // guards the rest
+	// conn.mu guards the rest.
 	phases []phase
 	waits  waitLog
 	reason string // set once it is declined
@@ -77,9 +75,7 @@ func (l *Load) Decline(reason string) { l.locked(func() { l.reason = reason }) }
 
 func (l *Load) locked(f func()) {
 	if l != nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		f()
+		l.conn.locked(f)
 	}
 }
 
@@ -87,28 +83,21 @@ func (l *Load) locked(f func()) {
 // sort, check, hand_back and commit. The constraint may be empty. Inside a
 // transaction block nothing commits, so that phase is left out.
 func (l *Load) Phase(name, constraint string) {
-	if l == nil || !l.conn.admitPhase(name) {
-		return
-	}
-	next := phase{name: name, constraint: printable(constraint, maxNameBytes), start: time.Now()}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n := len(l.phases)
-	if n >= maxPhases-1 {
-		next.name, next.constraint = "other", ""
-	}
-	if n == 0 || l.phases[n-1].name != next.name || l.phases[n-1].constraint != next.constraint {
-		l.phases = append(l.phases, next)
-	}
-}
-
-func (c *Conn) admitPhase(name string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if name == "guard" {
-		c.ledger.script = script{} // what came before is not part of this load
-	}
-	return name != "commit" || !c.ledger.inBlock
+	l.locked(func() {
+		if name == "commit" && l.conn.ledger.inBlock {
+			return
+		}
+		if name == "guard" {
+			l.conn.ledger.script = script{} // what came before is not part of this load
+		}
+		next, n := phase{name: name, constraint: printable(constraint, maxNameBytes), start: time.Now()}, len(l.phases)
+		if n >= maxPhases-1 {
+			next.name, next.constraint = "other", ""
+		}
+		if n == 0 || l.phases[n-1].name != next.name || l.phases[n-1].constraint != next.constraint {
+			l.phases = append(l.phases, next)
+		}
+	})
 }
 
 // Keys adds to the distinct keys of the current phase.
@@ -122,34 +111,15 @@ func (l *Load) Keys(distinct int64) {
 
 // Finish ends the load and logs its verdict. Only the first call counts.
 func (l *Load) Finish(v Verdict) {
+	outcome := OutcomeDeclined
 	if v.Accelerated {
-		l.finish(OutcomeAccelerated, v)
-	} else {
-		l.finish(OutcomeDeclined, v)
+		outcome = OutcomeAccelerated
 	}
+	l.end(outcome, v, false).Release(Verdict{})
 }
 
 // Discard forgets a statement that turned out not to be a load, without a verdict.
-func (l *Load) Discard() { l.end() }
-
-// end takes the load off the running list, and reports whether it was running.
-func (l *Load) end() (running bool) {
-	if l != nil {
-		l.conn.locked(func() {
-			running, l.finished = !l.finished, true
-			l.conn.loads = slices.DeleteFunc(l.conn.loads, func(other *Load) bool { return other == l })
-		})
-	}
-	return running
-}
-
-func (l *Load) finish(outcome string, v Verdict) {
-	if l.end() {
-		report := l.conclude(outcome, v)
-		l.keep(&report)
-		l.publish(&report)
-	}
-}
+func (l *Load) Discard() { l.locked(func() { remove(&l.conn.loads, l) }) }
 
 func (l *Load) conclude(outcome string, v Verdict) LoadReport {
 	report := l.report()
@@ -160,6 +130,7 @@ func (l *Load) conclude(outcome string, v Verdict) LoadReport {
 	}
 	report.cascade = v.Cascade
 	report.amend(v)
+	report.Fate = l.conn.fateAtVerdict(&report)
 	return report
 }
 
@@ -192,37 +163,13 @@ func (l *Load) publish(report *LoadReport) {
 		"database", report.Database)
 }
 
-// keep adds the load to the history, and follows it until its fate is known.
-func (l *Load) keep(report *LoadReport) {
-	c := l.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch last := len(report.Phases) - 1; {
-	case report.Kind == "upsert": // its verdict is not about one execution
-	case c.closed && (last < 0 || report.Phases[last].Name == "commit" || report.Declined != "" || report.SQLState == ""):
-		report.Fate = FateUnknown // the server may have had all that it needed to commit
-	case c.closed:
-		report.Fate = FateFailed
-	default:
-		report.Fate = c.ledger.fateAtVerdict(report)
-	}
-	if e := c.recorder.history.add(*report); report.Fate == FateUncommitted {
-		c.ledger.follow(e)
-	}
-}
-
-// report describes the load up to now.
+// report describes the load up to now. It needs conn.mu.
 func (l *Load) report() LoadReport {
-	l.conn.mu.Lock()
-	waiting := l.conn.waiting()
-	l.conn.mu.Unlock()
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	end := time.Now()
 	report := LoadReport{
 		ID:         l.id,
 		Origin:     l.info.origin(),
-		Waiting:    waiting,
+		Waiting:    l.conn.waiting(),
 		Waits:      l.waits.report(),
 		Declined:   l.reason,
 		Kind:       l.kind,

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,7 +22,7 @@ func newMetrics(r *Recorder) *metrics {
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		stateCollector{r})
+		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { r.collect(out) }))
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Namespace: "pgsluice", Name: name, Help: help}, labels)
 	}
@@ -56,50 +57,45 @@ func (m *metrics) countLoad(l *LoadReport) {
 	}
 }
 
-// stateCollector reads the Recorder's own counters when it is scraped, so
-// that a statement is counted only once.
-type stateCollector struct{ recorder *Recorder }
-
-func (c stateCollector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
-
-func (c stateCollector) Collect(out chan<- prometheus.Metric) {
-	r, emit, now := c.recorder, emitter(out), c.recorder.Summary()
-	emit.gauge("build_info", "Always 1.", 1, "version", printable(r.config.Version, maxNameBytes))
-	emit.gauge("connections", "Logged-in connections.", float64(now.Connections))
-	emit.counter("connections_total", "Connections that logged in.", float64(r.opened.Load()))
-	emit.gauge("connections_blocked", "Connections that the monitor sees waiting for a lock.", float64(now.Blocked))
-	emit.gauge("loads_running", "Loads in progress.", float64(now.loads))
+// collect reads the Recorder's own counters when it is scraped, so that a statement is counted only once.
+func (r *Recorder) collect(out emitter) {
+	now := r.Summary()
+	out.send("build_info", "Always 1.", 1, "version", printable(r.config.Version, maxNameBytes))
+	out.send("connections", "Logged-in connections.", float64(now.Connections))
+	out.send("connections_total", "Connections that logged in.", float64(r.opened.Load()))
+	out.send("connections_blocked", "Connections that the monitor sees waiting for a lock.", float64(now.Blocked))
+	out.send("loads_running", "Loads in progress.", float64(now.loads))
 
 	total := r.total.read()
 	out <- durationHistogram(&total)
 	for side, d := range map[string]time.Duration{"client": total.client, "server": total.server, "proxy": total.proxy} {
-		emit.counter("statement_seconds_total", "Time of statements, by the side that was waited for.", d.Seconds(), "side", side)
+		out.send("statement_seconds_total", "Time of statements, by the side that was waited for.", d.Seconds(), "side", side)
 	}
-	emit.counter("statement_errors_total", "Statements that ended in an error.", float64(total.errors))
-	emit.counter("statement_rows_total", "Rows that statements returned or changed.", float64(total.rows))
-	emit.gauge("statement_groups", "Statement groups in memory.", float64(len(r.groups.all())))
-	emit.counter("statement_groups_evicted_total", "Statement groups that gave way to new ones.", float64(r.groups.evictions.Load()))
+	out.send("statement_errors_total", "Statements that ended in an error.", float64(total.errors))
+	out.send("statement_rows_total", "Rows that statements returned or changed.", float64(total.rows))
+	out.send("statement_groups", "Statement groups in memory.", float64(len(r.groups.all())))
+	out.send("statement_groups_evicted_total", "Statement groups that gave way to new ones.", float64(r.groups.evictions.Load()))
 
-	emitAccount(emit, r)
+	r.collectAccount(out)
 
 	open := r.Transactions()
-	emit.gauge("transactions_open", "Open transactions.", float64(open.Open))
-	emit.gauge("transactions_idle", "Open transactions that wait for their client.", float64(open.Idle))
-	emit.gauge("transaction_oldest_seconds", "Age of the oldest open transaction.", open.OldestMS/1000)
-	emit.gauge("transaction_longest_idle_seconds", "Longest current wait of a transaction for its client.", open.LongestIdleMS/1000)
-	emit.gauge("transactions_no_gap_seconds", "Time since no transaction was open.", open.NoGapMS/1000)
+	out.send("transactions_open", "Open transactions.", float64(open.Open))
+	out.send("transactions_idle", "Open transactions that wait for their client.", float64(open.Idle))
+	out.send("transaction_oldest_seconds", "Age of the oldest open transaction.", open.OldestMS/1000)
+	out.send("transaction_longest_idle_seconds", "Longest current wait of a transaction for its client.", open.LongestIdleMS/1000)
+	out.send("transactions_no_gap_seconds", "Time since no transaction was open.", open.NoGapMS/1000)
 
 	const droppedHelp = "Events dropped because their queue was full."
-	emit.counter("events_dropped_total", droppedHelp, float64(r.slow.dropped.Load()), "queue", "slow_log")
+	out.send("events_dropped_total", droppedHelp, float64(r.slow.dropped.Load()), "queue", "slow_log")
 	if s := r.spans; s != nil {
-		emit.counter("events_dropped_total", droppedHelp, float64(s.statements.dropped.Load()+s.loads.dropped.Load()), "queue", "spans")
-		emit.counter("spans_sampled_total", "Spans made for export.", float64(s.sampled.Load()))
-		emit.counter("spans_exported_total", "Spans that the collector accepted.", float64(s.exporter.exported.Load()))
+		out.send("events_dropped_total", droppedHelp, float64(s.statements.dropped.Load()+s.loads.dropped.Load()), "queue", "spans")
+		out.send("spans_sampled_total", "Spans made for export.", float64(s.sampled.Load()))
+		out.send("spans_exported_total", "Spans that the collector accepted.", float64(s.exporter.exported.Load()))
 	}
 }
 
-// emitAccount counts work once its transaction has ended, since a counter cannot take it back.
-func emitAccount(emit emitter, r *Recorder) {
+// collectAccount counts work once its transaction has ended, since a counter cannot take it back.
+func (r *Recorder) collectAccount(out emitter) {
 	var sums [len(verbNames)][len(countedFates)]amount
 	r.account.mu.RLock()
 	for _, l := range r.account.lines {
@@ -114,19 +110,19 @@ func emitAccount(emit emitter, r *Recorder) {
 	for v, verb := range verbNames {
 		for f, fate := range countedFates {
 			if fate != FateUncommitted {
-				emit.counter("rows_written_total", "Rows written, by what became of them.", float64(sums[v][f][allRows]), "verb", "fate", verb, fate)
+				out.send("rows_written_total", "Rows written, by what became of them.", float64(sums[v][f][allRows]), "verb", "fate", verb, fate)
 			}
 			if fate == FateCommitted || fate == FateUnknown {
 				kept.add(sums[v][f])
 			}
 		}
 	}
-	emit.counter("rows_accelerated_total", "Accelerated rows that were not rolled back.", float64(kept[acceleratedRows]))
-	emit.counter("key_checks_spared_total", "Key checks that Postgres was spared for those rows.", float64(kept[sparedChecks]))
-	emit.counter("estimated_saved_seconds_total", "An estimate of the time that this saved.", time.Duration(kept[savedTime]).Seconds())
+	out.send("rows_accelerated_total", "Accelerated rows that were not rolled back.", float64(kept[acceleratedRows]))
+	out.send("key_checks_spared_total", "Key checks that Postgres was spared for those rows.", float64(kept[sparedChecks]))
+	out.send("estimated_saved_seconds_total", "An estimate of the time that this saved.", time.Duration(kept[savedTime]).Seconds())
 	account := r.Account()
-	emit.gauge("key_checks_left", "Key checks that were left to Postgres, as far as is known.", float64(account.ChecksLeft))
-	emit.gauge("estimated_could_save_seconds", "An estimate of the time that following all advice would have saved.", account.CouldSaveMS/1000)
+	out.send("key_checks_left", "Key checks that were left to Postgres, as far as is known.", float64(account.ChecksLeft))
+	out.send("estimated_could_save_seconds", "An estimate of the time that following all advice would have saved.", account.CouldSaveMS/1000)
 }
 
 // durationHistogram has a bound at every doubling from 64 µs to 67 s. These
@@ -145,18 +141,14 @@ func durationHistogram(total *reading) prometheus.Metric {
 	return prometheus.MustNewConstHistogram(desc, total.calls, (total.client + total.server + total.proxy).Seconds(), cumulative)
 }
 
-// emitter sends samples. Labels are given as all their names, then all their values.
 type emitter chan<- prometheus.Metric
 
-func (e emitter) gauge(name, help string, value float64, label ...string) {
-	e.send(prometheus.GaugeValue, name, help, value, label)
-}
-
-func (e emitter) counter(name, help string, value float64, label ...string) {
-	e.send(prometheus.CounterValue, name, help, value, label)
-}
-
-func (e emitter) send(kind prometheus.ValueType, name, help string, value float64, label []string) {
+// send takes labels as all their names, then all their values. As is Prometheus's custom, only a counter's name ends in _total.
+func (e emitter) send(name, help string, value float64, label ...string) {
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
 	names, values := label[:len(label)/2], label[len(label)/2:]
 	e <- prometheus.MustNewConstMetric(prometheus.NewDesc("pgsluice_"+name, help, names, nil), kind, value, values...)
 }

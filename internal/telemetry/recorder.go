@@ -23,7 +23,7 @@ const (
 
 // Config says what a Recorder keeps and where it logs.
 type Config struct {
-	Logger *slog.Logger // nil discards the log
+	Logger *slog.Logger
 	// SlowStatement logs statements that take at least this long; zero logs none.
 	SlowStatement time.Duration
 	Version, Mode string
@@ -40,7 +40,7 @@ type Recorder struct {
 	config  Config
 	started time.Time
 
-	groups   *groupTable
+	groups   groupTable
 	total    tally
 	timeline timeline
 	overlap  overlap
@@ -63,27 +63,24 @@ type Recorder struct {
 // New starts a Recorder, which the caller must Close. It reads the standard
 // OTEL_* variables and fails if they are malformed.
 func New(ctx context.Context, c Config) (*Recorder, error) {
-	if c.Logger == nil {
-		c.Logger = slog.New(slog.DiscardHandler)
-	}
 	spans, err := newSpanWriter(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	stopped := make(chan struct{})
+	running, stop := context.WithCancel(context.Background())
 	r := &Recorder{
 		config:  c,
 		started: time.Now(),
-		groups:  newGroupTable(),
+		groups:  groupTable{byKey: make(map[groupKey]*group, maxGroups)},
 		account: account{lines: map[tableName]*line{}},
 		slow:    newQueue[statementEvent](slowQueueSize),
 		spans:   spans,
 		conns:   make(map[*Conn]struct{}),
-		stop:    sync.OnceFunc(func() { close(stopped) }),
+		stop:    stop,
 		done:    make(chan struct{}),
 	}
 	r.metrics = newMetrics(r)
-	go r.run(stopped)
+	go r.run(running.Done())
 	return r, nil
 }
 
@@ -103,22 +100,16 @@ func (r *Recorder) Close(ctx context.Context) error {
 
 // Refused counts a connection that ended before it was logged in. The reason
 // becomes a metric label, so it must be one of a few fixed words.
-func (r *Recorder) Refused(reason string) {
-	if r != nil {
-		r.metrics.refused.WithLabelValues(reason).Inc()
-	}
-}
+func (r *Recorder) Refused(reason string) { r.metrics.refused.WithLabelValues(reason).Inc() }
 
 func (r *Recorder) run(stopped <-chan struct{}) {
 	defer close(r.done)
-	poll, sample := time.NewTicker(pollInterval), time.NewTicker(sampleInterval)
-	defer poll.Stop()
-	defer sample.Stop()
+	poll, sample := time.Tick(pollInterval), time.Tick(sampleInterval)
 	for {
 		select {
-		case <-poll.C:
+		case <-poll:
 			r.drain()
-		case now := <-sample.C:
+		case now := <-sample:
 			r.timeline.sample(now, &r.total)
 		case <-stopped:
 			r.drain()
@@ -130,7 +121,8 @@ func (r *Recorder) run(stopped <-chan struct{}) {
 func (r *Recorder) drain() {
 	r.slow.drain(r.logSlow)
 	if r.spans != nil {
-		r.spans.drain()
+		r.spans.loads.drain(r.spans.writeLoad)
+		r.spans.statements.drain(r.spans.writeStatement)
 	}
 }
 

@@ -172,9 +172,8 @@ func (c *Conn) takeWaits(e *Execution) *waitLog {
 	return c.sampled.log.take(e.Server + e.Proxy) // a declined load's guard counts as the proxy's time
 }
 
+// sample needs conn.mu.
 func (l *Load) sample(previous, at time.Time, now Waiting, copiedRows int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if l.reason != "" && copiedRows > 0 {
 		l.Progress(copiedRows)
 	}

@@ -65,11 +65,6 @@ func newSpanWriter(ctx context.Context, c Config) (*spanWriter, error) {
 	return w, nil
 }
 
-func (w *spanWriter) drain() {
-	w.loads.drain(w.writeLoad)
-	w.statements.drain(w.writeStatement)
-}
-
 // close treats a collector that does not answer as it does at any other time:
 // the spans are lost, and the proxy has not failed.
 func (w *spanWriter) close(ctx context.Context) error {

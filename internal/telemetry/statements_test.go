@@ -125,7 +125,7 @@ func TestHotPathDoesNotAllocate(t *testing.T) {
 	// No goroutine runs here, since the count covers the whole process.
 	r := &Recorder{
 		config: Config{SlowStatement: time.Millisecond},
-		groups: newGroupTable(),
+		groups: groupTable{byKey: map[groupKey]*group{}},
 		slow:   newQueue[statementEvent](10),
 		spans:  &spanWriter{statements: newQueue[statementEvent](10)},
 		conns:  map[*Conn]struct{}{},
@@ -173,7 +173,7 @@ func TestWithoutStatementTracingOnlyLoadsAreKept(t *testing.T) {
 }
 
 func TestNilConnAndLoadDoNothing(t *testing.T) {
-	c := (*Recorder)(nil).Open(ConnInfo{})
+	var c *Conn
 	execute(c, []byte("SELECT 1"), time.Second)
 	l := c.StartLoad(Query{}, "copy", "t")
 	l.Progress(1)
@@ -182,7 +182,7 @@ func TestNilConnAndLoadDoNothing(t *testing.T) {
 	l.Finish(Verdict{})
 	l.Discard()
 	c.Close()
-	if c != nil || l != nil || c.Tracing() {
+	if l != nil || c.Tracing() {
 		t.Error("nil did not stay nil")
 	}
 }

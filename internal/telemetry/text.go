@@ -27,9 +27,6 @@ var wordStart = regexp.MustCompile(`([a-z])([A-Z])|([A-Z])([A-Z][a-z])`)
 
 // errorName is PostgreSQL's name for a SQLSTATE, such as unique_violation, or empty.
 func errorName(sqlState string) string {
-	if sqlState == "" {
-		return ""
-	}
 	return strings.ToLower(wordStart.ReplaceAllString(pgerrcode.Name(sqlState), "${1}${3}_${2}${4}"))
 }
 

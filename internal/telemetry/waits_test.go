@@ -134,3 +134,17 @@ func TestErrorNamesArePostgreSQLs(t *testing.T) {
 		}
 	}
 }
+
+func TestManyHeldLoadsOfOneKindShareTheirTransactionsFate(t *testing.T) {
+	r, _ := newRecorder(t, Config{})
+	c := r.Open(ConnInfo{})
+	c.Command([]byte("BEGIN"))
+	for range 2 * maxUnsettled {
+		c.Count(Work{Table: "c", Rows: 1})
+		c.StartLoad(Query{}, "copy", "c").Hold(Verdict{Reason: "trigger", Rows: 1}, false).Release(Verdict{})
+	}
+	c.Command([]byte("ROLLBACK"))
+	if loads, rows := r.Loads().Declined[0].RolledBack, r.Account().RolledBack; loads != 2*maxUnsettled || rows != 2*maxUnsettled {
+		t.Errorf("%d loads and %d rows were rolled back, want %d", loads, rows, 2*maxUnsettled)
+	}
+}
