@@ -18,11 +18,8 @@ const deleteAdvice = "A conditional DELETE is accelerated unless its rows lead t
 
 func (e *examiner) delete(table uint32, name string) (*Finding, error) {
 	t, err := e.try(table, "DELETE FROM "+name)
-	if err != nil {
-		return nil, err
-	}
 	if t.plan == nil {
-		return e.finding(t.declines...), nil
+		return e.finding(t.declines...), err
 	}
 	limits := t.plan.Referrers.Permit(t.terms.ReferrerRights, e.settings.LogicalSlot, rewrite.TableFilter{}.Allows)
 	certain := append(t.declines, rewrite.AdmitDelete(t.load, e.settings), t.plan.Referrers.Hopeless(limits))

@@ -97,8 +97,14 @@ func Examine(ctx context.Context, conn *pgconn.PgConn, vouched catalog.Vouched) 
 		ClientEncoding: environment.ClientEncoding, ServerEncoding: environment.ServerEncoding,
 	}
 
-	if err := e.advise(&report); err != nil {
+	keys, err := catalog.UnindexedKeys(e.catalog, maxUnindexedKeys)
+	if err != nil {
 		return report, err
+	}
+	for _, key := range keys {
+		report.UnindexedKeys = append(report.UnindexedKeys, UnindexedKey{
+			Constraint: key.Name, Table: key.Table, Columns: key.Columns, References: key.Parent, SQL: printable.SQL(key.IndexSQL()),
+		})
 	}
 	if e.survey, err = catalog.BeginSurvey(ctx, conn); err != nil {
 		return report, err
@@ -110,51 +116,13 @@ func Examine(ctx context.Context, conn *pgconn.PgConn, vouched catalog.Vouched) 
 	return report, err
 }
 
-func (e *examiner) advise(report *Report) error {
-	keys, err := catalog.UnindexedKeys(e.catalog, maxUnindexedKeys)
-	for _, key := range keys {
-		report.UnindexedKeys = append(report.UnindexedKeys, UnindexedKey{
-			Constraint: key.Name, Table: key.Table, Columns: key.Columns, References: key.Parent, SQL: printable.SQL(key.IndexSQL()),
-		})
-	}
-	return err
-}
-
 func (e *examiner) examineTables(report *Report) error {
 	rows, err := e.catalog.Query(tablesSQL)
 	if err != nil {
 		return err
 	}
 	for _, row := range rows {
-		table := Table{Name: string(row[1]), Writable: string(row[3]) == "t"}
-		number, _ := strconv.ParseUint(string(row[0]), 10, 32)
-		oid := uint32(number)
-		if string(row[6]) == "t" {
-			if table.Delete, err = e.delete(oid, table.Name); err != nil {
-				return fmt.Errorf("examining deletes from %s: %w", table.Name, err)
-			}
-		}
-		if !table.Writable {
-			table.Copy = &Finding{Status: nothingToGain, Obstacles: []Obstacle{}}
-			if table.Insert = table.Copy; string(row[2]) == "t" {
-				table.Upsert = table.Copy
-			}
-			report.add(table)
-			continue
-		}
-		table.Copy, err = e.load(oid, "COPY "+table.Name+" FROM STDIN")
-		if err == nil {
-			table.Insert, err = e.load(oid, "INSERT INTO "+table.Name+" VALUES (DEFAULT)")
-		}
-		if key := string(row[4]); err == nil && key != "" {
-			table.Update, err = e.load(oid, "UPDATE "+table.Name+" SET "+key+" = NULL")
-			if unique := string(row[5]); err == nil && unique != "" {
-				table.OnConflict, err = e.load(oid, "INSERT INTO "+table.Name+" VALUES (DEFAULT) ON CONFLICT ("+unique+") DO UPDATE SET "+key+" = NULL")
-			}
-		}
-		if err == nil && string(row[2]) == "t" {
-			table.Upsert, err = e.upsert(oid)
-		}
+		table, err := e.examineTable(row)
 		if err != nil {
 			return fmt.Errorf("examining %s: %w", table.Name, err)
 		}
@@ -163,12 +131,40 @@ func (e *examiner) examineTables(report *Report) error {
 	return nil
 }
 
-func (e *examiner) load(table uint32, sql string) (*Finding, error) {
-	t, err := e.try(table, sql)
-	if err != nil {
-		return nil, err
+// examineTable takes a row of tablesSQL.
+func (e *examiner) examineTable(row [][]byte) (table Table, err error) {
+	table = Table{Name: string(row[1]), Writable: string(row[3]) == "t"}
+	number, _ := strconv.ParseUint(string(row[0]), 10, 32)
+	oid, partitioned, key, unique := uint32(number), string(row[2]) == "t", string(row[4]), string(row[5])
+	if string(row[6]) == "t" {
+		table.Delete, err = e.delete(oid, table.Name)
 	}
-	return e.finding(t.declines...), nil
+	if !table.Writable {
+		none := &Finding{Status: nothingToGain, Obstacles: []Obstacle{}}
+		if table.Copy, table.Insert = none, none; partitioned {
+			table.Upsert = none
+		}
+		return table, err
+	}
+	load := func(sql string) *Finding {
+		var t trial
+		if err == nil {
+			t, err = e.try(oid, sql)
+		}
+		return e.finding(t.declines...)
+	}
+	table.Copy = load("COPY " + table.Name + " FROM STDIN")
+	table.Insert = load("INSERT INTO " + table.Name + " VALUES (DEFAULT)")
+	if key != "" {
+		table.Update = load("UPDATE " + table.Name + " SET " + key + " = NULL")
+	}
+	if key != "" && unique != "" {
+		table.OnConflict = load("INSERT INTO " + table.Name + " VALUES (DEFAULT) ON CONFLICT (" + unique + ") DO UPDATE SET " + key + " = NULL")
+	}
+	if err == nil && partitioned {
+		table.Upsert, err = e.upsert(oid)
+	}
+	return table, err
 }
 
 // trial is how far a statement has got. Without a plan, only declines is set.

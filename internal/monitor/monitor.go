@@ -47,14 +47,9 @@ func New(dsn string, log *slog.Logger) (*Monitor, error) {
 // Run gives r samples until ctx ends. It connects again after any failure, which no client notices.
 func (m *Monitor) Run(ctx context.Context, r *telemetry.Recorder) {
 	r.SetMonitor(telemetry.MonitorConnecting, "")
-	for {
-		err := m.watch(ctx, r)
-		if ctx.Err() != nil {
-			return
-		}
-		m.report(r, telemetry.MonitorFailing, err.Error())
-		if !sleep(ctx, retryDelay) {
-			return
+	for delay := time.Duration(0); sleep(ctx, delay); delay = retryDelay {
+		if err := m.watch(ctx, r); ctx.Err() == nil {
+			m.report(r, telemetry.MonitorFailing, err.Error())
 		}
 	}
 }

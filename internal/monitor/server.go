@@ -10,7 +10,7 @@ import (
 	"pgsluice/internal/telemetry"
 )
 
-// sampleSQL reads some backends, but never their statements.
+// sampleSQL reads the fields of a telemetry.Backend, in their order, and never its statement.
 // pg_blocking_pids locks the whole lock table, so it is called only for a backend that waits there.
 // A wait for the client is left out: the proxy times that itself.
 const sampleSQL = `
@@ -60,7 +60,8 @@ func (s *server) sample(ctx context.Context, pids []uint32) (all []telemetry.Bac
 	defer cancel()
 	asked := slices.Clone(pids)
 	for step := 0; len(pids) > 0 && step <= maxQueueSteps; step++ {
-		backends, err := s.read(ctx, pids)
+		rows, _ := s.conn.Query(ctx, s.sql, pids) // CollectRows returns its error
+		backends, err := pgx.CollectRows(rows, pgx.RowToStructByPos[telemetry.Backend])
 		if err != nil {
 			return nil, err
 		}
@@ -74,14 +75,6 @@ func (s *server) sample(ctx context.Context, pids []uint32) (all []telemetry.Bac
 		}
 	}
 	return all, nil
-}
-
-func (s *server) read(ctx context.Context, pids []uint32) ([]telemetry.Backend, error) {
-	rows, _ := s.conn.Query(ctx, s.sql, pids) // CollectRows returns its error
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (b telemetry.Backend, err error) {
-		err = row.Scan(&b.PID, &b.User, &b.Database, &b.Application, &b.State, &b.Event, &b.BlockedBy, &b.TransactionAge, &b.CopiedRows)
-		return b, err
-	})
 }
 
 func (s *server) close(ctx context.Context) {

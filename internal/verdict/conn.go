@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/jackc/pgerrcode"
 
@@ -61,7 +62,7 @@ type Conn struct {
 func (j *Judge) Attach(s *session.Session, affordsLookUp func() bool) *Conn {
 	c := &Conn{affordsLookUp: affordsLookUp, config: &j.config, deletes: &j.deletes, session: s}
 	c.meters, _ = simplelru.NewLRU[uint64, link.Watcher](maxMeters, nil) // fails only for a size below 1
-	c.known.byName, _ = simplelru.NewLRU[string, knownTable](maxKnownTables, nil)
+	c.known.byName, _ = lru.New[string, knownTable](maxKnownTables)
 	s.OnCommand(c.commandDone)
 	s.Config.Trace.OnManyRows(func(t telemetry.Target) {
 		c.explainLater(Finished{Table: statement.TableRef{Text: t.Table, SQL: t.SQL}})

@@ -3,10 +3,10 @@ package verdict
 import (
 	"bytes"
 	"cmp"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/rewrite/statement"
@@ -21,15 +21,15 @@ const (
 // knownTables remembers what the catalogs said about the names in a connection's
 // statements, so that verdicts spell a table one way. Both goroutines use it.
 type knownTables struct {
-	mu      sync.Mutex
-	byName  *simplelru.LRU[string, knownTable]
-	changed time.Time
+	byName  *lru.Cache[string, knownTable]
+	changes atomic.Uint64
 }
 
 type knownTable struct {
 	catalog.Written
 	withKeys bool // Scanned was read
 	read     time.Time
+	changes  uint64 // as counted then
 }
 
 // find gives the name last read, even if that is in doubt.
@@ -37,19 +37,15 @@ func (k *knownTables) find(table statement.TableRef, withKeys bool) (catalog.Wri
 	if !withKeys && (table.Qualified || table.SQL == "") {
 		return catalog.Written{Name: table.Text}, true
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
 	known, _ := k.byName.Get(table.SQL)
-	if known.read.Before(k.changed) || time.Since(known.read) > knownFor || withKeys && !known.withKeys {
+	if known.changes != k.changes.Load() || time.Since(known.read) > knownFor || withKeys && !known.withKeys {
 		return catalog.Written{Name: known.Name}, false
 	}
 	return known.Written, true
 }
 
 func (k *knownTables) learn(table statement.TableRef, written catalog.Written, withKeys bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.byName.Add(table.SQL, knownTable{Written: written, withKeys: withKeys, read: time.Now()})
+	k.byName.Add(table.SQL, knownTable{Written: written, withKeys: withKeys, read: time.Now(), changes: k.changes.Load()})
 }
 
 // commandDone doubts everything after a command that could give a name another meaning, or a key an index.
@@ -60,9 +56,7 @@ func (c *Conn) commandDone(tag []byte) {
 		c.wantsNotices.Store(false)
 		fallthrough
 	case "CREATE", "ALTER", "DROP":
-		c.known.mu.Lock()
-		defer c.known.mu.Unlock()
-		c.known.changed = time.Now()
+		c.known.changes.Add(1)
 	}
 }
 

@@ -90,10 +90,7 @@ ORDER BY child.relnamespace::regnamespace::text, child.relname, k.conname`
 
 func listForeignKeys(ctx context.Context, conn *pgx.Conn) (keys []foreignKey, err error) {
 	err = readOnly(ctx, conn, func(tx pgx.Tx) error {
-		rows, err := tx.Query(ctx, foreignKeysSQL)
-		if err != nil {
-			return err
-		}
+		rows, _ := tx.Query(ctx, foreignKeysSQL) // CollectRows returns its error
 		keys, err = pgx.CollectRows(rows, pgx.RowTo[foreignKey])
 		return err
 	})

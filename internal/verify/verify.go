@@ -11,13 +11,12 @@ import (
 	"io"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"pgsluice/internal/printable"
 )
-
-const insufficientPrivilege = "42501"
 
 // Scan counts the orphans of every foreign key in conn's database, writing a line to progress before each.
 func Scan(ctx context.Context, conn *pgx.Conn, progress io.Writer) (Report, error) {
@@ -57,9 +56,8 @@ func scanKey(ctx context.Context, conn *pgx.Conn, key foreignKey) (Constraint, e
 	err := readOnly(ctx, conn, func(tx pgx.Tx) error {
 		return tx.QueryRow(ctx, "SELECT count(*) "+key.orphanSource()).Scan(&result.Orphans)
 	})
-	var refused *pgconn.PgError
-	switch {
-	case errors.As(err, &refused) && refused.Code == insufficientPrivilege:
+	switch refused, ok := errors.AsType[*pgconn.PgError](err); {
+	case ok && refused.Code == pgerrcode.InsufficientPrivilege:
 		result.Status, result.Hidden = statusHidden, []string{refused.Message}
 	case err != nil:
 		return result, err
