@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"strconv"
@@ -85,8 +86,10 @@ func (c *serveCommand) Run(line *kong.Context) error {
 
 	log := c.logger()
 	p, err := proxy.New(context.Background(), c.config(log))
-	if err != nil {
-		return err
+	if _, unbound := errors.AsType[*net.OpError](err); unbound {
+		return err // The address may come free, so a supervisor should try again.
+	} else if err != nil {
+		return exitError{code: exitUsage, err: err}
 	}
 	go governMemory(int64(c.MemoryBudget))
 	if timesGiven(line, "upstream") > 1 {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"regexp"
 	"slices"
@@ -57,6 +58,23 @@ func TestLimitsOutOfRangeAreUsageErrors(t *testing.T) {
 		name, _, _ := strings.Cut(flag, "=")
 		if _, err := newParser(&commandLine{}).Parse([]string{"serve", "--upstream=5432", flag}); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", flag, err)
+		}
+	}
+}
+
+// The systemd unit restarts the proxy after any failure but the usage status.
+func TestOnlyABusyAddressIsWorthARestart(t *testing.T) {
+	busy, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer busy.Close()
+	for flag, want := range map[string]int{
+		"--listen=0.0.0.0:0": exitUsage, "--allow-from=example": exitUsage, "--tls-required": exitUsage,
+		"--listen=" + busy.Addr().String(): exitFailure,
+	} {
+		if got := execute([]string{"serve", "--upstream=/nonexistent", flag}); got != want {
+			t.Errorf("%s: status %d, want %d", flag, got, want)
 		}
 	}
 }
