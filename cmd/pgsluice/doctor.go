@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/signal"
-	"syscall"
+
+	"github.com/jackc/pgx/v5"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/doctor"
 )
 
-const (
-	doctorExitObstacles = 1
-	doctorExitNotRun    = 2
-)
+const exitObstacles = 1
 
 type doctorCommand struct {
 	databaseArgument
@@ -40,24 +37,18 @@ func (doctorCommand) Help() string {
 }
 
 func (c doctorCommand) Run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	conn, err := c.connect(ctx)
-	if err != nil {
-		return exitError{code: doctorExitNotRun, err: err}
-	}
-	defer func() { _ = conn.Close(ctx) }()
-	report, err := doctor.Examine(ctx, conn.PgConn(), c.Vouch)
-	if err == nil && c.SQL {
-		_, err = os.Stdout.WriteString(report.Script(c.Indexes))
-	} else if err == nil {
-		err = c.print(report)
-	}
-	switch {
-	case err != nil:
-		return exitError{code: doctorExitNotRun, err: printableError(err)}
-	case !report.Healthy:
-		return exitError{code: doctorExitObstacles}
-	}
-	return nil
+	return c.examine(func(ctx context.Context, conn *pgx.Conn) (status int, err error) {
+		report, err := doctor.Examine(ctx, conn.PgConn(), c.Vouch)
+		if err != nil {
+			return 0, err
+		}
+		if !report.Healthy {
+			status = exitObstacles
+		}
+		if c.SQL {
+			_, err = os.Stdout.WriteString(report.Script(c.Indexes))
+			return status, err
+		}
+		return status, c.print(report)
+	})
 }

@@ -33,14 +33,7 @@ type exitError struct {
 	err  error
 }
 
-func (e exitError) Error() string {
-	if e.err == nil {
-		return fmt.Sprintf("exit status %d", e.code)
-	}
-	return e.err.Error()
-}
-
-func (e exitError) Unwrap() error { return e.err }
+func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 func main() {
 	os.Exit(execute(os.Args[1:]))

@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"strings"
 
@@ -33,6 +32,3 @@ func writeJSON(to *os.File, report any) error {
 	_, err := to.WriteString(printable.Lines(document.String())) // The encoder leaves some controls as they are.
 	return err
 }
-
-// printableError is for an error that may quote a name from the database.
-func printableError(err error) error { return errors.New(printable.Text(err.Error())) }

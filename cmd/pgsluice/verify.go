@@ -2,19 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
-	"os/signal"
-	"syscall"
+
+	"github.com/jackc/pgx/v5"
 
 	"pgsluice/internal/verify"
 )
 
-const (
-	verifyExitOrphans    = 1
-	verifyExitNotRun     = 2
-	verifyExitIncomplete = 3
-)
+const exitOrphans, exitIncomplete = 1, 3
 
 type verifyCommand struct {
 	databaseArgument
@@ -27,31 +22,16 @@ func (verifyCommand) Help() string {
 }
 
 func (c verifyCommand) Run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	report, err := c.scanAndPrint(ctx)
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return exitError{code: verifyExitNotRun, err: errors.New("interrupted")}
-	case err != nil:
-		return exitError{code: verifyExitNotRun, err: err}
-	case report.Orphans > 0:
-		return exitError{code: verifyExitOrphans}
-	case !report.Complete:
-		return exitError{code: verifyExitIncomplete}
-	}
-	return nil
-}
-
-func (c verifyCommand) scanAndPrint(ctx context.Context) (verify.Report, error) {
-	conn, err := c.connect(ctx)
-	if err != nil {
-		return verify.Report{}, err
-	}
-	defer func() { _ = conn.Close(ctx) }()
-	report, err := verify.Scan(ctx, conn, os.Stderr)
-	if err != nil {
-		return report, printableError(err)
-	}
-	return report, c.print(report)
+	return c.examine(func(ctx context.Context, conn *pgx.Conn) (status int, err error) {
+		report, err := verify.Scan(ctx, conn, os.Stderr)
+		switch {
+		case err != nil:
+			return 0, err
+		case report.Orphans > 0:
+			status = exitOrphans
+		case !report.Complete:
+			status = exitIncomplete
+		}
+		return status, c.print(report)
+	})
 }
