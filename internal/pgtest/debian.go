@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
-	"os/exec"
 	"path/filepath"
 )
 
@@ -19,16 +17,7 @@ var debianScript string
 // and the major that is not released yet. Remove it to get newer ones.
 type Tree struct{ root string }
 
-// A changed script makes a new tree.
-func treeIn(cache string) Tree {
-	return Tree{filepath.Join(cache, fmt.Sprintf("debian-%08x", crc32.ChecksumIEEE([]byte(debianScript))))}
-}
-
-func (t Tree) ready() bool { return exists(filepath.Join(t.root, "versions")) }
-
-func (t Tree) binDir(major int) string {
-	return filepath.Join(t.root, "usr", "lib", "postgresql", fmt.Sprint(major), "bin")
-}
+const timescaleMajor = 18
 
 // PgBouncer returns that program's path.
 func (t Tree) PgBouncer() string { return filepath.Join(t.root, "usr", "sbin", "pgbouncer") }
@@ -36,46 +25,20 @@ func (t Tree) PgBouncer() string { return filepath.Join(t.root, "usr", "sbin", "
 // Odyssey returns that program's path.
 func (t Tree) Odyssey() string { return filepath.Join(t.root, "usr", "bin", "odyssey") }
 
-// Timescale returns the server that has TimescaleDB.
-func (t Tree) Timescale() Installation {
-	return Installation{Major: timescaleMajor, BinDir: t.binDir(timescaleMajor)}
-}
-
-const timescaleMajor = 18
-
-// FindTree returns the tree, installing it if need be. That takes a Debian
-// machine, but not root. An installation reports to progress, which may be nil.
+// FindTree returns the tree, installing it if need be. That takes a Debian machine, but not root.
 func FindTree(ctx context.Context, progress io.Writer) (Tree, error) {
-	if progress == nil {
-		progress = io.Discard
-	}
 	cache, err := cacheDir()
 	if err != nil {
 		return Tree{}, err
 	}
-	tree := treeIn(cache)
-	if tree.ready() {
-		return tree, nil
-	}
-	lock, err := lockCache(ctx, cache)
-	if err != nil {
-		return Tree{}, err
-	}
-	defer lock.Close()
-	if tree.ready() {
-		return tree, nil // installed by whoever held the lock
-	}
-	fmt.Fprintf(progress, "Installing current builds from Debian into %s\n", tree.root)
-	if err := os.RemoveAll(tree.root); err != nil {
-		return Tree{}, err
-	}
-	cmd := exec.CommandContext(ctx, "sh", "-c", debianScript, "debian.sh", tree.root, fmt.Sprintf("postgresql-server-dev-%d", NewestMajor),
-		"pgbouncer", "odyssey", fmt.Sprintf("postgresql-%d-timescaledb", timescaleMajor), fmt.Sprintf("postgresql-%d", NewestMajor))
-	cmd.ExtraFiles = []*os.File{lock} // an installer that outlives us keeps the lock
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		return Tree{}, fmt.Errorf("install current builds from Debian: %w\n%s", err, lastLines(out))
-	}
-	_, _ = progress.Write(out)
-	return tree, openToServer(cache)
+	// A changed script makes a new tree.
+	root := filepath.Join(cache, fmt.Sprintf("debian-%08x", crc32.ChecksumIEEE([]byte(debianScript))))
+	return Tree{root}, install(ctx, progress, "current builds from Debian", root, "versions",
+		"sh", "-c", debianScript, "debian.sh", root, fmt.Sprintf("postgresql-server-dev-%d", newestMajor),
+		"pgbouncer", "odyssey", fmt.Sprintf("postgresql-%d-timescaledb", timescaleMajor), fmt.Sprintf("postgresql-%d", newestMajor))
+}
+
+func fromTree(ctx context.Context, major int, progress io.Writer) (Installation, error) {
+	tree, err := FindTree(ctx, progress)
+	return Installation{major, filepath.Join(tree.root, "usr", "lib", "postgresql", fmt.Sprint(major), "bin")}, err
 }

@@ -3,21 +3,22 @@
 package pgtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
+	"strings"
 )
 
 // The supported PostgreSQL majors.
 const (
-	OldestMajor  = 12
+	oldestMajor  = 12
 	DefaultMajor = 18 // the newest that is released; a later one comes from the Tree
-	NewestMajor  = 19
+	newestMajor  = 19
 )
 
 // MajorVariable names the environment variable that picks the tests' major.
@@ -39,42 +40,44 @@ func MajorFromEnv() (int, error) {
 		return 0, nil
 	}
 	major, err := strconv.Atoi(value)
-	if err != nil || major < OldestMajor || major > NewestMajor {
-		return 0, fmt.Errorf("%s is %q: set it to a major from %d to %d", MajorVariable, value, OldestMajor, NewestMajor)
+	if err != nil || major < oldestMajor || major > newestMajor {
+		return 0, fmt.Errorf("%s is %q: set it to a major from %d to %d", MajorVariable, value, oldestMajor, newestMajor)
 	}
 	return major, nil
 }
 
 // Find returns the programs of a major, installing them if the machine has none.
-// Major 0 means DefaultMajor where micromamba can supply it, and otherwise any
-// supported one. An installation reports to progress, which may be nil.
 func Find(ctx context.Context, major int, progress io.Writer) (Installation, error) {
-	return find(ctx, major, progress, nil)
+	return Options{Major: major, Progress: progress}.installation(ctx)
 }
 
-func find(ctx context.Context, major int, progress io.Writer, confirm func(string) bool) (Installation, error) {
-	if major != 0 && (major < OldestMajor || major > NewestMajor) {
-		return Installation{}, fmt.Errorf("PostgreSQL %d is not supported: choose a major from %d to %d", major, OldestMajor, NewestMajor)
-	}
-	if progress == nil {
-		progress = io.Discard
+func (o Options) installation(ctx context.Context) (Installation, error) {
+	major, progress, conda := o.Major, cmp.Or(o.Progress, io.Discard), has("micromamba")
+	switch {
+	case major != 0 && (major < oldestMajor || major > newestMajor):
+		return Installation{}, fmt.Errorf("PostgreSQL %d is not supported: choose a major from %d to %d", major, oldestMajor, newestMajor)
+	case o.Extensions && major != 0 && major != DefaultMajor:
+		return Installation{}, fmt.Errorf("pgvector and PostGIS come with PostgreSQL %d, not %d: choose that major", DefaultMajor, major)
+	case o.Extensions:
+		return fromConda(ctx, DefaultMajor, progress, "pgvector", "postgis")
+	case o.TimescaleDB && major != 0 && major != timescaleMajor:
+		return Installation{}, fmt.Errorf("TimescaleDB comes with PostgreSQL %d, not %d: choose that major", timescaleMajor, major)
+	case o.TimescaleDB:
+		return fromTree(ctx, timescaleMajor, progress)
+	case conda && major == 0:
+		major = DefaultMajor
 	}
 	cache, err := cacheDir()
 	if err != nil {
 		return Installation{}, err
 	}
-	_, err = exec.LookPath("micromamba")
-	conda := err == nil
-	if conda && major == 0 {
-		major = DefaultMajor
-	}
-	if found, ok := locate(ctx, cache, major); ok {
+	switch found, ok := locate(ctx, cache, major); {
+	case ok:
 		return found, nil
-	}
-
-	if major > DefaultMajor {
-		tree, err := FindTree(ctx, progress)
-		return Installation{Major: major, BinDir: tree.binDir(major)}, err
+	case major > DefaultMajor:
+		return fromTree(ctx, major, progress)
+	case conda:
+		return fromConda(ctx, major, progress)
 	}
 
 	lock, err := lockCache(ctx, cache)
@@ -85,12 +88,7 @@ func find(ctx context.Context, major int, progress io.Writer, confirm func(strin
 	if found, ok := locate(ctx, cache, major); ok {
 		return found, nil // installed by whoever held the lock
 	}
-	if conda {
-		err = installFromConda(ctx, condaPrefix(cache, major), major, lock, progress)
-	} else {
-		err = installFromSystem(ctx, major, progress, confirm)
-	}
-	if err != nil {
+	if err := installFromSystem(ctx, major, progress, o.Confirm); err != nil {
 		return Installation{}, err
 	}
 	if found, ok := locate(ctx, cache, major); ok {
@@ -101,44 +99,35 @@ func find(ctx context.Context, major int, progress io.Writer, confirm func(strin
 
 func describe(major int) string {
 	if major == 0 {
-		return fmt.Sprintf("PostgreSQL %d to %d", OldestMajor, DefaultMajor)
+		return fmt.Sprintf("PostgreSQL %d to %d", oldestMajor, DefaultMajor)
 	}
 	return fmt.Sprintf("PostgreSQL %d", major)
 }
 
 // locate returns the asked major or, for 0, the newest released one present.
 func locate(ctx context.Context, cache string, major int) (Installation, bool) {
-	var best Installation
-	for _, dir := range candidateDirs(cache, major) {
-		found, ok := inspect(ctx, dir)
-		if ok && found.Major == major {
-			return found, true
-		}
-		if ok && major == 0 && found.Major > best.Major && found.Major <= DefaultMajor {
-			best = found
+	for m := cmp.Or(major, DefaultMajor); m >= cmp.Or(major, oldestMajor); m-- {
+		for _, dir := range candidateDirs(cache, m) {
+			if found := (Installation{m, dir}); found.usable(ctx) {
+				return found, true
+			}
 		}
 	}
-	return best, best.Major != 0
+	return Installation{}, false
 }
 
-func candidateDirs(cache string, major int) []string {
-	var dirs []string
-	for m := NewestMajor; m >= OldestMajor; m-- {
-		if major != 0 && m != major {
-			continue
-		}
-		if prefix := condaPrefix(cache, m); completelyInstalled(prefix) {
-			dirs = append(dirs, filepath.Join(prefix, "bin"))
-		}
-		for _, layout := range []string{
-			"/usr/lib/postgresql/%d/bin",
-			"/usr/pgsql-%d/bin",
-			"/usr/libexec/postgresql%d",
-			"/opt/homebrew/opt/postgresql@%d/bin",
-			"/usr/local/opt/postgresql@%d/bin",
-		} {
-			dirs = append(dirs, fmt.Sprintf(layout, m))
-		}
+func candidateDirs(cache string, major int) (dirs []string) {
+	if prefix := filepath.Join(cache, strconv.Itoa(major)); installed(prefix, condaProof) {
+		dirs = append(dirs, filepath.Join(prefix, "bin"))
+	}
+	for _, layout := range []string{
+		"/usr/lib/postgresql/%d/bin",
+		"/usr/pgsql-%d/bin",
+		"/usr/libexec/postgresql%d",
+		"/opt/homebrew/opt/postgresql@%d/bin",
+		"/usr/local/opt/postgresql@%d/bin",
+	} {
+		dirs = append(dirs, fmt.Sprintf(layout, major))
 	}
 	if path, err := exec.LookPath("postgres"); err == nil {
 		if path, err = filepath.EvalSymlinks(path); err == nil {
@@ -148,22 +137,16 @@ func candidateDirs(cache string, major int) []string {
 	return dirs
 }
 
-var versionPattern = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
-
-// inspect runs the server program as the user who will run the server, which
+// usable runs the server program as the user who will run the server, which
 // rules out client-only packages and directories that only root can read.
-func inspect(ctx context.Context, dir string) (Installation, bool) {
-	found := Installation{BinDir: dir}
-	if !exists(found.Program("initdb")) {
-		return found, false
-	}
-	out, err := serverCommand(ctx, found.Program("postgres"), "--version").Output()
-	match := versionPattern.FindSubmatch(out)
-	if err != nil || match == nil {
-		return found, false
-	}
-	found.Major, err = strconv.Atoi(string(match[1]))
-	return found, err == nil && found.Major >= OldestMajor && found.Major <= NewestMajor
+func (i Installation) usable(ctx context.Context) bool {
+	out, err := serverCommand(ctx, i.Program("postgres"), "--version").Output()
+	return err == nil && exists(i.Program("initdb")) && strings.Contains(string(out), fmt.Sprint("(PostgreSQL) ", i.Major))
+}
+
+func has(program string) bool {
+	_, err := exec.LookPath(program)
+	return err == nil
 }
 
 func exists(path string) bool {

@@ -1,6 +1,7 @@
 package pgtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,8 @@ func cacheDir() (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("find a cache directory: %w", err)
 		}
-		return filepath.Join(dir, "pgsluice", "postgres"), nil
+		cache := filepath.Join(dir, "pgsluice", "postgres")
+		return cache, os.MkdirAll(cache, 0o755)
 	}
 	if err := os.MkdirAll(rootCache, 0o755); err != nil {
 		return "", err
@@ -39,14 +41,13 @@ func cacheDir() (string, error) {
 	if !ok || !info.IsDir() || stat.Uid != 0 || info.Mode().Perm()&0o022 != 0 {
 		return "", fmt.Errorf("%s is not a directory that only root can write: remove it and try again", rootCache)
 	}
-	return filepath.Join(rootCache, "postgres"), nil
+	// The server's user must get in, whatever the umask is.
+	cache := filepath.Join(rootCache, "postgres")
+	return cache, errors.Join(os.MkdirAll(cache, 0o755), os.Chmod(cache, 0o755), os.Chmod(rootCache, 0o755))
 }
 
 // lockCache waits for the right to install. Closing the file gives it up.
 func lockCache(ctx context.Context, cache string) (*os.File, error) {
-	if err := os.MkdirAll(cache, 0o755); err != nil {
-		return nil, err
-	}
 	file, err := os.OpenFile(filepath.Join(cache, "install.lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
@@ -56,68 +57,70 @@ func lockCache(ctx context.Context, cache string) (*os.File, error) {
 		if err == nil {
 			return file, nil
 		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			err = pause(ctx, 100*time.Millisecond)
-		}
-		if err != nil {
+		if !errors.Is(err, syscall.EWOULDBLOCK) || ctx.Err() != nil {
 			_ = file.Close()
-			return nil, fmt.Errorf("wait for another installation in %s: %w", cache, err)
+			return nil, fmt.Errorf("wait for another installation in %s: %w", cache, cmp.Or(ctx.Err(), err))
 		}
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
+// An installation cannot be built aside and renamed, since its path is written
+// into its programs. A file with this suffix sits beside it until it is whole.
+const incomplete = ".incomplete"
+
+func installed(dir, proof string) bool {
+	return exists(filepath.Join(dir, proof)) && !exists(dir+incomplete)
+}
+
+// install has a command fill a directory of the cache, unless that is done. proof is a file that the command makes there.
+func install(ctx context.Context, progress io.Writer, what, dir, proof string, command ...string) error {
+	if installed(dir, proof) {
 		return nil
 	}
-}
-
-func condaPrefix(cache string, major int) string { return filepath.Join(cache, strconv.Itoa(major)) }
-
-// A conda prefix cannot be built aside and renamed, since its path is written
-// into its programs. This file sits beside it until it is whole.
-func incompleteMarker(prefix string) string { return prefix + ".incomplete" }
-
-func completelyInstalled(prefix string) bool {
-	return exists(filepath.Join(prefix, "bin", "postgres")) && !exists(incompleteMarker(prefix))
-}
-
-func installFromConda(ctx context.Context, prefix string, major int, lock *os.File, progress io.Writer, extensions ...string) error {
-	fmt.Fprintf(progress, "Installing PostgreSQL %d from conda-forge into %s\n", major, prefix)
-	if err := os.WriteFile(incompleteMarker(prefix), nil, 0o600); err != nil {
+	lock, err := lockCache(ctx, filepath.Dir(dir))
+	if err != nil {
 		return err
 	}
-	if err := os.RemoveAll(prefix); err != nil {
+	defer lock.Close()
+	if installed(dir, proof) {
+		return nil // by whoever held the lock
+	}
+	fmt.Fprintf(progress, "Installing %s into %s\n", what, dir)
+	if err := errors.Join(os.WriteFile(dir+incomplete, nil, 0o600), os.RemoveAll(dir)); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "micromamba", "create", "--quiet", "--yes", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", fmt.Sprintf("postgresql=%d", major),
-		"tzdata") // older builds need it without saying so
-	cmd.Args = append(cmd.Args, extensions...)
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.ExtraFiles = []*os.File{lock} // an installer that outlives us keeps the lock
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("install PostgreSQL %d with micromamba: %w\n%s", major, err, lastLines(out))
+		return fmt.Errorf("install %s: %w\n%s", what, err, lastLines(out))
 	}
 	if os.Geteuid() == 0 { // a strict umask would lock the server's user out
-		if err := exec.CommandContext(ctx, "chmod", "-R", "a+rX", prefix).Run(); err != nil {
-			return fmt.Errorf("make %s readable: %w", prefix, err)
+		if err := exec.CommandContext(ctx, "chmod", "-R", "a+rX", dir).Run(); err != nil {
+			return fmt.Errorf("make %s readable: %w", dir, err)
 		}
 	}
-	if err := openToServer(filepath.Dir(prefix)); err != nil {
-		return err
-	}
-	return os.Remove(incompleteMarker(prefix))
+	return os.Remove(dir + incomplete)
 }
 
-// openToServer lets the server's user into root's cache, whatever the umask was.
-func openToServer(cache string) error {
-	if os.Geteuid() != 0 {
-		return nil
+const condaProof = "bin/postgres"
+
+// fromConda gives a server with extensions a prefix of its own, since PostGIS is large.
+func fromConda(ctx context.Context, major int, progress io.Writer, extensions ...string) (Installation, error) {
+	cache, err := cacheDir()
+	if err != nil {
+		return Installation{}, err
 	}
-	return errors.Join(os.Chmod(cache, 0o755), os.Chmod(filepath.Dir(cache), 0o755))
+	prefix := filepath.Join(cache, strconv.Itoa(major))
+	if len(extensions) > 0 {
+		prefix += "-extensions"
+	}
+	create := []string{
+		"micromamba", "create", "--quiet", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge",
+		fmt.Sprintf("postgresql=%d", major), "tzdata", // older builds need it without saying so
+	}
+	err = install(ctx, progress, describe(major)+" from conda-forge", prefix, condaProof, append(create, extensions...)...)
+	return Installation{major, filepath.Join(prefix, "bin")}, err
 }
 
 func installFromSystem(ctx context.Context, major int, progress io.Writer, confirm func(string) bool) error {
@@ -148,10 +151,6 @@ func installFromSystem(ctx context.Context, major int, progress io.Writer, confi
 }
 
 func systemSteps(major int) [][]string {
-	has := func(program string) bool {
-		_, err := exec.LookPath(program)
-		return err == nil
-	}
 	switch {
 	case has("apt-get"):
 		name := "postgresql"
@@ -162,10 +161,7 @@ func systemSteps(major int) [][]string {
 	case has("dnf") && major == 0:
 		return [][]string{{"dnf", "install", "--assumeyes", "postgresql-server", "postgresql-contrib"}}
 	case has("brew"):
-		if major == 0 {
-			major = DefaultMajor
-		}
-		return [][]string{{"brew", "install", fmt.Sprintf("postgresql@%d", major)}}
+		return [][]string{{"brew", "install", fmt.Sprintf("postgresql@%d", cmp.Or(major, DefaultMajor))}}
 	}
 	return nil
 }

@@ -31,3 +31,16 @@ func TestSystemPackagesWaitForConsent(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInstallationRunsUntilItHasFinishedOnce(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "prefix")
+	for i, c := range []struct {
+		status string
+		whole  bool
+	}{{"1", false}, {"0", true}, {"1", true}} {
+		err := install(t.Context(), io.Discard, "a test", dir, "proof", "sh", "-c", `mkdir "$0" && : >"$0/proof" && exit $1`, dir, c.status)
+		if (err == nil) != c.whole || installed(dir, "proof") != c.whole {
+			t.Errorf("attempt %d: error %v, installed: %v", i, err, installed(dir, "proof"))
+		}
+	}
+}

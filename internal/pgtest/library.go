@@ -2,6 +2,7 @@ package pgtest
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"hash/crc32"
 	"os"
@@ -13,33 +14,24 @@ import (
 // BuildLibrary compiles C source against the installation's headers, and returns
 // a path for shared_preload_libraries. The result is cached.
 func (i Installation) BuildLibrary(ctx context.Context, source string) (string, error) {
-	cache, err := cacheDir()
-	if err != nil {
-		return "", err
-	}
-	lock, err := lockCache(ctx, cache)
-	if err != nil {
-		return "", err
-	}
-	defer lock.Close()
 	headers, out, err := i.headers(ctx)
-	if _, noConda := exec.LookPath("micromamba"); err != nil && noConda == nil { // a system's server may come without them
-		prefix := condaPrefix(cache, i.Major)
-		if !completelyInstalled(prefix) {
-			if err := installFromConda(ctx, prefix, i.Major, lock, os.Stderr); err != nil {
-				return "", err
-			}
+	if err != nil && has("micromamba") { // a system's server may come without them
+		if i, err = fromConda(ctx, i.Major, os.Stderr); err == nil {
+			headers, out, err = i.headers(ctx)
 		}
-		headers, out, err = Installation{Major: i.Major, BinDir: filepath.Join(prefix, "bin")}.headers(ctx)
 	}
 	if err != nil {
 		return "", fmt.Errorf("find the headers of PostgreSQL %d (install its server development package): %w", i.Major, err)
+	}
+	cache, err := cacheDir()
+	if err != nil {
+		return "", err
 	}
 	path := filepath.Join(cache, fmt.Sprintf("library-%08x.so", crc32.ChecksumIEEE(append(out, source...))))
 	if exists(path) {
 		return path, nil
 	}
-	partial := path + ".partial"
+	partial := path + "." + rand.Text() // Another process may be compiling it too.
 	cmd := exec.CommandContext(ctx, "cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", headers, "-o", partial, "-x", "c", "-")
 	cmd.Stdin = strings.NewReader(source)
 	if out, err := cmd.CombinedOutput(); err != nil {

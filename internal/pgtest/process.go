@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
 )
 
@@ -49,29 +49,20 @@ func giveToServer(path string) error {
 	return os.Chown(path, nobody, nobody)
 }
 
-// janitor stops a server and removes its directory once the pipe from this
-// process closes, which the kernel sees to however this process ends.
-type janitor struct {
-	cmd  *exec.Cmd
-	pipe io.Closer
-}
-
-func startJanitor(pgCtl, dir, dataDir string) (*janitor, error) {
+// startJanitor has the server stopped and its directory removed once the pipe from
+// this process closes, which the kernel sees to however this process ends.
+func (s *Server) startJanitor() error {
 	const script = `read -r _; "$1" stop --mode=immediate --pgdata="$3"; rm -rf "$2"`
-	cmd := serverCommand(context.Background(), "/bin/sh", "-c", script, "pgsluice-janitor", pgCtl, dir, dataDir)
+	cmd := serverCommand(context.Background(), "/bin/sh", "-c", script, "pgsluice-janitor", s.Program("pg_ctl"), s.SocketDir, s.DataDir)
 	pipe, err := cmd.StdinPipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	return &janitor{cmd: cmd, pipe: pipe}, nil
-}
-
-func (j *janitor) cleanUp() error {
-	_ = j.pipe.Close()
-	return j.cmd.Wait()
+	s.stop = sync.OnceValue(func() error {
+		_, _ = pipe.Close(), cmd.Wait()
+		return os.RemoveAll(s.SocketDir) // in case the server's user could not
+	})
+	return cmd.Start()
 }
 
 // FreePort returns a loopback port that nothing listens on. It lies below the

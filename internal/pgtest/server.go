@@ -9,11 +9,10 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -23,7 +22,7 @@ const Host = "127.0.0.1"
 
 // Options adjusts a server. The zero value works.
 type Options struct {
-	Major       int               // 0 leaves the choice to Find
+	Major       int               // 0 for DefaultMajor where micromamba can supply it, and otherwise any
 	TimescaleDB bool              // uses the Tree's server, and gives every new database the extension
 	Extensions  bool              // uses a server that has pgvector and PostGIS to offer
 	Settings    map[string]string // for postgresql.conf; fsync is off unless set here
@@ -43,13 +42,10 @@ type Server struct {
 	Installation
 	Port           int
 	User, Password string // the superuser
-	SocketDir      string // also holds DataDir and LogPath
+	SocketDir      string // also holds DataDir and the log
 	DataDir        string
-	LogPath        string
 
-	janitor    *janitor
-	postmaster *os.Process   // nil while halted
-	exited     chan struct{} // closed when postmaster ends
+	stop func() error
 }
 
 // Start creates a cluster and returns once it accepts logins. The context
@@ -65,9 +61,9 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	}
 	s := &Server{
 		Installation: installation, User: "postgres", Password: rand.Text(),
-		SocketDir: dir, DataDir: filepath.Join(dir, "data"), LogPath: filepath.Join(dir, "server.log"),
+		SocketDir: dir, DataDir: filepath.Join(dir, "data"),
 	}
-	if s.janitor, err = startJanitor(s.Program("pg_ctl"), dir, s.DataDir); err != nil {
+	if err := s.startJanitor(); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	if err = s.initCluster(ctx, o); err == nil {
@@ -80,20 +76,6 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 		return nil, errors.Join(err, s.Stop())
 	}
 	return s, nil
-}
-
-func (o Options) installation(ctx context.Context) (Installation, error) {
-	if o.Extensions {
-		return findWithExtensions(ctx, o.Major, o.Progress)
-	}
-	if !o.TimescaleDB {
-		return find(ctx, o.Major, o.Progress, o.Confirm)
-	}
-	if o.Major != 0 && o.Major != timescaleMajor {
-		return Installation{}, fmt.Errorf("TimescaleDB comes with PostgreSQL %d, not %d: choose that major", timescaleMajor, o.Major)
-	}
-	tree, err := FindTree(ctx, o.Progress)
-	return tree.Timescale(), err
 }
 
 func makeServerDir() (string, error) {
@@ -123,53 +105,21 @@ func (s *Server) startOnFreePort(ctx context.Context) (err error) {
 	return err
 }
 
+// pgCtl waits for the action to finish. It is never interrupted: the janitor would miss a server that had only just begun.
+func (s *Server) pgCtl(args ...string) *exec.Cmd {
+	return serverCommand(context.Background(), s.Program("pg_ctl"), append(args, "--pgdata", s.DataDir, "--timeout=120")...)
+}
+
 // Resume starts a halted server on the same port.
 func (s *Server) Resume(ctx context.Context) error {
-	log, err := os.OpenFile(s.LogPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
+	if out, err := s.pgCtl("start", "--log", s.logPath(), "-o", fmt.Sprint("-p ", s.Port)).CombinedOutput(); err != nil {
+		return fmt.Errorf("PostgreSQL %d did not start:\n%s", s.Major, lastLines(append([]byte(s.Log()), out...)))
 	}
-	defer log.Close()
-	cmd := serverCommand(context.WithoutCancel(ctx), s.Program("postgres"), "-D", s.DataDir, "-p", strconv.Itoa(s.Port))
-	cmd.Stdout, cmd.Stderr = log, log
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	s.postmaster, s.exited = cmd.Process, exited
-	go func() {
-		_ = cmd.Wait()
-		close(exited)
-	}()
-
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	for !s.ready() {
-		select {
-		case <-exited:
-			return fmt.Errorf("PostgreSQL %d did not start:\n%s", s.Major, lastLines([]byte(s.Log())))
-		case <-ctx.Done():
-			return fmt.Errorf("wait for PostgreSQL %d to start: %w", s.Major, ctx.Err())
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
-	return nil
+	return ctx.Err()
 }
 
-// ready reads the status line of postmaster.pid, as pg_ctl does, and so works
-// whatever pg_hba.conf allows.
-func (s *Server) ready() bool {
-	content, _ := os.ReadFile(filepath.Join(s.DataDir, "postmaster.pid"))
-	lines := strings.Split(string(content), "\n")
-	if len(lines) < 8 || lines[0] != strconv.Itoa(s.PID()) {
-		return false
-	}
-	status := strings.TrimSpace(lines[7])
-	return status == "ready" || status == "standby"
-}
-
-// Halt shuts the server down as "pg_ctl stop -m fast" does, and keeps its data.
-func (s *Server) Halt() { s.signalAndWait(syscall.SIGINT) }
+// Halt shuts the server down in fast mode, unless it is down, and keeps its data.
+func (s *Server) Halt() { _ = s.pgCtl("stop", "--mode=fast").Run() }
 
 // Restart is Halt, then Resume.
 func (s *Server) Restart(ctx context.Context) error {
@@ -178,38 +128,20 @@ func (s *Server) Restart(ctx context.Context) error {
 }
 
 // Stop ends the server and removes its files. A second call does nothing.
-func (s *Server) Stop() error {
-	s.signalAndWait(syscall.SIGQUIT)
-	if s.janitor == nil {
-		return nil
-	}
-	err := s.janitor.cleanUp()
-	s.janitor = nil
-	if err != nil {
-		return os.RemoveAll(s.SocketDir)
-	}
-	return nil
-}
-
-func (s *Server) signalAndWait(signal syscall.Signal) {
-	if s.postmaster != nil {
-		_ = s.postmaster.Signal(signal) // fails only if it has ended already
-		<-s.exited
-		s.postmaster = nil
-	}
-}
+func (s *Server) Stop() error { return s.stop() }
 
 // PID returns the postmaster's process id, or 0 while the server is halted.
-func (s *Server) PID() int {
-	if s.postmaster == nil {
-		return 0
-	}
-	return s.postmaster.Pid
+func (s *Server) PID() (pid int) {
+	content, _ := os.ReadFile(filepath.Join(s.DataDir, "postmaster.pid"))
+	_, _ = fmt.Sscan(string(content), &pid)
+	return pid
 }
+
+func (s *Server) logPath() string { return filepath.Join(s.SocketDir, "server.log") }
 
 // Log returns all that the server has logged.
 func (s *Server) Log() string {
-	content, _ := os.ReadFile(s.LogPath)
+	content, _ := os.ReadFile(s.logPath())
 	return string(content)
 }
 
