@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
+
 	"pgsluice/internal/login"
 	"pgsluice/internal/owner"
 )
@@ -55,7 +57,7 @@ func (p *Proxy) checkAddress(client net.Conn) error {
 		return nil
 	}
 	return &login.Refusal{
-		Code:    login.CodeNotAuthorized,
+		Code:    pgerrcode.InvalidAuthorizationSpecification,
 		Message: fmt.Sprintf("the address %s may not connect", ip),
 		Hint:    "Add it to the proxy's --allow-from.",
 	}
@@ -84,7 +86,7 @@ func checkUnchallenged(notOwner error, from net.Addr, upstream *login.Upstream) 
 		return nil
 	}
 	return &login.Refusal{
-		Code:    login.CodeNotAuthorized,
+		Code:    pgerrcode.InvalidAuthorizationSpecification,
 		Message: "the server asked for no password, so without --allow-remote-trust only the proxy's own user may log in, and " + notOwner.Error(),
 		Detail:  "A trust, peer, ident or cert rule vouches for the proxy, and not for its client.",
 		Hint:    "Use scram-sha-256 for the proxy in pg_hba.conf, or start the proxy with --allow-remote-trust.",

@@ -44,10 +44,10 @@ func TestUnknowableUserIsAdmittedOnlyIfNoIdentityIsLent(t *testing.T) {
 		upstream *login.Upstream
 		admitted bool
 	}{
-		"TCP":         {"127.0.0.1", login.NewUpstream(tcp, login.SSLPrefer, &tls.Config{}), true},
-		"remote":      {"192.0.2.1", login.NewUpstream(tcp, login.SSLDisable, nil), false},
-		"socket":      {"127.0.0.1", login.NewUpstream(socket, login.SSLDisable, nil), false},
-		"certificate": {"127.0.0.1", login.NewUpstream(tcp, login.SSLRequire, &tls.Config{Certificates: []tls.Certificate{{}}}), false},
+		"TCP":         {"127.0.0.1", login.NewUpstream(tcp, "prefer", &tls.Config{}), true},
+		"remote":      {"192.0.2.1", login.NewUpstream(tcp, "disable", nil), false},
+		"socket":      {"127.0.0.1", login.NewUpstream(socket, "disable", nil), false},
+		"certificate": {"127.0.0.1", login.NewUpstream(tcp, "require", &tls.Config{Certificates: []tls.Certificate{{}}}), false},
 	} {
 		if err := checkUnchallenged(owner.ErrUnknowable, &net.TCPAddr{IP: net.ParseIP(c.from)}, c.upstream); (err == nil) != c.admitted {
 			t.Errorf("%s: %v", name, err)

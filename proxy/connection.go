@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/jackc/pgerrcode"
+
 	"pgsluice/internal/login"
 	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
@@ -73,7 +75,7 @@ func (p *Proxy) cancel(upstream *login.Upstream, request login.Request) {
 func (p *Proxy) logInAndRelay(ctx context.Context, v *visitor, client *login.Client, upstream *login.Upstream, policy login.Policy) error {
 	if p.config.Admit != nil {
 		if err := p.config.Admit(client.Conn); err != nil {
-			return &login.Refusal{Code: login.CodeNotAuthorized, Message: err.Error()}
+			return &login.Refusal{Code: pgerrcode.InvalidAuthorizationSpecification, Message: err.Error()}
 		}
 	}
 	if err := p.registry.admit(v); err != nil {
@@ -115,7 +117,7 @@ func (p *Proxy) turnAway(client *login.Client, err error) {
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = &login.Refusal{
-			Code:    login.CodeTimedOut,
+			Code:    pgerrcode.QueryCanceled,
 			Message: fmt.Sprintf("the login did not finish within %v", p.config.LoginTimeout),
 			Hint:    "The limit is --login-timeout.",
 		}
@@ -132,12 +134,12 @@ func (p *Proxy) turnAway(client *login.Client, err error) {
 func clipName(name string) string { return fmt.Sprintf("%.63s", name) }
 
 var refusalLabels = map[string]string{
-	login.CodeProtocolViolation:  "protocol",
-	login.CodeNotSupported:       "protocol",
-	login.CodeNotAuthorized:      "policy",
-	login.CodeTooManyConnections: "limit",
-	login.CodeTimedOut:           "timeout",
-	login.CodeCannotConnectNow:   "unreachable",
+	pgerrcode.ProtocolViolation:                 "protocol",
+	pgerrcode.FeatureNotSupported:               "protocol",
+	pgerrcode.InvalidAuthorizationSpecification: "policy",
+	pgerrcode.TooManyConnections:                "limit",
+	pgerrcode.QueryCanceled:                     "timeout",
+	pgerrcode.CannotConnectNow:                  "unreachable",
 }
 
 // refusalLabel names the cause of a failed login for the metrics.

@@ -12,37 +12,33 @@ import (
 // features is what the proxy does beyond relaying, shared by all connections.
 type features struct {
 	budget *keyset.Budget
-	// attachers make a session's interceptors, in the order that they see messages.
-	attachers []func(*session.Session) session.Interceptor
+	// attach makes a session's interceptors, in the order that they see messages.
+	attach func(*session.Session) []session.Interceptor
 }
 
-func newFeatures(c Config) (*features, error) {
+func newFeatures(c Config) (f features, err error) {
 	tables, err := rewrite.NewTableFilter(c.Include, c.Exclude)
 	if err != nil {
-		return nil, err
+		return f, err
 	}
 	vouched := catalog.Vouched(c.Vouch)
 	if err := vouched.Check(); err != nil {
-		return nil, err
+		return f, err
 	}
-	f := &features{budget: keyset.NewBudget(c.MemoryBudget, c.TempDir)}
+	f.budget = keyset.NewBudget(c.MemoryBudget, c.TempDir)
 	if c.Mode == ModeOff {
+		f.attach = func(*session.Session) []session.Interceptor { return nil }
 		return f, nil
 	}
-	// The upsert router goes first, then the accelerator.
-	f.attachers = append(f.attachers, upsert.NewRouter(upsert.Config{
+	router := upsert.NewRouter(upsert.Config{
 		Observe: c.Mode == ModeObserve, MinUses: c.MinUpserts, Tables: tables, Notices: c.Notices,
-	}).Attach, bulk.NewAccelerator(bulk.Config{
+	})
+	accelerator := bulk.NewAccelerator(bulk.Config{
 		Observe: c.Mode == ModeObserve, MinRows: c.MinRows, Slow: c.SlowStatement, Tables: tables, Notices: c.Notices, Budget: f.budget,
 		Vouched: vouched,
-	}).Attach)
-	return f, nil
-}
-
-func (f *features) attach(s *session.Session) []session.Interceptor {
-	interceptors := make([]session.Interceptor, len(f.attachers))
-	for i, attach := range f.attachers {
-		interceptors[i] = attach(s)
+	})
+	f.attach = func(s *session.Session) []session.Interceptor {
+		return []session.Interceptor{router.Attach(s), accelerator.Attach(s)}
 	}
-	return interceptors
+	return f, nil
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -34,22 +33,18 @@ type Proxy struct {
 
 	listener      net.Listener
 	adminListener net.Listener // nil without Config.Admin
-	adminServer   *http.Server
-	adminToken    string
 
 	recorder *telemetry.Recorder
 	monitor  *monitor.Monitor // nil without Config.Monitor
-	features *features
+	features features
 	registry *registry
 	unready  atomic.Bool
 
 	// logins is the parent of every login's context; Shutdown ends it.
 	logins     context.Context
 	stopLogins context.CancelCauseFunc
-	// running counts connections and the accept loop. starting orders Serve's
-	// first Add with Shutdown's Wait.
-	running  sync.WaitGroup
-	starting sync.Mutex
+	accepting  sync.Once
+	running    sync.WaitGroup // all that accept starts
 }
 
 // security is all that Reload replaces.
@@ -73,7 +68,7 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 	if err = p.Reload(); err != nil {
 		return nil, err
 	}
-	p.upstream = p.security.Load().upstream.Address()
+	p.upstream = p.security.Load().upstream.Address
 	if config.Monitor != "" {
 		if p.monitor, err = monitor.New(config.Monitor, p.log); err != nil {
 			return nil, fmt.Errorf("--monitor: %w", err)
@@ -91,9 +86,6 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 	if err != nil {
 		p.closeListeners()
 		return nil, err
-	}
-	if p.adminListener != nil {
-		p.prepareAdmin()
 	}
 	p.logins, p.stopLogins = context.WithCancelCause(context.WithoutCancel(ctx))
 	return p, nil
@@ -160,22 +152,15 @@ func (p *Proxy) Reload() (err error) {
 }
 
 // Serve accepts connections until Shutdown closes the port.
-func (p *Proxy) Serve() {
-	p.starting.Lock()
-	if p.logins.Err() != nil {
-		p.starting.Unlock()
-		return
-	}
-	p.running.Add(1)
-	p.starting.Unlock()
-	defer p.running.Done()
+func (p *Proxy) Serve() { p.accepting.Do(p.accept) }
 
+func (p *Proxy) accept() {
 	p.log.Info("listening", "listen", p.Addr(), "admin", p.AdminAddr(), "upstream", p.upstream.Target,
 		"mode", string(p.config.Mode), "tls", p.config.TLSCert != "", "version", p.config.Version)
 	if err := checkTempDir(p.config.TempDir); err != nil && p.config.Mode == ModeOn {
 		p.log.Warn("loads that outgrow --memory-budget will fail", "error", err)
 	}
-	if p.adminServer != nil {
+	if p.adminListener != nil {
 		p.running.Go(p.serveAdmin)
 	}
 	if p.monitor != nil {
@@ -215,13 +200,9 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 
-	p.starting.Lock()
 	p.stopLogins(errShuttingDown)
-	p.starting.Unlock()
-	if p.adminServer != nil {
-		_ = p.adminServer.Close()
-	}
 	p.closeListeners()
+	p.accepting.Do(func() {}) // Waits for Serve to return, or keeps it from starting.
 	open = p.registry.close()
 	for _, s := range open {
 		p.running.Go(s.Close) // Closing TLS can block on a client that does not read.

@@ -17,7 +17,6 @@ import (
 	"pgsluice/internal/pgtest"
 	"pgsluice/internal/pgtest/testdb"
 	"pgsluice/internal/session"
-	"pgsluice/internal/wire"
 )
 
 const patience = 40 * time.Second
@@ -138,15 +137,9 @@ func TestUnchallengedClientMustBeOurOwn(t *testing.T) {
 // onSession calls f with each new session, in place of the real interceptors.
 func onSession(f func(*session.Session)) func(*Proxy) {
 	return func(p *Proxy) {
-		p.features.attachers = []func(*session.Session) session.Interceptor{
-			func(s *session.Session) session.Interceptor { f(s); return passive{} },
-		}
+		p.features.attach = func(s *session.Session) []session.Interceptor { f(s); return nil }
 	}
 }
-
-type passive struct{}
-
-func (passive) Intercept(wire.Header) (bool, error) { return false, nil }
 
 func TestPanicEndsOneConnection(t *testing.T) {
 	server := testdb.Server(t)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/jackc/pgerrcode"
+
 	"pgsluice/internal/login"
 	"pgsluice/internal/session"
 )
@@ -14,9 +16,9 @@ import (
 const minLobbySize = 1024
 
 var (
-	errShuttingDown = &login.Refusal{Code: login.CodeCannotConnectNow, Message: "the proxy is shutting down"}
+	errShuttingDown = &login.Refusal{Code: pgerrcode.CannotConnectNow, Message: "the proxy is shutting down"}
 	errLobbyFull    = &login.Refusal{
-		Code:    login.CodeTooManyConnections,
+		Code:    pgerrcode.TooManyConnections,
 		Message: "too many connections have not sent a startup packet, and this was the oldest",
 	}
 )
@@ -76,7 +78,7 @@ func (r *registry) admit(v *visitor) error {
 		return errShuttingDown
 	case len(r.slots) >= r.maxSlots:
 		return &login.Refusal{
-			Code:    login.CodeTooManyConnections,
+			Code:    pgerrcode.TooManyConnections,
 			Message: fmt.Sprintf("too many connections: the limit is %d", r.maxSlots),
 			Hint:    "Close some, or raise --max-connections.",
 		}

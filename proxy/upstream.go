@@ -23,23 +23,23 @@ func (c Config) newUpstream() (*login.Upstream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--upstream: %w", err)
 	}
-	return login.LoadUpstream(address, cmp.Or(login.SSLMode(c.UpstreamSSLMode), login.SSLPrefer), files)
+	return login.LoadUpstream(address, cmp.Or(c.UpstreamSSLMode, "prefer"), files)
 }
 
 // upstreamOf recovers sslmode from pgx's attempts: allow and prefer are a second one, made the other way.
 func upstreamOf(server *pgconn.Config) (*login.Upstream, error) {
-	mode, config := login.SSLRequire, server.TLSConfig
+	mode, config := "require", server.TLSConfig
 	if config == nil {
-		mode = login.SSLDisable
+		mode = "disable"
 	}
 	for _, next := range server.Fallbacks {
 		switch {
 		case next.Host != server.Host || next.Port != server.Port:
 			return nil, errors.New("UpstreamConfig names several servers, and a proxy has one")
-		case mode == login.SSLRequire && next.TLSConfig == nil:
-			mode = login.SSLPrefer
-		case mode == login.SSLDisable && next.TLSConfig != nil:
-			mode, config = login.SSLAllow, next.TLSConfig
+		case mode == "require" && next.TLSConfig == nil:
+			mode = "prefer"
+		case mode == "disable" && next.TLSConfig != nil:
+			mode, config = "allow", next.TLSConfig
 		}
 	}
 	network, target := pgconn.NetworkAddress(server.Host, server.Port)

@@ -15,6 +15,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/jackc/pgerrcode"
 )
 
 // tlsHandshakeRecord cannot begin a start-up packet, whose length is small.
@@ -39,10 +41,9 @@ func (c *Client) ReadRequest(ctx context.Context, config *tls.Config) (err error
 	if _, err := io.ReadFull(c.Conn, first); err != nil {
 		return err
 	}
-	rewound := &rewoundConn{Conn: c.Conn, unread: first}
-	var input io.Reader = rewound
+	input := io.MultiReader(bytes.NewReader(first), c.Conn)
 	if first[0] == tlsHandshakeRecord {
-		if err := c.startDirectTLS(ctx, rewound, config); err != nil {
+		if err := c.startDirectTLS(ctx, rewoundConn{c.Conn, input}, config); err != nil {
 			return err
 		}
 		input = c.Conn
@@ -92,7 +93,7 @@ func (c *Client) startDirectTLS(ctx context.Context, transport net.Conn, config 
 	}
 	// As in the server: without ALPN this could be another protocol's client.
 	if conn, ok := c.Conn.(*tls.Conn); !ok || conn.ConnectionState().NegotiatedProtocol != alpnProtocol {
-		return &Refusal{Code: CodeProtocolViolation, Message: `direct TLS needs the ALPN protocol "postgresql"`}
+		return &Refusal{Code: pgerrcode.ProtocolViolation, Message: `direct TLS needs the ALPN protocol "postgresql"`}
 	}
 	return nil
 }
@@ -109,17 +110,10 @@ func (c *Client) canBindTo(server net.Conn) bool {
 // rewoundConn gives back the byte that was read to tell TLS from plaintext.
 type rewoundConn struct {
 	net.Conn
-	unread []byte
+	input io.Reader
 }
 
-func (c *rewoundConn) Read(p []byte) (int, error) {
-	if len(c.unread) == 0 {
-		return c.Conn.Read(p)
-	}
-	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
-}
+func (c rewoundConn) Read(p []byte) (int, error) { return c.input.Read(p) }
 
 // longAgo is a deadline that fails blocked reads and writes at once.
 var longAgo = time.Unix(1, 0)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
@@ -48,7 +49,7 @@ func decodeRejection(m message) *Rejection {
 func (c *Client) LogIn(ctx context.Context, upstream *Upstream, policy Policy) (*Result, error) {
 	if policy.RequireTLS && !c.encrypted() {
 		return nil, &Refusal{
-			Code:    CodeNotAuthorized,
+			Code:    pgerrcode.InvalidAuthorizationSpecification,
 			Message: "this proxy accepts only TLS connections",
 			Hint:    "Connect with sslmode=require or stronger, or start the proxy with --allow-plaintext.",
 		}
@@ -73,7 +74,7 @@ type exchange struct {
 	upstream *Upstream
 	policy   Policy
 
-	held []byte // for the client
+	held []byte // for the client, so that a greeting takes one write
 
 	challenged, authenticated bool
 }
@@ -88,8 +89,12 @@ func (e *exchange) run(ctx context.Context, m message) (err error) {
 			return decodeRejection(m)
 		case m.kind() == 'Z' && e.authenticated:
 			return e.flush(m)
+		case isAuth && authType == pgproto3.AuthTypeSASL:
+			e.challenged = true
+			m, err = e.offerSASL(ctx, m)
 		case isAuth && authType != pgproto3.AuthTypeOk && authType != pgproto3.AuthTypeSASLFinal:
-			m, err = e.challenge(ctx, m, authType)
+			e.challenged = true
+			m, err = e.relayChallenge(ctx, m, nil)
 		default:
 			if err = e.note(m); err == nil {
 				m, err = e.readServer(ctx)
@@ -120,22 +125,18 @@ func (e *exchange) note(m message) error {
 	case m.kind() == 'K' && len(m.body()) >= 8:
 		e.PID, e.CancelKey = binary.BigEndian.Uint32(m.body()), string(m.body())
 	default:
-		return &Refusal{Code: CodeProtocolViolation, Message: fmt.Sprintf("the server sent message %q during login", m.kind())}
+		return &Refusal{Code: pgerrcode.ProtocolViolation, Message: fmt.Sprintf("the server sent message %q during login", m.kind())}
 	}
-	return e.hold(m)
+	if len(e.held)+len(m) > maxGreetingSize {
+		return &Refusal{Code: pgerrcode.ProtocolViolation, Message: "the server's greeting is too large"}
+	}
+	e.held = append(e.held, m...)
+	return nil
 }
 
-// challenge relays a request for credentials, and returns the server's next message.
-func (e *exchange) challenge(ctx context.Context, m message, authType uint32) (message, error) {
-	e.challenged = true
-	if authType == pgproto3.AuthTypeSASL {
-		return e.offerSASL(ctx, m)
-	}
-	return e.relayChallenge(ctx, m, nil)
-}
-
-// relayChallenge listens to both sides at once, because an answer may never
-// come: the server can time out, and GSSAPI's last challenge needs none.
+// relayChallenge relays a request for credentials, and returns the server's next message.
+// It listens to both sides at once, because an answer may never come: the server
+// can time out, and GSSAPI's last challenge needs none.
 // check, if not nil, may veto the answer.
 func (e *exchange) relayChallenge(ctx context.Context, m message, check func(answer message) error) (message, error) {
 	if err := e.flush(m); err != nil {
@@ -184,7 +185,7 @@ func (e *exchange) readAnswer() (message, error) {
 	case answer.kind() == 'X':
 		return nil, io.EOF
 	case answer.kind() != 'p':
-		return nil, &Refusal{Code: CodeProtocolViolation, Message: fmt.Sprintf("expected a password response, got message %q", answer.kind())}
+		return nil, &Refusal{Code: pgerrcode.ProtocolViolation, Message: fmt.Sprintf("expected a password response, got message %q", answer.kind())}
 	}
 	return answer, nil
 }
@@ -195,15 +196,6 @@ func (e *exchange) readServer(ctx context.Context) (message, error) {
 		return nil, e.upstream.unreachable(ctx, err)
 	}
 	return m, nil
-}
-
-// hold queues a message for the client, so that a greeting takes one write.
-func (e *exchange) hold(m message) error {
-	if len(e.held)+len(m) > maxGreetingSize {
-		return &Refusal{Code: CodeProtocolViolation, Message: "the server's greeting is too large"}
-	}
-	e.held = append(e.held, m...)
-	return nil
 }
 
 // flush sends the client what is queued, and then m.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
@@ -40,7 +41,7 @@ func readMessage(r io.Reader, limit int64) (message, error) {
 	size := int64(binary.BigEndian.Uint32(header[1:])) - 4
 	if size < 0 || size > limit {
 		return nil, &Refusal{
-			Code:    CodeProtocolViolation,
+			Code:    pgerrcode.ProtocolViolation,
 			Message: "invalid message length during login",
 			Detail:  fmt.Sprintf("The limit is %d bytes.", limit),
 		}
@@ -51,10 +52,8 @@ func readMessage(r io.Reader, limit int64) (message, error) {
 	return m, err
 }
 
-func send(w io.Writer, m pgproto3.Message) error {
-	packet, err := m.Encode(nil)
-	if err == nil {
-		_, err = w.Write(packet)
-	}
-	return err
+// encode is for messages far below the one size at which it can fail.
+func encode(m pgproto3.Message) message {
+	packet, _ := m.Encode(nil)
+	return packet
 }

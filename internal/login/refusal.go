@@ -8,24 +8,13 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// The SQLSTATEs of refusals.
-const (
-	CodeProtocolViolation  = "08P01"
-	CodeNotSupported       = "0A000"
-	CodeNotAuthorized      = "28000"
-	CodeTooManyConnections = "53300"
-	CodeTimedOut           = "57014"
-	// CodeCannotConnectNow is the only code that makes pg_isready report a
-	// failure and libpq try its next host.
-	CodeCannotConnectNow = "57P03"
-)
-
 const (
 	lingerTime  = time.Second
 	lingerBytes = 64 << 10
 )
 
 // Refusal is an error that the client is told, as a FATAL ErrorResponse.
+// Only the code CannotConnectNow makes pg_isready report a failure and libpq try its next host.
 type Refusal struct {
 	Code, Message, Detail, Hint string
 }
@@ -40,13 +29,10 @@ func (r *Refusal) Error() string {
 // Send writes the refusal and gives the client a moment to hang up, because
 // closing a socket with unread input resets it, which can destroy the message.
 func (r *Refusal) Send(conn net.Conn) {
-	packet, err := (&pgproto3.ErrorResponse{
+	packet := encode(&pgproto3.ErrorResponse{
 		Severity: "FATAL", SeverityUnlocalized: "FATAL",
 		Code: r.Code, Message: "pgsluice: " + r.Message, Detail: r.Detail, Hint: r.Hint,
-	}).Encode(nil)
-	if err != nil {
-		return
-	}
+	})
 	_ = conn.SetDeadline(time.Now().Add(lingerTime))
 	if _, err := conn.Write(packet); err != nil {
 		return

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/xdg-go/scram"
 )
@@ -16,7 +17,7 @@ const (
 )
 
 var errChannelBinding = &Refusal{
-	Code:    CodeNotAuthorized,
+	Code:    pgerrcode.InvalidAuthorizationSpecification,
 	Message: "SCRAM channel binding cannot work, because the proxy and the server have different TLS certificates",
 	Hint: "Connect with channel_binding=disable; or start the proxy with the server's own certificate and key, " +
 		"with --terminate-scram, or with no TLS to the server (a Unix socket or --upstream-sslmode disable).",
@@ -36,11 +37,7 @@ func (e *exchange) offerSASL(ctx context.Context, m message) (message, error) {
 	case !e.client.encrypted():
 		// libpq takes an offer of binding on a plaintext connection for an attack.
 		offer.AuthMechanisms = slices.DeleteFunc(offer.AuthMechanisms, func(name string) bool { return name == scramBound })
-		unbound, err := offer.Encode(nil)
-		if err != nil {
-			return nil, err
-		}
-		return e.relayChallenge(ctx, unbound, nil)
+		return e.relayChallenge(ctx, encode(&offer), nil)
 	case e.policy.TerminateSCRAM:
 		return e.terminateSCRAM(ctx)
 	default:
@@ -54,7 +51,7 @@ func (e *exchange) offerSASL(ctx context.Context, m message) (message, error) {
 func refuseBinding(answer message) error {
 	var initial pgproto3.SASLInitialResponse
 	if err := initial.Decode(answer.body()); err != nil {
-		return &Refusal{Code: CodeProtocolViolation, Message: "malformed SASL response"}
+		return &Refusal{Code: pgerrcode.ProtocolViolation, Message: "malformed SASL response"}
 	}
 	if initial.AuthMechanism == scramBound || initial.AuthMechanism == scramPlain && bytes.HasPrefix(initial.Data, []byte("y")) {
 		return errChannelBinding
@@ -78,10 +75,11 @@ func (e *exchange) terminateSCRAM(ctx context.Context) (message, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := send(e.Server, &pgproto3.SASLInitialResponse{AuthMechanism: mechanism, Data: []byte(first)}); err != nil {
-		return nil, err
-	}
+	var next pgproto3.Message = &pgproto3.SASLInitialResponse{AuthMechanism: mechanism, Data: []byte(first)}
 	for _, want := range []uint32{pgproto3.AuthTypeSASLContinue, pgproto3.AuthTypeSASLFinal} {
+		if _, err := e.Server.Write(encode(next)); err != nil {
+			return nil, err
+		}
 		m, err := e.readServer(ctx)
 		if err != nil || m.kind() == 'E' {
 			return m, err
@@ -93,25 +91,17 @@ func (e *exchange) terminateSCRAM(ctx context.Context) (message, error) {
 		if err != nil {
 			return nil, unprovenServer(err.Error())
 		}
-		if !conversation.Done() {
-			if err := send(e.Server, &pgproto3.SASLResponse{Data: []byte(answer)}); err != nil {
-				return nil, err
-			}
-		}
+		next = &pgproto3.SASLResponse{Data: []byte(answer)}
 	}
 	return e.readServer(ctx)
 }
 
 func unprovenServer(detail string) *Refusal {
-	return &Refusal{Code: CodeNotAuthorized, Message: "the server did not prove that it knows the password", Detail: detail}
+	return &Refusal{Code: pgerrcode.InvalidAuthorizationSpecification, Message: "the server did not prove that it knows the password", Detail: detail}
 }
 
 func (e *exchange) askPassword() (string, error) {
-	request, err := (&pgproto3.AuthenticationCleartextPassword{}).Encode(nil)
-	if err != nil {
-		return "", err
-	}
-	if err := e.flush(request); err != nil {
+	if err := e.flush(encode(&pgproto3.AuthenticationCleartextPassword{})); err != nil {
 		return "", err
 	}
 	answer, err := e.readAnswer()
@@ -120,7 +110,7 @@ func (e *exchange) askPassword() (string, error) {
 	}
 	var password pgproto3.PasswordMessage
 	if err := password.Decode(answer.body()); err != nil {
-		return "", &Refusal{Code: CodeProtocolViolation, Message: "malformed password message"}
+		return "", &Refusal{Code: pgerrcode.ProtocolViolation, Message: "malformed password message"}
 	}
 	return password.Password, nil
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/jackc/pgerrcode"
 )
 
 // MaxStartupSize is PostgreSQL's own limit on a start-up packet, in bytes after the length word.
@@ -45,7 +47,7 @@ func readRequest(r io.Reader) (Request, error) {
 	length := binary.BigEndian.Uint32(word[:])
 	if length < 8 || length > MaxStartupSize+4 {
 		return Request{}, &Refusal{
-			Code:    CodeProtocolViolation,
+			Code:    pgerrcode.ProtocolViolation,
 			Message: "invalid length of startup packet",
 			Detail:  fmt.Sprintf("The packet claims %d bytes, and the limit is %d.", length, MaxStartupSize),
 			Hint:    "This port speaks the PostgreSQL protocol.",
@@ -92,7 +94,7 @@ func (r *Request) parseParameters(body []byte) error {
 	}
 	if len(body) != 1 || body[0] != 0 {
 		return &Refusal{
-			Code:    CodeProtocolViolation,
+			Code:    pgerrcode.ProtocolViolation,
 			Message: "invalid startup packet layout: expected terminator as last byte",
 		}
 	}
@@ -107,7 +109,7 @@ func isFalse(value string) bool {
 
 func unsupportedProtocol(code uint32) *Refusal {
 	return &Refusal{
-		Code:    CodeNotSupported,
+		Code:    pgerrcode.FeatureNotSupported,
 		Message: fmt.Sprintf("unsupported frontend protocol %d.%d: only version 3 is relayed", code>>16, code&0xffff),
 	}
 }

@@ -7,22 +7,11 @@ import (
 	"fmt"
 	"net"
 	"os"
+
+	"pgsluice/internal/libpq"
 )
 
 const alpnProtocol = "postgresql"
-
-// SSLMode is libpq's sslmode.
-type SSLMode string
-
-// The modes, from the weakest.
-const (
-	SSLDisable    SSLMode = "disable"
-	SSLAllow      SSLMode = "allow"
-	SSLPrefer     SSLMode = "prefer"
-	SSLRequire    SSLMode = "require"
-	SSLVerifyCA   SSLMode = "verify-ca"
-	SSLVerifyFull SSLMode = "verify-full"
-)
 
 // systemRoots, in place of a CA file, means the operating system's authorities.
 const systemRoots = "system"
@@ -48,9 +37,18 @@ type UpstreamFiles struct {
 	Cert, Key string // the proxy's own client certificate
 }
 
-// upstreamTLS follows libpq: the chain is checked whenever there is a CA, in
-// any mode, and the host name only in verify-full.
-func upstreamTLS(address Address, mode SSLMode, files UpstreamFiles) (*tls.Config, error) {
+// LoadUpstream reads the files, if there are any. As in libpq, the chain is checked whenever
+// there is a CA, and the host name only in verify-full. Unlike libpq it never gives
+// up a CA for plaintext, which anyone on the path could bring about.
+func LoadUpstream(address Address, mode string, files UpstreamFiles) (*Upstream, error) {
+	switch {
+	case libpq.Strength(mode) < 0:
+		return nil, fmt.Errorf("--upstream-sslmode %q: want disable, allow, prefer, require, verify-ca or verify-full", mode)
+	case files.CA != "" && mode == "disable":
+		return nil, errors.New("--upstream-ca needs TLS, and --upstream-sslmode is disable")
+	case files.CA != "" && (mode == "allow" || mode == "prefer"):
+		mode = "verify-ca"
+	}
 	roots, err := loadRoots(mode, files.CA)
 	if err != nil {
 		return nil, err
@@ -61,43 +59,36 @@ func upstreamTLS(address Address, mode SSLMode, files UpstreamFiles) (*tls.Confi
 		RootCAs:            roots,
 		MinVersion:         tls.VersionTLS12,
 		NextProtos:         []string{alpnProtocol},
-		InsecureSkipVerify: mode != SSLVerifyFull, // The weaker modes mean just that.
+		InsecureSkipVerify: mode != "verify-full", // The weaker modes mean just that.
 	}
-	if roots != nil && mode != SSLVerifyFull {
+	if roots != nil && mode != "verify-full" {
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			return verifyChain(state.PeerCertificates, roots)
 		}
 	}
-	if files.Cert == "" && files.Key == "" {
-		return config, nil
+	switch {
+	case (files.Cert == "") != (files.Key == ""):
+		return nil, errors.New("--upstream-cert and --upstream-key go together")
+	case files.Cert != "" && (mode == "disable" || address.Network == "unix"):
+		return nil, errors.New("--upstream-cert needs TLS: give --upstream as HOST:PORT, and an --upstream-sslmode other than disable")
+	case files.Cert != "":
+		certificate, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+		if err != nil {
+			return nil, fmt.Errorf("--upstream-cert and --upstream-key must be a matching pair of PEM files, with no passphrase: %w", err)
+		}
+		// As libpq does, show it even if the server does not list its issuer, so that the server says what is wrong.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 	}
-	certificate, err := loadClientCertificate(address, mode, files)
-	// As libpq does, show it even if the server does not list its issuer, so that the server says what is wrong.
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
-	return config, err
+	return NewUpstream(address, mode, config), nil
 }
 
-func loadClientCertificate(address Address, mode SSLMode, files UpstreamFiles) (tls.Certificate, error) {
+func loadRoots(mode, caFile string) (*x509.CertPool, error) {
 	switch {
-	case files.Cert == "" || files.Key == "":
-		return tls.Certificate{}, errors.New("--upstream-cert and --upstream-key go together")
-	case mode == SSLDisable || address.Network == "unix":
-		return tls.Certificate{}, errors.New("--upstream-cert needs TLS: give --upstream as HOST:PORT, and an --upstream-sslmode other than disable")
-	}
-	certificate, err := tls.LoadX509KeyPair(files.Cert, files.Key)
-	if err != nil {
-		err = fmt.Errorf("--upstream-cert and --upstream-key must be a matching pair of PEM files, with no passphrase: %w", err)
-	}
-	return certificate, err
-}
-
-func loadRoots(mode SSLMode, caFile string) (*x509.CertPool, error) {
-	switch {
-	case caFile == "" && (mode == SSLVerifyCA || mode == SSLVerifyFull):
+	case caFile == "" && (mode == "verify-ca" || mode == "verify-full"):
 		return nil, fmt.Errorf("--upstream-sslmode %s needs --upstream-ca: a PEM file, or %q with verify-full", mode, systemRoots)
 	case caFile == "":
 		return nil, nil
-	case caFile == systemRoots && mode != SSLVerifyFull:
+	case caFile == systemRoots && mode != "verify-full":
 		return nil, errors.New("--upstream-ca system needs --upstream-sslmode verify-full: anyone can get a certificate from a public authority")
 	case caFile == systemRoots:
 		return x509.SystemCertPool()

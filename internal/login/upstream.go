@@ -3,13 +3,15 @@ package login
 import (
 	"context"
 	"crypto/tls"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"syscall"
 	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
 )
 
 // ConnectTimeout limits opening a socket to the server.
@@ -23,48 +25,22 @@ var (
 
 // Upstream opens connections to the server. It is immutable.
 type Upstream struct {
-	address Address
-	mode    SSLMode
-	tls     *tls.Config
+	Address
+	mode string // libpq's sslmode
+	tls  *tls.Config
 }
 
 // NewUpstream leaves all verification to config. As in libpq, a Unix socket is never encrypted.
-func NewUpstream(address Address, mode SSLMode, config *tls.Config) *Upstream {
+func NewUpstream(address Address, mode string, config *tls.Config) *Upstream {
 	if address.Network == "unix" {
-		mode = SSLDisable
+		mode = "disable"
 	}
-	return &Upstream{address: address, mode: mode, tls: config}
+	return &Upstream{Address: address, mode: mode, tls: config}
 }
-
-// LoadUpstream reads the files, if there are any. Unlike libpq it never gives
-// up a CA for plaintext, which anyone on the path could bring about.
-func LoadUpstream(address Address, mode SSLMode, files UpstreamFiles) (*Upstream, error) {
-	switch mode {
-	case SSLDisable:
-		if files.CA != "" {
-			return nil, errors.New("--upstream-ca needs TLS, and --upstream-sslmode is disable")
-		}
-	case SSLAllow, SSLPrefer:
-		if files.CA != "" {
-			mode = SSLVerifyCA
-		}
-	case SSLRequire, SSLVerifyCA, SSLVerifyFull:
-	default:
-		return nil, fmt.Errorf("--upstream-sslmode %q: want disable, allow, prefer, require, verify-ca or verify-full", mode)
-	}
-	config, err := upstreamTLS(address, mode, files)
-	if err != nil {
-		return nil, err
-	}
-	return NewUpstream(address, mode, config), nil
-}
-
-// Address is where the server listens.
-func (u *Upstream) Address() Address { return u.address }
 
 // At is the server that a connection reached. By now its name may lead to another.
 func (u *Upstream) At(reached net.Addr) *Upstream {
-	if u.address.Network == "unix" {
+	if u.Network == "unix" {
 		return u
 	}
 	return NewUpstream(Address{"tcp", reached.String()}, u.mode, u.tls)
@@ -72,7 +48,7 @@ func (u *Upstream) At(reached net.Addr) *Upstream {
 
 // LendsIdentity reports whether the server can tell who the proxy is, by its user or its certificate.
 func (u *Upstream) LendsIdentity() bool {
-	return u.address.Network == "unix" || u.tls != nil && (u.tls.GetClientCertificate != nil || len(u.tls.Certificates) > 0)
+	return u.Network == "unix" || u.tls != nil && (u.tls.GetClientCertificate != nil || len(u.tls.Certificates) > 0)
 }
 
 // Cancel forwards a cancel request, and returns once the server has closed the
@@ -109,8 +85,8 @@ func (u *Upstream) start(ctx context.Context, request Request) (*opening, error)
 		return nil, u.unreachable(ctx, err)
 	}
 	_, encrypted := first.conn.(*tls.Conn)
-	hasOtherWay := u.mode == SSLAllow || u.mode == SSLPrefer && encrypted
-	if !hasOtherWay || !first.refused() || decodeRejection(first.answer).Code == CodeCannotConnectNow {
+	hasOtherWay := u.mode == "allow" || u.mode == "prefer" && encrypted
+	if !hasOtherWay || !first.refused() || decodeRejection(first.answer).Code == pgerrcode.CannotConnectNow {
 		return first, nil
 	}
 	second, err := u.tryStart(ctx, request, !encrypted)
@@ -157,11 +133,11 @@ func (o *opening) readAnswer() error {
 	}
 }
 
-func (u *Upstream) prefersTLS() bool { return u.mode != SSLDisable && u.mode != SSLAllow }
+func (u *Upstream) prefersTLS() bool { return u.mode != "disable" && u.mode != "allow" }
 
 func (u *Upstream) dial(ctx context.Context, encrypt bool) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: ConnectTimeout}
-	conn, err := dialer.DialContext(ctx, u.address.Network, u.address.Target)
+	conn, err := dialer.DialContext(ctx, u.Network, u.Target)
 	if err != nil || !encrypt {
 		return conn, err
 	}
@@ -169,11 +145,11 @@ func (u *Upstream) dial(ctx context.Context, encrypt bool) (net.Conn, error) {
 	switch {
 	case err == nil:
 		return encrypted, nil
-	case u.mode == SSLPrefer && errors.Is(err, errTLSDeclined):
+	case u.mode == "prefer" && errors.Is(err, errTLSDeclined):
 		return conn, nil
 	}
 	_ = conn.Close()
-	if u.mode == SSLPrefer && errors.Is(err, errHandshake) {
+	if u.mode == "prefer" && errors.Is(err, errHandshake) {
 		return u.dial(ctx, false)
 	}
 	return nil, err
@@ -181,7 +157,7 @@ func (u *Upstream) dial(ctx context.Context, encrypt bool) (net.Conn, error) {
 
 func (u *Upstream) startTLS(ctx context.Context, conn net.Conn) (_ net.Conn, err error) {
 	defer interruptOn(ctx, conn)(&err)
-	if _, err := conn.Write(binary.BigEndian.AppendUint32([]byte{0, 0, 0, 8}, sslCode)); err != nil {
+	if _, err := conn.Write(encode(&pgproto3.SSLRequest{})); err != nil {
 		return nil, err
 	}
 	var answer [1]byte
@@ -216,8 +192,8 @@ func (u *Upstream) unreachable(ctx context.Context, err error) *Refusal {
 		err = errors.New("the server closed the connection")
 	}
 	return &Refusal{
-		Code:    CodeCannotConnectNow,
-		Message: fmt.Sprintf("cannot connect to the server at %s: %v", u.address.Target, err),
+		Code:    pgerrcode.CannotConnectNow,
+		Message: fmt.Sprintf("cannot connect to the server at %s: %v", u.Target, err),
 		Hint:    "Check that PostgreSQL is running, and the proxy's --upstream options.",
 	}
 }

@@ -34,7 +34,7 @@ func userOf(client net.Conn) (uid int, err error) {
 	return uid, errors.Join(closed, err)
 }
 
-// KnownOverTCP tries Check on a connection of our own. It works on Linux.
+// KnownOverTCP looks up a connection of our own. It works on Linux.
 func KnownOverTCP() bool {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -46,10 +46,6 @@ func KnownOverTCP() bool {
 		return false
 	}
 	defer conn.Close()
-	accepted, err := listener.Accept()
-	if err != nil {
-		return false
-	}
-	defer accepted.Close()
-	return Check(accepted) == nil
+	uid, err := tcpUser(conn.LocalAddr().(*net.TCPAddr), conn.RemoteAddr().(*net.TCPAddr))
+	return err == nil && uid == os.Geteuid()
 }

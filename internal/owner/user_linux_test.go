@@ -69,3 +69,9 @@ func TestOwnListenerIsNotTakenForTheClient(t *testing.T) {
 		t.Errorf("user %d, %v", uid, err)
 	}
 }
+
+func TestUsersAreKnownOverTCP(t *testing.T) {
+	if !KnownOverTCP() {
+		t.Error("a connection of our own is not taken for ours")
+	}
+}

@@ -29,21 +29,19 @@ type statusLine struct {
 // follow shows what describe returns, until stop is called.
 func (l *statusLine) follow(describe func() string) (stop func()) {
 	done := make(chan struct{})
-	var drawing sync.WaitGroup
-	drawing.Go(func() {
+	go func() {
 		for {
 			select {
 			case <-time.After(progressInterval):
 				l.show(describe())
 			case <-done:
-				l.erase()
 				return
 			}
 		}
-	})
+	}()
 	return func() {
-		close(done)
-		drawing.Wait()
+		done <- struct{}{} // Taken only between two drawings.
+		l.erase()
 	}
 }
 

@@ -120,11 +120,7 @@ func (r *redirection) makeDir() error {
 	return nil
 }
 
-func (r *redirection) removeFiles() {
-	if r.dir != "" {
-		_ = os.RemoveAll(r.dir)
-	}
-}
+func (r *redirection) removeFiles() { _ = os.RemoveAll(r.dir) }
 
 // upstreamSettings turns --upstream into the settings that it overrides.
 func upstreamSettings(upstream string) (libpq.Settings, error) {
