@@ -92,10 +92,10 @@ func TestAnUnknownVerbSilencesNoTrigger(t *testing.T) {
 
 // Before 18 a disabled method costs enough to start JIT, and these queries may be sent before the proxy knows of the setting.
 func TestTheGuardNeedsNoMethodThatMayBeDisabled(t *testing.T) {
-	db := testdb.New(t, callers+`CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE moods (m mood, n int, PRIMARY KEY (m, n)); CREATE EXTENSION citext;
+	db := testdb.New(t, callers+`CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE moods (m text, n int, PRIMARY KEY (m, n)); CREATE EXTENSION citext;
 		CREATE DOMAIN small AS int CHECK (pure(VALUE) > 0); CREATE PUBLICATION everything; ALTER TABLE p ENABLE ROW LEVEL SECURITY;
 		CREATE FUNCTION counts() RETURNS int LANGUAGE plpgsql AS 'DECLARE n small; BEGIN RETURN (SELECT count(*) FROM moods); END';
-		CREATE TABLE wide (n int, s small DEFAULT counts(), m mood, pid int REFERENCES p DEFERRABLE, FOREIGN KEY (m, n) REFERENCES moods) PARTITION BY LIST (n);
+		CREATE TABLE wide (n int, s small DEFAULT counts(), m text, e mood, pid int REFERENCES p DEFERRABLE, FOREIGN KEY (m, n) REFERENCES moods) PARTITION BY LIST (n);
 		CREATE TABLE leaf PARTITION OF wide DEFAULT; CREATE TABLE free (n int)`)
 	plan, conn := planner(t, db), db.Connect(t).PgConn()
 	disabled := regexp.MustCompile(`Disabled: true|cost=\d{11}`)

@@ -31,8 +31,6 @@ type Plan struct {
 	triggers triggers
 	// unchecked names the keys that are left out of Keys, because the proxy cannot check them.
 	unchecked []string
-	// newLabels holds, by column, the enum labels that a revision has found added.
-	newLabels map[string][]uint32
 	// handBackColumn is what a hand-back assigns to itself, or nil if the table rules one out.
 	handBackColumn *catalog.Column
 }

@@ -44,10 +44,7 @@ func (p *Plan) Revise(facts *catalog.Facts, written map[uint32]bool) *Plan {
 			}
 		}
 	}
-	if revised := p.renamedAs(next); revised.followLabels(p) {
-		return revised
-	}
-	return nil
+	return p.renamedAs(next)
 }
 
 // ReviseStored is Revise for rows that were stored safely some time ago, when

@@ -51,7 +51,6 @@ var rules = []rule{
 	{why: reason.FreshKey, rights: settledKeys},
 	{why: reason.ParentPrivilege, rights: parentRights},
 	{why: reason.ParentPrivilege, rights: pinningRights},
-	{why: reason.CatalogChanging, rights: unusedNewLabels},
 }
 
 func when(applies bool) *reason.Decline {

@@ -72,7 +72,7 @@ func TestDeleteFollowsEveryKindOfKey(t *testing.T) {
 	for i, pair := range [][4]string{
 		{"uuid", "uuid", "'00000000-0000-0000-0000-000000000001'", "'00000000-0000-0000-0000-000000000002'"}, {"numeric", "int", "1.0", "2"},
 		{"int8", "int2", "-7", "7"}, {"int8", "int8", "-9223372036854775808", "9223372036854775807"}, {"char(3)", "varchar", "'a '", "'b'"},
-		{"timestamp", "date", "'2020-01-01'", "'2020-01-02'"}, {"mood", "mood", "'sad'", "'glad'"}, {"positive", "positive", "1", "2"}, {"citext", "citext", "'A'", "'b'"},
+		{"timestamp", "date", "'2020-01-01'", "'2020-01-02'"}, {"positive", "positive", "1", "2"}, {"citext", "citext", "'A'", "'b'"},
 	} {
 		fill := strings.NewReplacer("{n}", string(rune('a'+i)), "{parent}", pair[0], "{child}", pair[1], "{one}", pair[2], "{two}", pair[3]).Replace
 		types = append(types, fill(`CREATE TABLE p{n} (id {parent} PRIMARY KEY, n int); INSERT INTO p{n} VALUES ({one}, 1), ({two}, 2);
@@ -93,7 +93,7 @@ func TestDeleteFollowsEveryKindOfKey(t *testing.T) {
 			CREATE TABLE p1 PARTITION OF p (UNIQUE (code)) FOR VALUES IN (1, 3); CREATE TABLE p2 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1, 1), (2, 2), (3, 2);
 			CREATE TABLE c (code int REFERENCES p1 (code) ON DELETE CASCADE); INSERT INTO c VALUES (1), (2)`, Query(firstTwo)),
 		purge("an inheritance child of the child is left alone", cascading+"CREATE TABLE heir () INHERITS (g); INSERT INTO heir VALUES (1, 1)", Query(firstTwo)),
-		purge("types", `CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS int CHECK (VALUE > 0);`+strings.Join(types, ""), Query(deletes...)),
+		purge("types", `CREATE EXTENSION citext; CREATE DOMAIN positive AS int CHECK (VALUE > 0);`+strings.Join(types, ""), Query(deletes...)),
 		{Name: "more keys than one statement takes", Want: Accelerated, Flags: []string{"--min-rows", "1", "--memory-budget", "1MB"}, Script: Query("DELETE FROM p WHERE n > 0"),
 			Setup: `CREATE TABLE p (id text PRIMARY KEY, n int); INSERT INTO p SELECT repeat('x', 1000) || n, n FROM generate_series(0, 900) n;
 				CREATE TABLE c (pid text UNIQUE REFERENCES p ON DELETE CASCADE); CREATE TABLE d (pid text REFERENCES p ON DELETE CASCADE);
@@ -289,8 +289,8 @@ func TestDeleteActsWithTheRolesRights(t *testing.T) {
 		as(leftAlone("user_code", "a policy on a source", "CREATE TABLE s (id int); GRANT ALL ON s TO purger; ALTER TABLE s ENABLE ROW LEVEL SECURITY",
 			Query("DELETE FROM p WHERE id NOT IN (TABLE s)"))),
 		as(leftAlone("child_privilege", "no SELECT on the target", "REVOKE SELECT ON p FROM purger", Query("DELETE FROM p"))),
-		as(leftAlone("referrer_privilege", "no USAGE for the key's type", `CREATE SCHEMA closed; CREATE TYPE closed.e AS ENUM ('a'); ALTER TABLE p ADD e closed.e UNIQUE;
-			CREATE TABLE r (e closed.e REFERENCES p (e)); GRANT ALL ON r, g TO purger`, Query(firstTwo))),
+		as(leftAlone("referrer_privilege", "no USAGE for the key's type", `CREATE SCHEMA closed; CREATE EXTENSION citext SCHEMA closed; ALTER TABLE p ADD e closed.citext UNIQUE;
+			CREATE TABLE r (e closed.citext REFERENCES p (e)); GRANT ALL ON r, g TO purger`, Query(firstTwo))),
 		as(yields("row_security", "a policy hides the children", "GRANT ALL ON g TO purger; ALTER TABLE g ENABLE ROW LEVEL SECURITY", "", Query(firstTwo))),
 		as(yields("referrer_privilege", "the owner has given up its rights", "ALTER TABLE g OWNER TO keeper; GRANT ALL ON g TO purger; REVOKE DELETE ON g FROM keeper", "42501", Query(firstTwo))),
 		leftAlone("referrer_privilege", "the owner may not name the key's operator", `CREATE SCHEMA closed; CREATE EXTENSION citext SCHEMA closed;

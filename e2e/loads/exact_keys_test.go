@@ -62,42 +62,26 @@ func TestEnumLabelsThatChange(t *testing.T) {
 		return Steps(append(steps, Aside("SELECT pg_advisory_unlock(1)"), Await(Ready))...)
 	}
 	const add = "ALTER TYPE mood ADD VALUE "
-	CompareAll(t, []Case{
-		{Name: "labels are added", Setup: setup, Want: Accelerated, Script: duringCopy("kept\t1\n", add+"'one';"+add+"'two'", "kept\t2\n")},
-		{Name: "one is added during a load, and used", Setup: setup, Want: Accelerated, Script: Steps(Send(Q("COPY c FROM STDIN")), Await(CopyIn),
-			Aside(add+"'new'"), Aside("INSERT INTO p VALUES ('new')"), Send(CopyData("new\t1\n")[0], &pgproto3.CopyDone{}), Await(Ready))},
-		{Name: "so many that the others are renumbered", Setup: setup, Want: Accelerated, Script: during("kept", lines(30, add+"'v%d' AFTER 'kept'", ";"))},
-		{Name: "one is added between batches, and used", Setup: setup, Want: Accelerated,
-			Script: Steps(Query("BEGIN"), batch("kept"), Aside(add+"'new'"), Aside("INSERT INTO p VALUES ('new')"), batch("new"), Query("COMMIT"))},
-	})
-
-	// Postgres's outcome may give way to 40001, but to nothing else.
 	between := func(ddl, label string) Step {
 		return Steps(Query("BEGIN"), batch("kept"), batch("kept"), Aside(ddl), batch(label), Query("COMMIT"))
 	}
 	const rename = "ALTER TYPE mood RENAME VALUE 'kept' TO 'other'"
-	for name, c := range map[string]Case{
-		"swapped between batches": {Errors: orphan, Script: between(swap("'kept'", "'lost'"), "kept")},
-		"renamed between batches": {Script: between(rename, "other")},
-		"swapped during a load":   {Errors: orphan, Script: during("lost", swap("'kept'", "'lost'"))},
-		// The first row's nextval makes the server notice the new labels, and the second row waits.
-		"added, used and swapped during a load": {Errors: orphan, Script: Steps(
-			Aside("CREATE SEQUENCE s START 0 MINVALUE 0; ALTER TABLE c ALTER n SET DEFAULT (pg_advisory_xact_lock_shared(nextval('s')) IS NULL)::int"),
-			Aside("SELECT pg_advisory_lock(1)"), Send(Q("COPY c (k) FROM STDIN")), Await(CopyIn), Aside(add+"'a';"+add+"'b'"),
-			Send(CopyData("\\N\na\n")[0], &pgproto3.CopyDone{}), AwaitBlocked(), Aside("UPDATE p SET k = 'b';"+swap("'a'", "'b'")),
-			Aside("SELECT pg_advisory_unlock(1)"), Await(Ready))},
-		"renamed during a load": {Script: during("kept", rename)},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c.Setup = setup
-			r := RunProxied(t, c)
-			got := strings.Join(r.Replies.Errors(), " ")
-			if got != c.Errors && got != "40001" || got != "" && len(r.Stored) != 1 {
-				t.Errorf("errors %q, stored %q", got, r.Stored)
-			}
-		})
+	cases := []Case{
+		{Name: "one is added during a load, and used", Script: Steps(Send(Q("COPY c FROM STDIN")), Await(CopyIn), Send(CopyData("kept\t1\n")...),
+			Aside(add+"'new'"), Aside("INSERT INTO p VALUES ('new')"), Send(CopyData("new\t1\n")[0], &pgproto3.CopyDone{}), Await(Ready))},
+		{Name: "one is added between batches, and used",
+			Script: Steps(Query("BEGIN"), batch("kept"), Aside(add+"'new'"), Aside("INSERT INTO p VALUES ('new')"), batch("new"), Query("COMMIT"))},
+		{Name: "swapped between batches", Errors: orphan, Script: between(swap("'kept'", "'lost'"), "kept")},
+		{Name: "renamed between batches", Script: between(rename, "other")},
+		{Name: "swapped during a load", Errors: orphan, Script: during("lost", swap("'kept'", "'lost'"))},
+		{Name: "renamed during a load", Script: during("kept", rename)},
+		{Name: "swapped before a deferred check", Errors: orphan, Script: Steps(Aside("ALTER TABLE c ALTER CONSTRAINT c_k_fkey INITIALLY DEFERRED"),
+			Query("BEGIN"), batch("lost"), Aside(swap("'kept'", "'lost'")), Query("COMMIT"))},
 	}
+	for i := range cases {
+		cases[i].Setup, cases[i].Want = setup, Declined("key_type")
+	}
+	CompareAll(t, append(cases, leftAlone("key_type", "a DELETE", setup, Query("DELETE FROM p"))))
 }
 
 func TestUnchangedKeysOfRowsWrittenLately(t *testing.T) {

@@ -172,8 +172,6 @@ func TestChangesThatTheSnapshotHides(t *testing.T) {
 		{"the parent is swapped", family + secondParent, "", "ALTER TABLE p RENAME TO old; ALTER TABLE q RENAME TO p", ""},
 		{"the parent's schema is renamed", family + "CREATE SCHEMA a; ALTER TABLE p SET SCHEMA a", "", "ALTER SCHEMA a RENAME TO b", ""},
 		{"the table is made again", family + audit, "", "DROP TABLE c; CREATE TABLE c (id int, pid int REFERENCES p);" + auditTrigger, ""},
-		{"a label is added", `CREATE TYPE e AS ENUM ('a'); CREATE TABLE p (id e PRIMARY KEY); INSERT INTO p VALUES ('a'); CREATE TABLE c (pid e REFERENCES p)`,
-			"INSERT INTO c VALUES ('a')", "ALTER TYPE e ADD VALUE 'b'", ""},
 		{"a publication is added", family, "", "SET client_min_messages = error; CREATE PUBLICATION everything FOR TABLE c", ""},
 	} {
 		l := insertKey("3")

@@ -113,9 +113,6 @@ func TestKeysThatCouldChangeTheirMeaningAreNotKept(t *testing.T) {
 	CompareAll(t, []Case{
 		{Name: "an interval", Setup: keyed("interval", "-1 day +02:03:04"), Errors: orphan, Want: Declined("deferred_key"), Script: Steps(
 			Query("BEGIN", "SET LOCAL IntervalStyle = sql_standard"), Copy("COPY c FROM STDIN", "-1 2:03:04\n"), Query("SET LOCAL IntervalStyle = postgres", "COMMIT"))},
-		{Name: "an enum", Setup: "CREATE TYPE e AS ENUM ('a', 'b');" + keyed("e", "a"), Errors: orphan, Want: Declined("deferred_key"), Script: Steps(
-			Query("BEGIN", "INSERT INTO c VALUES ('b')"),
-			Aside("ALTER TYPE e RENAME VALUE 'a' TO 'x'; ALTER TYPE e RENAME VALUE 'b' TO 'a'; ALTER TYPE e RENAME VALUE 'x' TO 'b'"), Query("COMMIT"))},
 		{Name: "an interval in binary form is kept", Setup: keyed("interval", "-1 day +02:03:04"), Errors: orphan, Want: Batched, Script: Query(
 			"BEGIN", "SET LOCAL IntervalStyle = sql_standard", "INSERT INTO c VALUES ('-1 2:03:04')", "COMMIT")},
 	})

@@ -55,7 +55,6 @@ func TestKeyTypes(t *testing.T) {
 	t.Parallel()
 	const (
 		citext = "CREATE EXTENSION citext"
-		mood   = "CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad')"
 		id     = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a1"
 	)
 	var cases []Case
@@ -125,7 +124,6 @@ func TestKeyTypes(t *testing.T) {
 		{parent: "macaddr8", child: "macaddr", holds: "('08:00:2b:ff:fe:01:02:03')", good: "08002b010203", bad: "08002b010204"},
 		{parent: "macaddr8", child: "macaddr8", holds: "('08:00:2b:ff:fe:01:02:03')", good: "08002b010203", bad: "08002b0102030405"},
 
-		{prelude: mood, parent: "mood", child: "mood", holds: "('ok')", good: "ok", bad: "glad"},
 		{prelude: "CREATE DOMAIN id AS int CHECK (VALUE > 0)", parent: "id", child: "id", holds: "(1)", good: "1", bad: "2"},
 		{prelude: "CREATE DOMAIN small AS int CHECK (VALUE < 5)", parent: "small", child: "bigint", holds: "(1)", good: "1", bad: "7"},
 		{name: "rounds", prelude: "CREATE DOMAIN whole AS numeric(5,0); CREATE DOMAIN count AS whole", parent: "numeric", child: "count", sent: "numeric",

@@ -46,7 +46,7 @@ func always(*scope) bool { return true }
 // versionsOf watches whole rows, so that any change shows.
 func versionsOf(rows string) string { return `SELECT @concat(oid, xmin, ctid) FROM ` + rows }
 
-var descriptors = slices.Concat(tableDescriptors, codeDescriptors, referrerDescriptors, []descriptor{labelsDescriptor, managedDescriptor})
+var descriptors = slices.Concat(tableDescriptors, codeDescriptors, referrerDescriptors, []descriptor{managedDescriptor})
 
 // Fingerprint is a scalar subquery over catalog rows, and the value it had when some Facts were read.
 type Fingerprint struct {

@@ -45,7 +45,6 @@ type Facts struct {
 	ForeignKeys []ForeignKey
 	Expressions []Expression
 	Types       []Type
-	Labels      []Label // of the keys' enums
 	Functions   []Function
 	Hooks       []Hook
 	Mentioned   []uint32 // the relations that a name in some function's body could mean
@@ -95,7 +94,7 @@ func (f *Facts) Generated(column string) bool {
 // Rows is the number of catalog rows held, a measure of size.
 func (f *Facts) Rows() int {
 	return 1 + f.rows() + len(f.Relations) + len(f.Columns) + len(f.Indexes) + len(f.Inheritance) + len(f.Triggers) +
-		len(f.ForeignKeys) + len(f.Expressions) + len(f.Types) + len(f.Labels) + len(f.Functions) + len(f.Hooks) + f.wordsInBodies()
+		len(f.ForeignKeys) + len(f.Expressions) + len(f.Types) + len(f.Functions) + len(f.Hooks) + f.wordsInBodies()
 }
 
 // Relation is a row of pg_class.

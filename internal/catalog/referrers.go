@@ -228,7 +228,6 @@ func (f *Facts) followReferrers(s *scope) {
 			own, theirs := f.ReachedColumn(key.Child, key.Columns[i]), f.ReachedColumn(key.Parent, key.ParentColumns[i])
 			if own != nil && theirs != nil {
 				s.Types = append(s.Types, own.Type, theirs.Type, key.Operators[i].Left, key.Operators[i].Right)
-				f.followEnum(s, theirs)
 			}
 		}
 	}

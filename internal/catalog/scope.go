@@ -27,7 +27,7 @@ type scope struct {
 
 	Tree, Ancestors, Parents, Sources, Reached            []uint32
 	WithColumns, Scanned, Indexed                         []uint32
-	Types, Enums, Functions, Operators                    []uint32
+	Types, Functions, Operators                           []uint32
 	BodyNames, BodyTables, BodyCalls, BodyOperators       []string
 	Registries                                            []string
 	Publishes, HasDefaults, MayHaveRules, MayHaveChildren bool
@@ -130,7 +130,6 @@ func (s *scope) lists() []string {
 		"{scanned}", OIDArray(s.Scanned),
 		"{statistics}", since(14, "stxexprs", "NULL"),
 		"{types}", OIDArray(s.Types),
-		"{enums}", OIDArray(s.Enums),
 		"{functions}", OIDArray(s.userFunctions()),
 		"{allFunctions}", OIDArray(s.Functions),
 		"{multirange}", since(14, "OR g.rngmultitypid = t.oid", ""),
@@ -247,7 +246,7 @@ func (f *Facts) follow(lookup Lookup) *scope {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
-	for _, list := range []*[]uint32{&s.Operators, &s.Tree, &s.Ancestors, &s.Parents, &s.Sources, &s.WithColumns, &s.Scanned, &s.Indexed, &s.Types, &s.Enums, &s.Functions} {
+	for _, list := range []*[]uint32{&s.Operators, &s.Tree, &s.Ancestors, &s.Parents, &s.Sources, &s.WithColumns, &s.Scanned, &s.Indexed, &s.Types, &s.Functions} {
 		slices.Sort(*list)
 		*list = slices.DeleteFunc(slices.Compact(*list), func(oid uint32) bool { return oid == 0 })
 	}
@@ -303,7 +302,6 @@ func (f *Facts) followKeys(s *scope) {
 		for _, name := range key.ParentColumns {
 			if column := f.Column(key.Parent, name); column != nil {
 				s.Types = append(s.Types, column.Type)
-				f.followEnum(s, column)
 			}
 		}
 		for _, operator := range key.Operators {

@@ -60,7 +60,7 @@ func (p *parentCheck) awaitRows() (*deferred.Origin, error) {
 	}
 	// So that no lookup uses a name that is gone, or so that a batch of proved keys takes one round trip.
 	unchanged := true
-	c.Fingerprinted = b.load.Long || b.plan.HasEnumKey() || b.admission != nil && !b.admission.lookedUp
+	c.Fingerprinted = b.load.Long || b.admission != nil && !b.admission.lookedUp
 	if c.Fingerprinted {
 		b.Driver.Queue(driver.Fingerprint(b.facts, func(now string) { unchanged = now == b.facts.Changeable.Value }))
 	}

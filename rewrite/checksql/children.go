@@ -43,7 +43,7 @@ func NewChildren(facts *catalog.Facts, key *catalog.Reference) *Children {
 		parent, parentOK := resolveColumn(facts, theirs.Name, theirs.Type, -1)
 		compare, compareOK := resolveComparison(facts, operator, parent, child)
 		// The operands change places, which these operators are known to allow.
-		commutes := operator.Name == "=" && (operator.SchemaOID == catalog.SystemSchemaOID || operator.SchemaOID == parent.schemaOID && !parent.enum)
+		commutes := operator.Name == "=" && (operator.SchemaOID == catalog.SystemSchemaOID || operator.SchemaOID == parent.schemaOID)
 		if key.Temporal || !childOK || !parentOK || !compareOK || !commutes || !equateAlike(own, theirs) {
 			return nil
 		}

@@ -41,8 +41,7 @@ type keyType struct {
 	schemaOID uint32 // 0 for a built-in
 	name      string // qualified
 	modifier  string // such as (5,0)
-	enum      bool
-	Textual   bool // its binary form passes through encoding conversion
+	Textual   bool   // its binary form passes through encoding conversion
 }
 
 // builtinKeyTypes are those that have a differential test.
@@ -61,18 +60,16 @@ var builtinKeyTypes = map[uint32]struct {
 	pgtype.InetOID: {name: "inet"}, pgtype.CIDROID: {name: "cidr"}, pgtype.MacaddrOID: {name: "macaddr"}, pgtype.Macaddr8OID: {name: "macaddr8"},
 }
 
-const (
-	anyEnumOID = 3500
-	// varlenaHeader is added to the lengths and precisions stored in a type modifier.
-	varlenaHeader = 4
-)
+// varlenaHeader is added to the lengths and precisions stored in a type modifier.
+const varlenaHeader = 4
 
 // resolveColumn returns the column of that type, or false if the type is not admitted.
+// An enum is not: its values travel as labels, which another transaction can swap meanwhile.
 func resolveColumn(facts *catalog.Facts, name string, oid uint32, modifier int32) (Column, bool) {
 	for t := facts.Type(oid); t != nil; t = facts.Type(oid) {
 		if t.Kind != "d" {
-			admitted := t.Kind == "e" || t.Name == "citext" && t.Extension == "citext"
-			typ := keyType{oid: oid, schemaOID: t.SchemaOID, name: catalog.Identifier(t.Schema, t.Name), enum: t.Kind == "e", Textual: true}
+			admitted := t.Name == "citext" && t.Extension == "citext"
+			typ := keyType{oid: oid, schemaOID: t.SchemaOID, name: catalog.Identifier(t.Schema, t.Name), Textual: true}
 			return Column{Name: name, keyType: typ}, admitted
 		}
 		oid, modifier = t.Base, t.Modifier
@@ -114,10 +111,6 @@ type comparison struct {
 
 func resolveComparison(facts *catalog.Facts, operator catalog.Operator, left, right Column) (comparison, bool) {
 	c := comparison{operator: operator.SQL(), schemas: []uint32{operator.SchemaOID, left.schemaOID, right.schemaOID}}
-	if operator.Left == anyEnumOID {
-		c.leftCast, c.oneToOne = "::"+left.name, true
-		return c, left.oid == right.oid
-	}
 	wantLeft, leftOK := resolveColumn(facts, "", operator.Left, -1)
 	wantRight, rightOK := resolveColumn(facts, "", operator.Right, -1)
 	c.leftCast = "::" + wantLeft.name
@@ -135,11 +128,11 @@ func MaxLength(facts *catalog.Facts, column *catalog.Column) int {
 	return resolved.MaxLength
 }
 
-// Reinterpretable reports whether a setting or a rename could give a kept value of the column another meaning.
+// Reinterpretable reports whether a setting could give a kept value of the column another meaning.
 func (c *Column) Reinterpretable(form Form) bool {
 	switch c.oid {
 	case pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.TimeOID, pgtype.TimetzOID, pgtype.IntervalOID:
 		return form == CopyText
 	}
-	return c.enum
+	return false
 }

@@ -117,7 +117,7 @@ var (
 		"A key is deferrable, and handing rows back to Postgres would show in the database's logical replication slot.",
 		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
 	DeferredMeaning = DeferredKey.cause(
-		"A deferrable key is an enum, or a date or time in COPY text, which a rename or a setting could change before the commit.",
+		"A deferrable key is a date or time in COPY text, whose meaning a setting could change before the commit.",
 		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
 	DeferredUpdate = DeferredKey.cause(
 		"The statement updates rows with several keys, one of them deferrable, and handing them back would also check the unchanged ones.",

@@ -153,7 +153,7 @@ var (
 		"The table's foreign-key triggers are disabled, as by --disable-triggers, so nothing checks its keys and orphans can be stored.",
 		"ALTER TABLE … ENABLE TRIGGER ALL, or restore without that option. pgsluice verify finds the orphans.")
 	UnsupportedKey = reason("key_type",
-		"A key has a type that the proxy does not check, is temporal, or has a nondeterministic collation on one side only.",
+		"A key has a type that the proxy does not check, such as an enum, is temporal, or has a nondeterministic collation on one side only.",
 		"None: Postgres checks it row by row.")
 	DeferredKey = reason("deferred_key",
 		"A key is deferrable, and its rows could not be handed back to Postgres before the commit.",
