@@ -219,8 +219,9 @@ func (a *attempt) learn() {
 	if l.deletes() {
 		a.conn.account.Deleted(w, a.bracket.Checks())
 	} else if len(a.bracket.Plan().Keys) > 0 {
+		scanned, singly := a.bracket.Toil()
 		a.conn.account.Accelerated(w, worth.Outcome{
-			Rows: a.replies.rows, Checks: a.bracket.Checks(), Merged: a.merged, Kept: a.engine.KeepsKeys(), Scanned: a.bracket.Scanned(),
+			Rows: a.replies.rows, Checks: a.bracket.Checks(), Merged: a.merged, Kept: a.engine.KeepsKeys(), Scanned: scanned, Singly: singly,
 		})
 	} else {
 		a.conn.account.Carried(w)

@@ -259,12 +259,9 @@ func (b *Bracket) Checks() (spared int64) {
 	return spared
 }
 
-// Scanned returns the time that went on searching the table for a COPY's rows.
-func (b *Bracket) Scanned() time.Duration {
-	if b.parents == nil {
-		return 0
-	}
-	return b.parents.check.Scanned
+// Toil returns the time that went on searching the table for a COPY's rows, and the keys that were looked up one by one. It is not for a DELETE.
+func (b *Bracket) Toil() (scanned time.Duration, singly int64) {
+	return b.parents.check.Scanned, b.parents.check.Singly
 }
 
 // AddRow takes the plan's hidden columns of one row, in binary. A Failure for that row will carry the mark.

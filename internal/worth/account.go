@@ -117,12 +117,17 @@ type Outcome struct {
 	Kept bool
 	// Scanned is the time that went on searching the table for its rows.
 	Scanned time.Duration
+	// Singly counts the Checks that the proxy made one by one. From 19 that gains nothing.
+	Singly int64
 }
 
 // Accelerated takes the outcome of a try.
 func (a *Account) Accelerated(l *Load, o Outcome) {
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()
+	if a.major >= 19 {
+		o.Checks -= o.Singly
+	}
 	s, cost := l.Shape, a.cost(l)
 	gain, rows := Saved(a.major, o.Checks)-o.Scanned, max(o.Rows, l.listed())
 	a.add(gain - cost - a.coldCost(l))

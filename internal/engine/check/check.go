@@ -39,6 +39,8 @@ type Check struct {
 	Undecided bool
 	// Scanned is the time that went on reading rows back.
 	Scanned time.Duration
+	// Singly counts the keys that were looked up one by one, as Postgres would have.
+	Singly int64
 
 	skipLocked bool // a parent that would have to be waited for counts as a miss
 }

@@ -40,9 +40,8 @@ func (c *Check) judgeInRowOrder(sets []*keySet, doubted func(*keySet, *row) bool
 			return err
 		}
 		if c.Keys.plan.Serializable { // all its keys come this way, so the next are gathered while the server works
-			if c.Trace.Keys(int64(asked)); c.Keys.plan.Relookup().Major >= 19 { // whose own lookups are as quick
-				c.Keys.checks -= int64(asked)
-			}
+			c.Trace.Keys(int64(asked))
+			c.Singly += int64(asked)
 			c.Driver.Flush()
 			batch = append(batch, reader.suspects(sets, doubted)...)
 		}
