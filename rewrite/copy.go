@@ -24,6 +24,14 @@ func (p *Plan) AdmitFreeze(inBlock bool) *reason.Decline {
 	return nil
 }
 
+// copyNeedsPartitions applies if the stored rows would have to be read back as a rule, which locks every partition.
+func copyNeedsPartitions(p *Plan) *reason.Decline {
+	if p.Copy != nil && p.Copy.SkipsRows && p.Target.Partitioned() {
+		return reason.SkippedRows.Because("")
+	}
+	return when(p.Copy != nil && p.Uneven)
+}
+
 func keyOutsideCopy(p *Plan) *reason.Decline {
 	for i, column := range p.Columns {
 		if p.Copy != nil && p.facts.Generated(column.Name) {

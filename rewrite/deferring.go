@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"fmt"
 	"slices"
 
 	"pgsluice/internal/catalog"
@@ -31,6 +32,9 @@ func AdmitKeeping(e catalog.Environment) *reason.Decline {
 
 // admitKeeping demands that the keys keep their meaning, and that their rows can be handed back at any time.
 func admitKeeping(p *Plan, terms Terms) *reason.Decline {
+	if p.Target.Partitioned() { // a hand-back would lock every partition, and meet rows that are not the load's
+		return reason.DeferredPartitions.Because(p.deferrableKey().Name)
+	}
 	form := checksql.Binary
 	if p.Copy != nil && p.Copy.Options.Format != copyscan.Binary {
 		form = checksql.CopyText
@@ -43,11 +47,8 @@ func admitKeeping(p *Plan, terms Terms) *reason.Decline {
 			return reason.DeferredNotValid.Because(key.Name)
 		}
 	}
-	if p.facts.HasUnvalidatedCheck && (p.Copy != nil || p.Target.Partitioned()) { // a hand-back could meet such rows too
+	if p.facts.HasUnvalidatedCheck && p.Copy != nil { // a hand-back could meet such rows too
 		return reason.DeferredNotValid.Because("a CHECK")
-	}
-	if slices.Contains(p.load.Lookup.Names, "xmin") { // a hand-back could change it
-		return reason.DeferredNoHandBack.Because("the statement names xmin")
 	}
 	if p.Returning().UnchangedFlags() > 1 { // a hand-back checks all of a row's keys, changed or not
 		return reason.DeferredUpdate.Because(p.deferrableKey().Name)
@@ -65,32 +66,19 @@ func admitKeeping(p *Plan, terms Terms) *reason.Decline {
 	return decline
 }
 
-// FilesSQL is an expression that changes when one of the target's tables is rewritten.
-func (p *Plan) FilesSQL() string {
-	return catalog.Qualified("(SELECT @sum(@pg_relation_filenode(t)::@int8) FROM @unnest(") + catalog.OIDArray(p.facts.Tree) + ") t)"
+// FileSQL is an expression that changes when the target is rewritten.
+func (p *Plan) FileSQL() string {
+	return fmt.Sprintf("pg_catalog.pg_relation_filenode(%d)", p.Target.OID)
 }
 
-// Involves reports whether any of the names is that of the target, a table above or below it, or a parent.
+// Involves reports whether any of the names is that of the target, a table above it, or a parent.
 func (p *Plan) Involves(names []string) bool {
 	named := func(oid uint32) bool {
 		return p.facts.Relation(oid) != nil && slices.Contains(names, p.facts.Relation(oid).Name)
 	}
-	return slices.ContainsFunc(p.facts.Tree, named) || slices.ContainsFunc(p.facts.Ancestors, named) ||
+	return named(p.Target.OID) || slices.ContainsFunc(p.facts.Ancestors, named) ||
 		slices.ContainsFunc(p.facts.ForeignKeys, func(key catalog.ForeignKey) bool { return named(key.Parent) })
 }
 
 // LostKey reports that a revised Plan can no longer follow one of its keys.
 func (p *Plan) LostKey() bool { return slices.ContainsFunc(p.Keys, (*checksql.Key).Gone) }
-
-// Detached lists the written partitions that have left the target since the load.
-func (p *Plan) Detached(now *catalog.Facts, written map[uint32]bool) []uint32 {
-	return slices.DeleteFunc(slices.Clone(p.facts.Tree), func(oid uint32) bool {
-		return !written[oid] || slices.Contains(now.Tree, oid) || p.facts.Relation(oid).Partitioned()
-	})
-}
-
-// RowsIn returns the SQL for handing back rows in another table, or false if that table rules it out.
-func (p *Plan) RowsIn(facts *catalog.Facts) (checksql.Rows, bool) {
-	other := draft(p.load, facts)
-	return other.Rows(), other.handBackColumn != nil
-}

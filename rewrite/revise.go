@@ -49,8 +49,8 @@ func (p *Plan) Revise(facts *catalog.Facts, written map[uint32]bool) *Plan {
 
 // ReviseStored is Revise for rows that were stored safely some time ago, when
 // all that matters is where they and their parents are now.
-func (p *Plan) ReviseStored(facts *catalog.Facts, written map[uint32]bool) *Plan {
-	next := draft(p.load, facts.Within(written))
+func (p *Plan) ReviseStored(facts *catalog.Facts) *Plan {
+	next := draft(p.load, facts)
 	for _, key := range next.Keys {
 		// ALTER CONSTRAINT does not change what is owed already.
 		if i := slices.IndexFunc(p.Keys, key.SharesConstraint); i >= 0 {
@@ -59,11 +59,8 @@ func (p *Plan) ReviseStored(facts *catalog.Facts, written map[uint32]bool) *Plan
 	}
 	revised := p.renamedAs(next)
 	for i, key := range p.Keys {
-		lost := func(fk catalog.ForeignKey) bool {
-			_, followed := revised.Keys[i].Leaves[fk.Child]
-			return !followed && written[fk.Child] && slices.Contains(key.Constraints, fk.OID)
-		}
-		if slices.ContainsFunc(facts.ForeignKeys, lost) {
+		remains := func(fk catalog.ForeignKey) bool { return slices.Contains(key.Constraints, fk.OID) }
+		if revised.Keys[i].Gone() && slices.ContainsFunc(facts.ForeignKeys, remains) {
 			return nil
 		}
 	}

@@ -90,10 +90,7 @@ func (p *Plan) AdmitColumns() string {
 	if p.handBackColumn != nil {
 		mayHandBack = fmt.Sprintf("pg_catalog.has_column_privilege(%d::pg_catalog.oid, %d::pg_catalog.int2, 'UPDATE')", p.Target.OID, p.handBackColumn.Number)
 	}
-	switch {
-	case p.Copy != nil && p.Target.Partitioned() && (p.Uneven || p.Copy.SkipsRows):
-		size = fmt.Sprintf("(SELECT pg_catalog.sum(pg_catalog.pg_relation_size(relid)) FROM pg_catalog.pg_partition_tree(%d))", p.Target.OID)
-	case p.Copy != nil, p.load.Verb == statement.Insert && !p.Target.Partitioned(): // its rows may go as a COPY
+	if p.Copy != nil || p.load.Verb == statement.Insert && !p.Target.Partitioned() { // its rows may go as a COPY
 		size = fmt.Sprintf("pg_catalog.pg_relation_size(%d)", p.Target.OID)
 	}
 	columns := []string{mayHandBack, size, newStorageSQL(p)}
@@ -132,9 +129,6 @@ func (p *Plan) Admit(values [][]byte, wholeTransaction bool) (terms Terms, decli
 		if string(values[3+i]) != "t" {
 			declines = append(declines, &r.lacking)
 		}
-	}
-	if p.Uneven && terms.Size > maxReadBack {
-		declines = append(declines, reason.UnevenPartitions.Because(""))
 	}
 	if p.Copy != nil && p.Copy.SkipsRows && terms.Size > maxReadBack {
 		declines = append(declines, reason.SkippedRows.Because(""))

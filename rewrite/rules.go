@@ -44,6 +44,7 @@ var rules = []rule{
 	{why: reason.UnsafeEncoding, tables: lossyEncoding},
 	{why: reason.CopyOption, tables: unknownCopyFormat},
 	{why: reason.CopyColumns, tables: keyOutsideCopy},
+	{why: reason.UnevenPartitions, tables: copyNeedsPartitions},
 
 	{why: reason.RowSecurity, rights: unfilteredRows},
 	{why: reason.UserCode, rights: unfilteredSources},

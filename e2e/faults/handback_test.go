@@ -7,15 +7,13 @@ import (
 	"pgsluice/e2e/harness"
 )
 
-// No lock covers a schema's name, so the hand-back may reach an empty namesake of the detached partition.
+// No lock covers a schema's name, so the hand-back may reach an empty namesake of its table.
 func TestASchemaLendsItsNameDuringAHandBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, trustingServer(t), `CREATE SCHEMA live; CREATE SCHEMA spare; CREATE TABLE p (id int PRIMARY KEY);
-		CREATE TABLE c (id int, pid int REFERENCES p INITIALLY DEFERRED) PARTITION BY RANGE (id);
-		CREATE TABLE live.c1 PARTITION OF c DEFAULT; CREATE TABLE spare.c1 (LIKE c);
-		CREATE FUNCTION detach() RETURNS void LANGUAGE sql AS 'ALTER TABLE c DETACH PARTITION live.c1'`)
+		CREATE TABLE live.c1 (id int, pid int REFERENCES p INITIALLY DEFERRED); CREATE TABLE spare.c1 (LIKE live.c1)`)
 	client := r.dial()
-	client.Run(harness.Query("BEGIN", "INSERT INTO c VALUES (1, 9), (2, 9)", "SELECT detach()"))
+	client.Run(harness.Query("BEGIN", "INSERT INTO live.c1 VALUES (1, 9), (2, 9)"))
 	trap := r.relay.holdAtText(1, []byte("pgsluice hand-back"))
 	client.Send(harness.Q("COMMIT"))
 	harness.Eventually(t, "the hand-back", trap.hasSprung)

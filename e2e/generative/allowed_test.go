@@ -11,6 +11,7 @@ import (
 const (
 	foreignKeyViolation = "23503"
 	featureNotSupported = "0A000"
+	objectInUse         = "55006"
 )
 
 // difference returns how the replies to a step differ beyond what the manual allows, or "".
@@ -35,6 +36,11 @@ func reportsALaterFault(direct, proxied harness.Replies) bool {
 func refusedBlindCommit(proxied harness.Replies) bool {
 	return slices.Equal(proxied.Errors(), []string{featureNotSupported}) && proxied.Tags() == nil &&
 		strings.HasPrefix(proxied.OfType(harness.Error)[0].Fields.Message, "pgsluice:")
+}
+
+// nothingWasOwed reports DDL that Postgres refuses for pending checks of NULL keys alone. The proxy had none to look up or hand back.
+func nothingWasOwed(direct, proxied harness.Replies, episode harness.Checks) bool {
+	return slices.Equal(direct.Errors(), []string{objectInUse}) && len(proxied.Errors()) == 0 && episode.Lookups+episode.HandBacks == 0
 }
 
 // transcript leaves out what may differ.

@@ -64,7 +64,7 @@ func compareScenario(t testing.TB, s *scenario, total *tally) {
 
 func (s *scenario) judge(direct, proxied *side) string {
 	for i, step := range append(slices.Clip(s.steps), step{text: "the settings at the end"}) {
-		if step.mayBeRefused && refusedBlindCommit(proxied.replies[i]) {
+		if step.mayBeRefused && refusedBlindCommit(proxied.replies[i]) || nothingWasOwed(direct.replies[i], proxied.replies[i], s.checksOf(step.episode, proxied)) {
 			return "" // the sides have parted
 		}
 		if d := difference(step, direct.replies[i], proxied.replies[i]); d != "" {
@@ -75,6 +75,15 @@ func (s *scenario) judge(direct, proxied *side) string {
 		return "stored rows differ " + d
 	}
 	return ""
+}
+
+func (s *scenario) checksOf(episode int, run *side) (sum harness.Checks) {
+	for i, step := range s.steps {
+		if step.episode == episode {
+			sum.Lookups, sum.HandBacks = sum.Lookups+run.checks[i].Lookups, sum.HandBacks+run.checks[i].HandBacks
+		}
+	}
+	return sum
 }
 
 // episodeUpTo lists the steps that led to one, each with Postgres's tags and errors.

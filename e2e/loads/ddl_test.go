@@ -58,8 +58,12 @@ func TestDDLBetweenLoads(t *testing.T) {
 				continue
 			}
 			for kind, l := range map[string]load{"INSERT": insertKey, "COPY": copyKey} {
+				want := c.want
+				if kind == "COPY" && strings.Contains(c.ddl, "ATTACH") { // the partitions' keys then differ
+					want = Native
+				}
 				cases = append(cases, Case{Name: c.name + " " + route + ", " + kind, Setup: c.setup, Errors: c.errors,
-					Script: Steps(l("3"), apply(c.ddl), Expect("after the DDL", c.want, l("3")))})
+					Script: Steps(l("3"), apply(c.ddl), Expect("after the DDL", want, l("3")))})
 			}
 		}
 	}

@@ -15,20 +15,18 @@ func TestEachDeferredKeyKeepsItsOwnMode(t *testing.T) {
 		CREATE TABLE c1 PARTITION OF c (CONSTRAINT k1 FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED) FOR VALUES IN (1);
 		CREATE TABLE c2 PARTITION OF c (CONSTRAINT k2 FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED) FOR VALUES IN (2);`
 	const threeNames = twoNames + "ALTER TABLE c ADD CONSTRAINT top FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED"
-	const load = "INSERT INTO c VALUES (1, 1), (2, 9)"
+	const load = "INSERT INTO c2 VALUES (2, 1), (2, 9)"
 	CompareAll(t, []Case{
 		{Name: "by a partition's name", Setup: twoNames, Errors: orphan, Want: HandedBack, Script: Query("BEGIN", load, "SET CONSTRAINTS k2 IMMEDIATE", "END")},
 		{Name: "by another partition's name", Setup: twoNames, Want: HandedBack,
 			Script: Query("BEGIN", load, "SET CONSTRAINTS k1 IMMEDIATE", "INSERT INTO p VALUES (9)", "END")},
 		{Name: "by the partitioned table's name", Setup: threeNames, Errors: orphan, Want: HandedBack, Script: Query("BEGIN", load, "SET CONSTRAINTS top IMMEDIATE", "END")},
-		{Name: "by that name, for a load into a partition", Setup: threeNames, Errors: orphan, Want: HandedBack,
-			Script: Query("BEGIN", "INSERT INTO c2 VALUES (2, 9)", "SET CONSTRAINTS top IMMEDIATE", "END")},
 		{Name: "by one of its names, before the load", Setup: twoNames, Errors: orphan, Want: Declined("deferred_key"),
 			Script: Query("BEGIN", "SET CONSTRAINTS k2 IMMEDIATE", load, "END")},
 		{Name: "it is altered after its rows were rolled back", Setup: deferred, Want: Batched, Script: Steps(Query("BEGIN", "SAVEPOINT s"), insertKey("9"),
 			Query("ROLLBACK TO s", "ALTER TABLE c ALTER CONSTRAINT fk NOT DEFERRABLE"), insertKey("3"), Query("COMMIT"))},
 		handedBack("it is altered on the partitioned table", threeNames, inTransaction(func(key string) Step {
-			return Query("INSERT INTO c VALUES (1, 1), (2, "+key+")", "ALTER TABLE c ALTER CONSTRAINT top DEFERRABLE INITIALLY IMMEDIATE")
+			return Query("INSERT INTO c2 VALUES (2, 1), (2, "+key+")", "ALTER TABLE c ALTER CONSTRAINT top DEFERRABLE INITIALLY IMMEDIATE")
 		})),
 		{Name: "a key that no row changed holds up no DDL", Want: Declined("deferred_key"),
 			Setup:  deferred + "ALTER TABLE c ADD CONSTRAINT other FOREIGN KEY (id) REFERENCES p INITIALLY DEFERRED, ADD n serial UNIQUE; INSERT INTO c VALUES (1, 1), (2, 1)",

@@ -65,7 +65,7 @@ func TestDeferrableKeys(t *testing.T) {
 				Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)"), lockParent, Query("SET LOCAL lock_timeout = 50", "COMMIT"))},
 			{Name: "a syntax error after a COMMIT that would fail", Setup: deferred, Errors: "42601",
 				Script: Query("BEGIN; INSERT INTO c VALUES (1, 1), (2, 9); COMMIT; no such syntax")},
-			{Name: "DDL on a partition without the key", Want: HandedBack,
+			{Name: "DDL on a partition without the key", Want: Declined("deferred_key"),
 				Setup: parent + `CREATE TABLE c (id int, pid int) PARTITION BY LIST (id); CREATE TABLE c2 PARTITION OF c FOR VALUES IN (2);
 					CREATE TABLE c1 PARTITION OF c (FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED) FOR VALUES IN (1)`,
 				Script: Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)", "ALTER TABLE c2 ADD CHECK (id > 0)", "COMMIT")},
@@ -196,7 +196,7 @@ func TestDeferredKeysUntilCommit(t *testing.T) {
 		between("TRUNCATE", deferred, "55006", nil, "3", "TRUNCATE c"),
 		between("ALTER TABLE", deferred, "55006", nil, "3", "ALTER TABLE c ADD n int"),
 		between("TRUNCATE of a partitioned table", partitioned, "55006", nil, "3", "TRUNCATE c"),
-		between("DDL beside the partition that has rows", partitioned, "", HandedBack, "3",
+		between("DDL beside the partition that has rows", partitioned, "", Declined("deferred_key"), "3",
 			"TRUNCATE c2", "CREATE TABLE c3 PARTITION OF c DEFAULT"),
 		between("ALTER TABLE once the keys are checked", deferred, "", Accelerated, "3", "SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE c ADD n int"),
 		between("COPY FREEZE elsewhere", deferred, "", HandedBack, "3", "CREATE TABLE f (n int)", "COPY f FROM '/dev/null' (FREEZE)"),

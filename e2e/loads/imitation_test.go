@@ -42,8 +42,6 @@ func TestAHandBackLeavesOtherRowsAlone(t *testing.T) {
 			Query("BEGIN", "INSERT INTO c VALUES (0, 1)", "CREATE TEMP TABLE t AS SELECT ctid a FROM c"), copyKey("3"), Query("DELETE FROM c WHERE ctid IN (TABLE t)", "COMMIT"))},
 		{Name: "an old row breaks a CHECK", Setup: deferred + "INSERT INTO c VALUES (-1, NULL); SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE c ADD CHECK (id > 0) NOT VALID", Want: Declined("deferred_key"), Script: Steps(
 			Query("BEGIN", "ALTER TABLE c ADD n float DEFAULT random()", "ALTER TABLE c DROP n"), copyKey("3"), Query("SET LOCAL work_mem = '8MB'", "COMMIT"))},
-		{Name: "an open cursor locks rows", Setup: deferred, Want: Reason("deferred_key"), Script: Steps(
-			Query("BEGIN", "INSERT INTO c VALUES (0, 1)", "DECLARE old CURSOR FOR SELECT id FROM c FOR UPDATE"), copyKey("3"), Query("SET LOCAL work_mem = '8MB'", "FETCH ALL FROM old", "COMMIT"))},
 		{Name: "a prepared statement reads ctid", Setup: deferred, Want: Declined("deferred_key"), Script: func(r *Run) {
 			Query("PREPARE f AS SELECT ctid FROM c WHERE id = 1", "BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)")(r)
 			Query("UPDATE c SET pid = 2 WHERE ctid = '"+r.Query("EXECUTE f").Rows()[0]+"'", "COMMIT")(r)
@@ -59,6 +57,53 @@ func TestAHandBackLeavesOtherRowsAlone(t *testing.T) {
 			Query("RELEASE a", "SET LOCAL work_mem = '8MB'", "COMMIT", "SELECT count(*) FROM c WHERE xmin = '"+xmin+"'")(r)
 		}},
 	})
+}
+
+func TestRowVersionsOutOfTheGatesSight(t *testing.T) {
+	t.Parallel()
+	const places, other = "CREATE TABLE places (a tid);", "SET LOCAL work_mem = '8MB'"
+	function := func(body string) string {
+		return "CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS $$" + body + "$$;"
+	}
+	const keep, purge = "INSERT INTO places SELECT ctid FROM c", "DELETE FROM c WHERE ctid IN (TABLE places)"
+	padding := "/*" + strings.Repeat(" ", 5000) + "*/"
+	// The places differ, so they are not left in the table.
+	later := func(name, setup string, want Outcome, sql ...string) Case {
+		return Case{Name: name, Setup: deferredMany + places + setup, Want: want, Script: Steps(Query("BEGIN", many("1")), Query(sql...), Query("DELETE FROM places", "COMMIT"))}
+	}
+	earlier := func(name string, look Step, use string) Case {
+		return Case{Name: name, Setup: deferredMany + places, Want: Declined("deferred_key"), Script: Steps(
+			Query("BEGIN", "INSERT INTO c VALUES (0, 1)"), look, Copy("COPY c FROM STDIN", lines(20000, "%d\t1", "\n")), Query(other, use, "DELETE FROM places", "COMMIT"))}
+	}
+	left := Declined("deferred_key")
+	compareByDefault(t, append([]Case{
+		later("a view", "CREATE VIEW v AS SELECT ctid AS a FROM c", left, "INSERT INTO places TABLE v", purge),
+		later("a function", function("BEGIN "+keep+"; END"), left, "SELECT f()", purge),
+		later("a function's cursor", function("DECLARE k refcursor = 'k'; BEGIN OPEN k FOR SELECT id FROM c FOR UPDATE; END"), left, "SELECT f()", other, "MOVE ALL IN k"),
+		later("a function that locks without one", function("BEGIN PERFORM FROM p FOR UPDATE; END"), Accelerated, "SELECT f()"),
+		later("the middle of a long statement", "", HandedBack, padding+keep+padding, purge),
+		earlier("a DO", Query("DO $$BEGIN "+keep+"; END$$"), purge),
+		earlier("a cursor", Query("DECLARE k CURSOR FOR SELECT id FROM c FOR UPDATE"), "FETCH ALL FROM k"),
+		earlier("a portal", Synced(Parse("", "SELECT id FROM c FOR UPDATE"), &pgproto3.Bind{DestinationPortal: "k"}), "FETCH ALL FROM k"),
+		{Name: "a cursor that locks nothing", Setup: deferredMany, Want: Accelerated,
+			Script: Query("BEGIN", "DECLARE k CURSOR WITH HOLD FOR SELECT id FROM p", many("1"), "FETCH k", "CLOSE k", "COMMIT")},
+		{Name: "a function that is made between two transactions", Setup: deferredMany + places, Want: Reason("deferred_key"), Script: Steps(
+			Query("BEGIN", many("1"), "COMMIT"), Aside(function("BEGIN "+keep+"; END")), Query("BEGIN", many("1"), "SELECT f()", purge, "DELETE FROM places", "COMMIT"))},
+	}, since(t, 14,
+		later("a body that is kept as a tree", "CREATE FUNCTION f() RETURNS void LANGUAGE sql BEGIN ATOMIC "+keep+"; END", left, "SELECT f()", purge),
+	)...)...)
+
+	// A second hand-back would move the rows again. The statement must not quietly miss them, and its retry must succeed.
+	r := RunProxied(t, Case{Setup: deferred, Script: func(r *Run) {
+		for range 2 {
+			Query("BEGIN", "INSERT INTO c VALUES (1, 1), (2, 2)", "SAVEPOINT a")(r)
+			ctid := r.Query("SELECT ctid FROM c WHERE id = 1").Rows()[0]
+			Query("ROLLBACK TO a", "DELETE FROM c WHERE ctid = '"+ctid+"'", "COMMIT")(r)
+		}
+	}})
+	if !slices.Equal(r.Replies.Errors(), []string{"40001"}) || !slices.Contains(r.Replies.Tags(), "DELETE 1") {
+		t.Errorf("want one 40001, and then the row:\n%s", r.Replies)
+	}
 }
 
 func TestTheEndOfAScript(t *testing.T) {

@@ -13,7 +13,7 @@ func TestCopyThatSkipsRows(t *testing.T) {
 	CompareAll(t, slices.Concat(since(t, 17,
 		accelerated("good and bad rows", family, copied(ignoring, "1\t1\n2\t{k}\n"), copied(ignoring, "x\t8\n1\t{k}\n"), copied(ignoring, "1\t{k}\n2\tx\n"),
 			copied("COPY c FROM STDIN (FORMAT csv, ON_ERROR 'IGNORE', LOG_VERBOSITY verbose)", "x,8\n1,{k}\n"), copied("COPY c FROM STDIN (ON_ERROR stop)", "1\t{k}\n")),
-		accelerated("partitions", leafyFamily, copied(ignoring, "x\t8\n1\t{k}\n")),
+		declined("copy_option", "partitions", leafyFamily, copied(ignoring, "x\t8\n1\t{k}\n")),
 		accelerated("a deferred key", parent+"CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE INITIALLY DEFERRED)", inTransaction(copied(ignoring, "x\t8\n1\t{k}\n"))),
 		Case{Name: "a skipped row locks no parent", Setup: family, Want: Accelerated,
 			Script: Steps(Aside("BEGIN; SELECT FROM p WHERE id = 2 FOR UPDATE"), Copy(ignoring, "x\t2\n1\t1\n"), Aside("COMMIT"))},

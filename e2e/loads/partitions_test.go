@@ -46,6 +46,7 @@ func TestPartitionedChildren(t *testing.T) {
 			ALTER TABLE c ATTACH PARTITION c2 FOR VALUES FROM (5) TO (100);`
 	}
 	keyed, bare := tree("REFERENCES p"), tree("")
+	oneLeaf := bare + "ALTER TABLE c2 ADD FOREIGN KEY (pid) REFERENCES p"
 	into := func(id string) []load {
 		return []load{
 			simple("INSERT INTO c VALUES (0, 1), (" + id + ", {k}), (50, 2)"),
@@ -63,18 +64,21 @@ func TestPartitionedChildren(t *testing.T) {
 		accelerated("a leaf's key has its own name", parent+`
 			CREATE TABLE c (id int, pid int REFERENCES p) PARTITION BY RANGE (id);
 			CREATE TABLE c1 (id int, pid int CONSTRAINT own_name REFERENCES p); ALTER TABLE c ATTACH PARTITION c1 DEFAULT`, into("1")...),
-		accelerated("a key on one leaf only", bare+`ALTER TABLE c2 ADD FOREIGN KEY (pid) REFERENCES p`,
-			simple("INSERT INTO c VALUES (1, 8), (7, {k})"), copied("COPY c FROM STDIN", "1\t8\n7\t{k}\n")),
+		accelerated("a key on one leaf only", oneLeaf, simple("INSERT INTO c VALUES (1, 8), (7, {k})")),
+		declined("copy_columns", "COPY does not show the leaf", oneLeaf, copied("COPY c FROM STDIN", "1\t8\n7\t{k}\n")),
+		{Name: "and waits for none that it does not reach", Setup: oneLeaf, Script: Steps(Aside("BEGIN; LOCK c1"), Copy("COPY c FROM STDIN", "7\t1\n"), Aside("COMMIT"))},
 		accelerated("leaves with different parents", bare+otherParent+`
 			ALTER TABLE c1 ADD FOREIGN KEY (pid) REFERENCES q; ALTER TABLE c2 ADD FOREIGN KEY (pid) REFERENCES p`,
-			simple("INSERT INTO c VALUES (1, 9), (7, {k})"), copied("COPY c FROM STDIN", "1\t9\n7\t{k}\n")),
+			simple("INSERT INTO c VALUES (1, 9), (7, {k})")),
 		accelerated("one leaf's triggers are disabled", keyed+`ALTER TABLE c1 DISABLE TRIGGER ALL`,
-			simple("INSERT INTO c VALUES (1, 8), (7, {k})"), copied("COPY c FROM STDIN", "1\t8\n7\t{k}\n")),
+			simple("INSERT INTO c VALUES (1, 8), (7, {k})")),
 		accelerated("both sides partitioned, and deferred", `
 			CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
 			CREATE TABLE p2 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1), (2), (3);
 			CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE INITIALLY DEFERRED) PARTITION BY LIST (pid);
-			CREATE TABLE c1 PARTITION OF c FOR VALUES IN (1); CREATE TABLE c2 PARTITION OF c DEFAULT`, inTransaction(insertKey), inTransaction(copyKey)),
+			CREATE TABLE c1 PARTITION OF c FOR VALUES IN (1); CREATE TABLE c2 PARTITION OF c DEFAULT`, insertKey, copyKey,
+			inTransaction(simple("INSERT INTO c2 VALUES (1, 2), (2, {k})"))),
+		declined("deferred_key", "deferred, inside BEGIN", tree("REFERENCES p INITIALLY DEFERRED"), inTransaction(insertKey), inTransaction(copyKey)),
 		{Name: "the first bad row is in the later leaf", Setup: keyed, Errors: orphan, Want: Batched,
 			Script: Query("INSERT INTO c VALUES (1, 1), (7, 9), (2, 8), (3, 9)")},
 		{Name: "COPY's first bad row is in the later leaf", Setup: keyed, Errors: orphan, Want: Batched,

@@ -45,6 +45,9 @@ func TestWhatFollowsADeferredLoad(t *testing.T) {
 		then("a check that no rollback undoes", "1", "", Accelerated, "SAVEPOINT a", "SET CONSTRAINTS ALL IMMEDIATE", "SET CONSTRAINTS ALL DEFERRED",
 			"SAVEPOINT b", "ROLLBACK TO b", "ALTER TABLE c ADD n int"),
 		then("a hand-back that a rollback undoes", "5000", orphan, HandedBack, "SAVEPOINT a", "SET LOCAL work_mem = '8MB'", "ROLLBACK TO a"),
+		then("a check that RESET ALL does not undo", "1", "", Accelerated, "SAVEPOINT a", "SET CONSTRAINTS ALL IMMEDIATE", "SET CONSTRAINTS ALL DEFERRED",
+			"RESET ALL", "SAVEPOINT b", "ROLLBACK TO b", "ALTER TABLE c ADD n int"),
+		then("set_config far into a statement", "1", "", HandedBack, "WITH w AS (SELECT /*"+strings.Repeat(" ", 9000)+"*/ set_config('role', 'plain', true)) TABLE w", "SET LOCAL jit = off"),
 		then("set_config of the role", "1", "", HandedBack, "SELECT set_config('role', 'plain', true)"),
 		{Name: "a time zone that cannot be set again", Setup: deferredMany, Want: Accelerated, Script: Query("BEGIN", "SET LOCAL timezone = 4.1", many("1"), "COMMIT")},
 		{Name: "a namesake in another schema is made immediate", Errors: orphan, Want: Declined("deferred_key"),
@@ -65,7 +68,7 @@ func TestWhatFollowsADeferredLoad(t *testing.T) {
 func TestWhatAFunctionDoesAfterADeferredLoad(t *testing.T) {
 	t.Parallel()
 	Role(t, "plain")
-	const partitioned = parent + `CREATE TABLE c (id int, pid int REFERENCES p INITIALLY DEFERRED) PARTITION BY RANGE (id); CREATE TABLE c1 PARTITION OF c DEFAULT;`
+	const partitioned = parent + `CREATE TABLE top (id int, pid int REFERENCES p INITIALLY DEFERRED) PARTITION BY RANGE (id); CREATE TABLE c PARTITION OF top DEFAULT;`
 	var cases []Case
 	for name, c := range map[string]struct {
 		setup, body string
@@ -75,7 +78,7 @@ func TestWhatAFunctionDoesAfterADeferredLoad(t *testing.T) {
 		"changes the encoding":  {deferred, "SET LOCAL client_encoding = LATIN1", HandedBack},
 		"switches triggers off": {deferred, "SET LOCAL session_replication_role = replica", Batched},
 		"renames the parent":    {deferred, "ALTER TABLE p RENAME TO old; CREATE TABLE p AS SELECT 9 AS id", Batched},
-		"detaches a partition":  {partitioned, "ALTER TABLE c DETACH PARTITION c1", HandedBack},
+		"detaches a partition":  {partitioned, "ALTER TABLE top DETACH PARTITION c", Batched},
 	} {
 		if strings.Contains(name, "role") && major(t) < 14 { // the server reports is_superuser at each change
 			continue

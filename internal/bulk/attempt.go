@@ -8,7 +8,6 @@ import (
 	"pgsluice/internal/engine"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/link"
-	"pgsluice/internal/script"
 	"pgsluice/internal/session"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
@@ -56,7 +55,6 @@ func (c *connection) try(l *load) error {
 		if handled, err := c.gate.admitAs(l.header, c.classOfBatch(l)); handled || err != nil {
 			return err
 		}
-		c.engine.Note(script.Only(l.sql, true, s.Settings().StandardStrings))
 		l.batch = c.batchVerdictOf(l)
 	}
 	a := &attempt{conn: c, session: s, engine: c.engine, load: l, began: s.Client.Began(), replies: newHeldReplies(s, c.config.Budget)}

@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"pgsluice/internal/engine/gate"
+	"pgsluice/internal/script"
 	"pgsluice/internal/telemetry"
 	"pgsluice/internal/wire"
 	"pgsluice/internal/worth"
@@ -37,6 +38,9 @@ func (c *connection) offerToRun(h wire.Header) (handled bool, err error) {
 	if !found || !c.fitsRun(l) || !inRun && l.rows < min(worth.MinBatchRows, c.config.MinRows) {
 		c.account.EndRun()
 		return false, err
+	}
+	if script.MayNameRowVersion(l.sql) { // the gate must see it
+		return false, nil
 	}
 	if err := c.weigh(l, true); err != nil {
 		return true, err

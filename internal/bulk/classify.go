@@ -215,6 +215,7 @@ func (c *classifier) query(sql []byte, whole bool) class {
 // unread is for a Query that cannot be lexed, or is too long to be.
 func (c *classifier) unread(sql []byte, whole bool) class {
 	result := class{message: gate.Other}
+	c.engine.Note(script.Statement{RowVersion: !whole || script.MayNameRowVersion(sql)})
 	if !whole || sqlscan.ContainsFold(sql, "constrain") {
 		c.engine.Note(unreadable)
 	}

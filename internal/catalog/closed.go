@@ -11,6 +11,7 @@ var calledFunctions = []string{
 	"hashtextextended(text, int8)", "unnest(anyarray)", "age(xid)", "encode(bytea, text)", "convert_to(text, name)",
 	"txid_current()", "txid_current_if_assigned()", "txid_status(int8)", "txid_current_snapshot()", "pg_lock_status()",
 	"row_security_active(oid)", "pg_relation_filenode(regclass)", "pg_cursor()", "pg_get_replication_slots()", "pg_identify_object(oid, oid, int4)", "current_database()",
+	"pg_try_advisory_xact_lock_shared(int4, int4)",
 }
 
 // ClosedSQL returns a catalog and a function that are closed to the role, or

@@ -8,6 +8,9 @@ package engine
 import (
 	"bytes"
 	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"pgsluice/fkcache"
 	"pgsluice/internal/catalog"
@@ -27,17 +30,24 @@ type Config struct {
 	Budget  *keyset.Budget
 }
 
+// maxRemembered bounds the roles and the databases that the Engine knows about.
+const maxRemembered = 4096
+
 // Engine holds what all connections share.
 type Engine struct {
 	config Config
 	cache  *fkcache.Cache
 
-	setRefusals setRefusals
+	setRefusals *lru.Cache[roleKey, time.Time]            // when each role was last refused SET
+	rowVersions *lru.Cache[string, catalog.RowVersionUse] // by database
 }
 
 // New returns an Engine with an empty cache.
 func New(config Config) *Engine {
-	return &Engine{config: config, cache: fkcache.New(), setRefusals: newSetRefusals()}
+	e := &Engine{config: config, cache: fkcache.New()}
+	e.setRefusals, _ = lru.New[roleKey, time.Time](maxRemembered) // fails only for a size below 1
+	e.rowVersions, _ = lru.New[string, catalog.RowVersionUse](maxRemembered)
+	return e
 }
 
 // Conn is the Engine's state for one connection. It belongs to the client's goroutine.

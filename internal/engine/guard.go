@@ -156,7 +156,7 @@ func (g *guard) readEnvironment() error {
 }
 
 func (g *guard) adopt(e catalog.Environment) {
-	e.MayUseSet = e.NeedsSet() && !g.conn.engine.setRefusals.stands(roleKey{g.conn.database, e.Role}, time.Now())
+	e.MayUseSet = e.NeedsSet() && !g.conn.engine.wasRefusedSet(roleKey{g.conn.database, e.Role}, time.Now())
 	g.conn.environment, g.environmentRead = e, true
 	g.conn.preferencesKnown.Store(true)
 }
@@ -255,6 +255,11 @@ func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
 	if decline, err := g.admitSnapshot(); decline != nil || err != nil {
 		return decline, err
 	}
+	if g.bracket.KeepsKeys() && !g.conn.ledger.Waiting() {
+		if decline, err := g.admitHandBack(); decline != nil || err != nil {
+			return decline, err
+		}
+	}
 	if g.conn.environment.NeedsSet() {
 		if decline, err := g.trySet(); decline != nil || err != nil {
 			return decline, err
@@ -264,5 +269,20 @@ func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
 		return reason.ObserveMode.Because(""), nil
 	}
 	g.bracket.facts = g.bracket.plan.Closing(g.bracket.facts)
+	return nil, nil
+}
+
+// admitHandBack looks for what depends on row versions out of the gate's sight.
+func (g *guard) admitHandBack() (*reason.Decline, error) {
+	use, _ := g.conn.engine.rowVersions.Get(g.conn.database)
+	lockingCursor, err := use.Refresh(untimed{g}, g.conn.major)
+	switch g.conn.engine.rowVersions.Add(g.conn.database, use); {
+	case err != nil:
+		return nil, err
+	case lockingCursor:
+		return reason.DeferredRowVersions.Because("such a cursor is open"), nil
+	case use.User != "":
+		return reason.DeferredRowVersions.Because(use.User), nil
+	}
 	return nil, nil
 }

@@ -4,20 +4,14 @@ import (
 	"errors"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/rewrite"
 	"pgsluice/rewrite/reason"
 )
 
-const (
-	// setRefusalRest is how long a role that was refused SET is not tried
-	// again. Each refusal is an error in the server's log.
-	setRefusalRest = 5 * time.Minute
-	maxSetRefusals = 4096
-)
+// setRefusalRest is how long a role that was refused SET is not tried again. Each refusal is an error in the server's log.
+const setRefusalRest = 5 * time.Minute
 
 // trySet switches and switches back, recoverably, for a role that only a
 // server's hook could allow to. It is the guard's last step, so the role and the
@@ -43,7 +37,7 @@ func (g *guard) trySet() (*reason.Decline, error) {
 	case string(shown[0][0]) == driver.Replica:
 		return nil, nil
 	}
-	g.conn.engine.setRefusals.note(roleKey{g.conn.database, g.conn.environment.Role}, time.Now())
+	g.conn.engine.setRefusals.Add(roleKey{g.conn.database, g.conn.environment.Role}, time.Now())
 	g.conn.environment.MayUseSet = false
 	return withoutSet(g.conn.environment, ""), nil
 }
@@ -57,19 +51,7 @@ func withoutSet(e catalog.Environment, detail string) *reason.Decline {
 
 type roleKey struct{ database, role string }
 
-// setRefusals holds when each role was last refused SET. All connections share it.
-type setRefusals struct {
-	times *lru.Cache[roleKey, time.Time]
-}
-
-func newSetRefusals() setRefusals {
-	times, _ := lru.New[roleKey, time.Time](maxSetRefusals) // fails only for a size below 1
-	return setRefusals{times}
-}
-
-func (r setRefusals) note(key roleKey, now time.Time) { r.times.Add(key, now) }
-
-func (r setRefusals) stands(key roleKey, now time.Time) bool {
-	refused, known := r.times.Get(key)
+func (e *Engine) wasRefusedSet(key roleKey, now time.Time) bool {
+	refused, known := e.setRefusals.Get(key)
 	return known && now.Sub(refused) < setRefusalRest
 }

@@ -7,18 +7,18 @@ import (
 )
 
 func TestASetRefusalIsBounded(t *testing.T) {
-	refusals, key, now := newSetRefusals(), roleKey{"shop", "loader"}, time.Now()
-	refusals.note(key, now)
-	if !refusals.stands(key, now.Add(setRefusalRest-time.Second)) || refusals.stands(key, now.Add(setRefusalRest)) {
+	e, key, now := New(Config{}), roleKey{"shop", "loader"}, time.Now()
+	e.setRefusals.Add(key, now)
+	if !e.wasRefusedSet(key, now.Add(setRefusalRest-time.Second)) || e.wasRefusedSet(key, now.Add(setRefusalRest)) {
 		t.Error("a refusal must stand for its rest, and no longer")
 	}
-	if refusals.stands(roleKey{"shop", "other"}, now) || refusals.stands(roleKey{"other", "loader"}, now) {
+	if e.wasRefusedSet(roleKey{"shop", "other"}, now) || e.wasRefusedSet(roleKey{"other", "loader"}, now) {
 		t.Error("a refusal holds for another role or database")
 	}
-	for i := range maxSetRefusals {
-		refusals.note(roleKey{"shop", strconv.Itoa(i)}, now)
+	for i := range maxRemembered {
+		e.setRefusals.Add(roleKey{"shop", strconv.Itoa(i)}, now)
 	}
-	if refusals.stands(key, now) {
+	if e.wasRefusedSet(key, now) {
 		t.Error("the oldest refusal was not dropped")
 	}
 }

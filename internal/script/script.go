@@ -30,13 +30,8 @@ const (
 	Unreadable
 )
 
-// maxSearched is how far from each end of a lone query or DML statement a ctid or an xmin is looked for.
-const maxSearched = 4096
-
 // maxNames bounds those of a Define. One with more is Other.
 const maxNames = 128
-
-const maxNameLength = 63
 
 // Statement is one statement of a Query.
 type Statement struct {
@@ -47,7 +42,7 @@ type Statement struct {
 	Names []string
 	// longName says that the parser will give a notice as it cuts a name.
 	longName bool
-	// RowVersion says that it names ctid or xmin, or opens a cursor that locks rows. A hand-back makes new versions of rows.
+	// RowVersion says that it may name ctid or xmin. A hand-back makes new versions of rows.
 	RowVersion bool
 }
 
@@ -88,24 +83,23 @@ func Only(sql []byte, whole, standardStrings bool) Statement {
 	scanner := sqlscan.New(sql, standardStrings)
 	first := scanner.Next()
 	switch {
-	case isAny(sql, first, "select", "insert", "update", "delete", "with", "merge") && !setsConfig(sql) && !mayNameRowVersion(sql):
-		return Statement{End: len(sql)}
 	case !whole:
-		return Statement{Kind: Unreadable, End: len(sql)}
+		return Statement{Kind: Unreadable, End: len(sql), RowVersion: true}
+	case isAny(sql, first, "select", "insert", "update", "delete", "with", "merge") && !sqlscan.ContainsFold(sql, "set_config") && !MayNameRowVersion(sql):
+		return Statement{End: len(sql)}
 	}
 	st, _ := Next(sql, 0, standardStrings)
 	return st
 }
 
-func mayNameRowVersion(sql []byte) bool {
-	if len(sql) > 2*maxSearched {
-		return mayNameRowVersion(sql[:maxSearched]) || mayNameRowVersion(sql[len(sql)-maxSearched:])
-	}
+// MayNameRowVersion does not lex, so it errs towards yes.
+func MayNameRowVersion(sql []byte) bool {
 	return sqlscan.ContainsFold(sql, "ctid") || sqlscan.ContainsFold(sql, "xmin")
 }
 
-// setsConfig finds the short SELECT with which applications change their role. A function can do so unseen, which is slower but safe.
-func setsConfig(sql []byte) bool { return sqlscan.ContainsFold(sql[:min(len(sql), 64)], "set_config") }
+func names(sql []byte, t sqlscan.Token, name string) bool {
+	return t.Is(sql, name) || t.Kind == sqlscan.QuotedIdent && string(sql[t.Start+1:t.End-1]) == name
+}
 
 // Next returns the first statement at or after an offset, or false if there
 // is none. An Unreadable one may stand for all the rest.
@@ -117,13 +111,13 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 	}
 	s := Statement{Start: from, End: len(whole)}
 	s.readStart(sql, first, scanner)
-	creates, declares := first.Is(sql, "create"), first.Is(sql, "declare")
+	creates := first.Is(sql, "create")
 	for depth, t := 0, first; t.Kind != sqlscan.EOF && s.End == len(whole); t = scanner.Next() {
 		switch {
 		case t.Kind == sqlscan.Invalid, creates && t.Is(sql, "atomic"): // such a body has semicolons of its own
-			return Statement{Kind: Unreadable, Start: from, End: len(whole)}, true
-		case isAny(sql, t, "ctid", "xmin"), string(sql[t.Start:t.End]) == `"ctid"`, string(sql[t.Start:t.End]) == `"xmin"`, declares && isAny(sql, t, "update", "share"):
-			if s.RowVersion = true; s.Kind == Plain || s.Kind == Define {
+			return Statement{Kind: Unreadable, Start: from, End: len(whole), RowVersion: MayNameRowVersion(sql)}, true
+		case names(sql, t, "ctid"), names(sql, t, "xmin"), names(sql, t, "set_config"):
+			if s.RowVersion = s.RowVersion || !names(sql, t, "set_config"); s.Kind == Plain || s.Kind == Define {
 				s.Kind, s.Names = Other, nil
 			}
 		case t.Kind != sqlscan.Punct:
@@ -138,9 +132,10 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 	}
 	text := sql[first.Start : s.End-from]
 	says := func(word string) bool { return sqlscan.ContainsFold(text, word) }
-	if first.Is(sql, "copy") && says("freeze") || first.Is(sql, "select") && setsConfig(text) {
+	if first.Is(sql, "copy") && says("freeze") {
 		s.Kind = Other // FREEZE is refused under the tripwire
 	}
+	s.RowVersion = s.RowVersion || first.Is(sql, "do") && MayNameRowVersion(text)
 	switch {
 	case s.Kind != Other && s.Kind != Define:
 	case says("replication_role"), says("enable") && says("trigger"), first.Is(sql, "reset") && says("all"):
@@ -192,7 +187,7 @@ func (s *Statement) readStart(sql []byte, first sqlscan.Token, scanner sqlscan.S
 
 // readWord takes each token that is not punctuation.
 func (s *Statement) readWord(sql []byte, t sqlscan.Token) {
-	if t.End-t.Start > maxNameLength && (t.Kind == sqlscan.Ident || t.Kind == sqlscan.QuotedIdent) {
+	if t.End-t.Start > sqlscan.MaxNameLength && (t.Kind == sqlscan.Ident || t.Kind == sqlscan.QuotedIdent) {
 		_, fits := t.Name(sql)
 		s.longName = s.longName || !fits
 	}

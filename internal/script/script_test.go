@@ -3,6 +3,8 @@ package script
 import (
 	"strings"
 	"testing"
+
+	"pgsluice/internal/sqlscan"
 )
 
 func TestWhatCannotBeSplitIsUnreadable(t *testing.T) {
@@ -14,13 +16,13 @@ func TestWhatCannotBeSplitIsUnreadable(t *testing.T) {
 }
 
 func TestWhatAHandBackOrACutWouldShow(t *testing.T) {
-	name := strings.Repeat("x", maxNameLength)
+	name := strings.Repeat("x", sqlscan.MaxNameLength)
 	for sql, want := range map[string]struct{ rowVersion, longName bool }{
-		`SELECT "xmin" FROM t`:                               {rowVersion: true},
-		"DECLARE c CURSOR FOR TABLE t FOR KEY SHARE":         {rowVersion: true},
-		"DECLARE c CURSOR FOR SELECT updated_at FROM shares": {},
-		`SELECT "` + name + `", ` + name:                     {},
-		`SELECT "x` + name + `"`:                             {longName: true},
+		`SELECT "xmin" FROM t`:                         {rowVersion: true},
+		"DO $$BEGIN PERFORM ctid FROM t; END$$":        {rowVersion: true},
+		"SELECT 'ctid', st_xmin(g), set_config FROM t": {},
+		`SELECT "` + name + `", ` + name:               {},
+		`SELECT "x` + name + `"`:                       {longName: true},
 	} {
 		if got, _ := Next([]byte(sql), 0, true); got.RowVersion != want.rowVersion || got.longName != want.longName {
 			t.Errorf("%s: got %+v", sql, got)

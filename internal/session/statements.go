@@ -123,7 +123,7 @@ func (s *Session) ForgetUnnamed() {
 }
 
 // ServerName cuts the name of a statement or a portal as the server does.
-func ServerName(name []byte) []byte { return name[:min(len(name), 63)] }
+func ServerName(name []byte) []byte { return name[:min(len(name), sqlscan.MaxNameLength)] }
 
 // remember records a Parse, and returns the Watcher for its outcome.
 func (s *Session) remember(parse wire.ParseView, whole bool) (*Statement, link.Watcher) {

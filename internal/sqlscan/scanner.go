@@ -5,8 +5,9 @@
 package sqlscan
 
 const (
-	maxNameLength  = 63 // NAMEDATALEN - 1; it also bounds operators
-	maxParamDigits = 9  // majors disagree on parameter numbers that overflow an int32
+	// MaxNameLength is NAMEDATALEN - 1. It also bounds operators.
+	MaxNameLength  = 63
+	maxParamDigits = 9 // majors disagree on parameter numbers that overflow an int32
 )
 
 // Scanner yields the tokens of one text. A copy is an independent cursor, which gives lookahead.
@@ -172,7 +173,7 @@ func scanOperator(sql []byte, start int) (Kind, int) {
 			break
 		}
 		// The server splits a long run of signs; refusing it here keeps scanning linear.
-		if end-start == maxNameLength {
+		if end-start == MaxNameLength {
 			return Invalid, end
 		}
 		nonSQL = nonSQL || classes[c]&nonSQLOperator != 0

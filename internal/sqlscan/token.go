@@ -49,14 +49,14 @@ func (t Token) Is(sql []byte, word string) bool {
 func (t Token) Name(sql []byte) (string, bool) {
 	text := sql[t.Start:t.End]
 	switch {
-	case t.Kind == Ident && len(text) <= maxNameLength:
-		var folded [maxNameLength]byte
+	case t.Kind == Ident && len(text) <= MaxNameLength:
+		var folded [MaxNameLength]byte
 		for i, c := range text {
 			folded[i] = lower(c)
 		}
 		return string(folded[:len(text)]), true
 	case t.Kind == QuotedIdent && text[0] == '"':
-		if name := strings.ReplaceAll(string(text[1:len(text)-1]), `""`, `"`); len(name) <= maxNameLength {
+		if name := strings.ReplaceAll(string(text[1:len(text)-1]), `""`, `"`); len(name) <= MaxNameLength {
 			return name, true
 		}
 	}

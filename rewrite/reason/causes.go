@@ -96,7 +96,7 @@ var (
 		"A key column is generated, so it is not in COPY's data.",
 		"Use INSERT, perhaps from a staging table.")
 	UnevenPartitions = CopyColumns.cause(
-		"The table is large, and only some of its partitions have the key.",
+		"Only some of the table's partitions have the key, and the data does not say which a row goes to.",
 		"Copy into the partition, or declare the key on the root.")
 	OpaqueSource = UserCode.cause(
 		"The statement may read a foreign table, or one with row security, whose code would run while triggers are off.",
@@ -108,7 +108,7 @@ var (
 		"Under SERIALIZABLE the check could read other rows than Postgres's, and so change which transactions fail.",
 		"Use one large INSERT, perhaps from a staging table; or load under REPEATABLE READ.")
 	SkippedRows = CopyOption.cause(
-		"With ON_ERROR ignore the stored rows may have to be read back, and the table is over 8 MB.",
+		"With ON_ERROR ignore the stored rows may have to be read back, and the table is partitioned or over 8 MB.",
 		"Copy into a staging table, and INSERT from that.")
 	NotValid = UnsafeUpdate.cause(
 		"A key is NOT VALID, so old rows may break it.",
@@ -122,6 +122,12 @@ var (
 	DeferredUpdate = DeferredKey.cause(
 		"The statement updates rows with several keys, one of them deferrable, and handing them back would also check the unchanged ones.",
 		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
+	DeferredPartitions = DeferredKey.cause(
+		"A key is deferrable and the table is partitioned, so handing rows back to Postgres would reach partitions that the load did not.",
+		"Load into the partition; or run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
+	DeferredRowVersions = DeferredKey.cause(
+		"A key is deferrable, and this connection, a function or a view uses ctid, xmin or a cursor that locks rows. Handing rows back to Postgres would move them.",
+		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
 	DeferredNotValid = DeferredKey.cause(
 		"A key is deferrable, and a key or a CHECK of the table is NOT VALID, so old rows may break it.",
 		"ALTER TABLE … VALIDATE CONSTRAINT.")
@@ -129,7 +135,7 @@ var (
 		"A key is deferrable, and the role cannot update the table, which is how a row is handed to Postgres's own check.",
 		"Grant UPDATE on the table.")
 	DeferredNoHandBack = DeferredKey.cause(
-		"A key is deferrable, and an UPDATE trigger, switched triggers, a publication, generated keys, a use of ctid or xmin, or a CHECK that reads a table or the clock keep a row from being handed to Postgres's own check.",
+		"A key is deferrable, and an UPDATE trigger, switched triggers, a publication, generated keys, or a CHECK that reads a table or the clock keep a row from being handed to Postgres's own check.",
 		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
 	SetsReferenced = UnsafeUpdate.cause(
 		"The update sets a column that a foreign key references, so Postgres looks for the referring rows of each changed row, and checks or updates them.",

@@ -180,7 +180,7 @@ var (
 		"COPY uses an option that the proxy does not model.",
 		"Leave the option out.")
 	CopyColumns = reason("copy_columns",
-		"COPY's data does not show every key: a key column is generated or not listed, or a large table has keys on some partitions only.",
+		"COPY's data does not show every key: a key column is generated or not listed, or only some partitions have the key.",
 		"List the key columns, or copy into the partition.")
 )
 

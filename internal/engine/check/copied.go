@@ -25,7 +25,6 @@ type CopyData struct {
 // CopyData returns the reader for the load's data. The caller must Close it at the end.
 func (k *Keys) CopyData() *CopyData {
 	plan := k.plan
-	k.doubtful = plan.Uneven // the data does not say which partition, so which keys, a row gets
 	if plan.Copy.Options.Format != copyscan.Binary {
 		k.form = checksql.CopyText
 	}

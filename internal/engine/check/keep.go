@@ -26,7 +26,7 @@ func (k *Keys) Keepable() *Keys {
 // CanTake reports whether the keys of another such collection can be added to these.
 func (k *Keys) CanTake(other *Keys) bool {
 	sorted := func(s *keySet) bool { return s.sorted }
-	return !slices.ContainsFunc(k.sets, sorted) && k.form == other.form && k.plan.Uneven == other.plan.Uneven &&
+	return !slices.ContainsFunc(k.sets, sorted) && k.form == other.form &&
 		slices.EqualFunc(k.plan.Keys, other.plan.Keys, func(a, b *checksql.Key) bool {
 			return k.plan.Definition(a) == other.plan.Definition(b) && maps.Equal(a.Leaves, b.Leaves)
 		})

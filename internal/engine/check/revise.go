@@ -30,18 +30,13 @@ func (c *Check) whileTablesMove(judge func() error) error {
 	return c.Driver.FailWith(driver.ErrRulesChanged)
 }
 
-// Reread returns a table's facts as they now are, and the tables in which the transaction may have stored rows.
-func (c *Check) Reread(table uint32) (facts *catalog.Facts, written map[uint32]bool, err error) {
-	lookup := c.Keys.plan.Relookup()
-	lookup.Target = table
-	facts, err = catalog.ReadFacts(c.Steps, lookup, &catalog.Common{})
+// Reread returns the target's facts as they now are.
+func (c *Check) Reread() (*catalog.Facts, error) {
+	facts, err := catalog.ReadFacts(c.Steps, c.Keys.plan.Relookup(), &catalog.Common{})
 	if errors.Is(err, catalog.ErrTooComplex) {
 		err = c.Driver.FailWith(driver.ErrRulesChanged)
 	}
-	if err == nil {
-		written, err = catalog.WrittenTables(c.Steps)
-	}
-	return facts, written, err
+	return facts, err
 }
 
 // Revise follows a mismatch of the fingerprint. It reads the facts again, and
@@ -51,7 +46,11 @@ func (c *Check) Revise() (moved bool, err error) {
 		return false, c.Driver.FailWith(driver.ErrRulesChanged)
 	}
 	old := c.Keys.plan
-	facts, written, err := c.Reread(old.Target.OID)
+	facts, err := c.Reread()
+	if err != nil {
+		return false, err
+	}
+	written, err := catalog.WrittenTables(c.Steps)
 	if err != nil {
 		return false, err
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"pgsluice/internal/catalog"
-	"pgsluice/internal/engine/check"
 	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/checksql"
@@ -19,8 +18,10 @@ var schemaVersionSQL = catalog.Qualified(`SELECT xmin FROM @pg_namespace WHERE o
 
 // handBack has Postgres queue, or run, its own checks on every row of the debt that is still there.
 // It fails unless the table's name has meant the same throughout, since no lock covers a schema's name.
-func (s *settlement) handBack(d *debt, table *catalog.Relation, rows checksql.Rows, placesHold bool) error {
-	if err := s.updateAll(d, rows, placesHold); err != nil {
+func (s *settlement) handBack(d *debt, placesHold bool) error {
+	table := d.facts.Target
+	s.handedBack = append(s.handedBack, table.String())
+	if err := s.updateAll(d, d.keys.Plan().Rows(), placesHold); err != nil {
 		return err
 	}
 	version, err := s.driver.Query(fmt.Sprintf(schemaVersionSQL, table.SchemaOID))
@@ -75,24 +76,4 @@ func (s *settlement) update(rows checksql.HandBack, arguments []byte) error {
 		return err
 	}
 	return s.driver.FailWith(driver.ErrRulesChanged)
-}
-
-func (s *settlement) handBackDetached(d *debt, c *check.Check) error {
-	for _, table := range d.detached {
-		facts, _, err := c.Reread(table)
-		if err != nil {
-			return err
-		}
-		if facts.Target == nil || len(facts.ForeignKeys) == 0 {
-			continue
-		}
-		rows, possible := d.keys.Plan().RowsIn(facts)
-		if !possible {
-			return s.driver.FailWith(driver.ErrRulesChanged)
-		}
-		if err := s.handBack(d, facts.Target, rows, false); err != nil {
-			return err
-		}
-	}
-	return nil
 }

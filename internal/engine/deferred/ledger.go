@@ -30,7 +30,7 @@ type Ledger struct {
 	Modes Modes
 	// InBlock says that the transaction is a block, so no Sync commits it.
 	InBlock bool
-	// RowVersions says that the connection has named ctid or xmin, or opened a locking cursor, so it may hold on to some.
+	// RowVersions says that the connection has named ctid or xmin, so it may hold on to some.
 	RowVersions bool
 
 	debts       []*debt
@@ -50,11 +50,11 @@ type debt struct {
 	origin  Origin
 	writers []uint64 // the subtransactions that stored its rows
 	// places holds the rows' ctids, unless some came by COPY and must be searched for.
-	places *keyset.Ints
-	search bool
-	// detached lists the partitions that a function has taken from the table since, along with their rows.
-	detached []uint32
+	places   *keyset.Ints
+	search   bool
 	lookedUp bool // some key seemed immediate
+	// seen says that the client may hold the ctid or the xmin of a row as its settlement left it.
+	seen bool
 	// settled numbers the settlement that proved it or handed it back, or is 0.
 	settled int
 }
@@ -63,7 +63,7 @@ type debt struct {
 type Origin struct {
 	transaction, writer uint64
 	role, encoding      string
-	files               string // changes when a table is rewritten, and so its ctids
+	file                string // changes when the table is rewritten, and so its ctids
 	armed               bool
 }
 
@@ -74,12 +74,12 @@ var originSQL = catalog.Qualified(`SELECT @txid_current_if_assigned(), (SELECT t
 
 // ReadOrigin is the statement that fills in o. It must follow the load's own.
 func ReadOrigin(plan *rewrite.Plan, o *Origin) driver.Statement {
-	return driver.Statement{SQL: originSQL + plan.FilesSQL(), OnRow: func(row [][]byte) {
+	return driver.Statement{SQL: originSQL + plan.FileSQL(), OnRow: func(row [][]byte) {
 		transaction, _ := strconv.ParseUint(string(row[0]), 10, 64)
 		writer, _ := strconv.ParseUint(string(row[1]), 10, 32)
 		*o = Origin{
 			transaction: transaction, writer: transaction + uint64(uint32(writer)-uint32(transaction)),
-			role: string(row[2]), encoding: string(row[3]), armed: string(row[4]) == "t", files: string(row[5]),
+			role: string(row[2]), encoding: string(row[3]), armed: string(row[4]) == "t", file: string(row[5]),
 		}
 	}}
 }
@@ -93,6 +93,11 @@ func (l *Ledger) Keys() gate.Keys {
 		return gate.Proved
 	}
 	return gate.Owed
+}
+
+// Waiting reports that some debt has not been settled, so nothing has come since its load but the gate's short list.
+func (l *Ledger) Waiting() bool {
+	return slices.ContainsFunc(l.debts, func(d *debt) bool { return d.settled == 0 })
 }
 
 // Undoable reports that a rollback to a savepoint could keep rows, and undo their settlement. The server must be idle.
@@ -134,7 +139,7 @@ func (l *Ledger) Admit(state link.State) *reason.Decline {
 	case l.Modes.switched:
 		return reason.DeferredNoHandBack.Because("the transaction has switched triggers")
 	case l.RowVersions:
-		return reason.DeferredNoHandBack.Because("the connection has used ctid, xmin or a locking cursor")
+		return reason.DeferredRowVersions.Because("the connection has named ctid or xmin")
 	case len(l.debts) == maxDebts || l.writers == maxWriters:
 		return reason.TooManyDeferred.Because("")
 	case state.BlockInDoubt:
@@ -179,7 +184,7 @@ func (l *Ledger) Keep(c *check.Check, budget *keyset.Budget, origin *Origin, inB
 
 func (l *Ledger) debtFor(keys *check.Keys, origin *Origin) *debt {
 	for _, d := range slices.Backward(l.debts) {
-		alike := d.settled == 0 && d.origin.role == origin.role && d.origin.encoding == origin.encoding && d.origin.files == origin.files && d.keys.CanTake(keys)
+		alike := d.settled == 0 && d.origin.role == origin.role && d.origin.encoding == origin.encoding && d.origin.file == origin.file && d.keys.CanTake(keys)
 		if alike && (d.origin.writer == origin.writer || len(l.debts) >= maxDebts/2) {
 			return d
 		}

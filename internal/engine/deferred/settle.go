@@ -14,14 +14,19 @@ import (
 	"pgsluice/rewrite"
 )
 
-// settledSetting holds the number of the latest settlement that no rollback has undone.
-const settledSetting = "pgsluice.settled"
+// A settlement that a rollback could undo takes an advisory lock with this key and its number.
+// The rollback releases that, and nothing else can: a setting would be lost to RESET ALL.
+const settledLock = "1885827948"
 
 // Only a trigger of the user's can change rows at the commit. Postgres's own checks commute with the proof.
-var situationSQL = catalog.Qualified(`@txid_current_if_assigned(), @current_setting('` + settledSetting + `', true), @current_setting('role'),
-	EXISTS (SELECT FROM @pg_trigger WHERE tgdeferrable AND NOT tgisinternal AND tgrelid = ANY(ARRAY(
+var situationSQL = catalog.Qualified(`@txid_current_if_assigned(),
+	(SELECT @max(objid::@int8) FROM @pg_lock_status() WHERE pid = @pg_backend_pid() AND locktype = 'advisory'::@text AND classid = ` + settledLock + `::@oid),
+	@current_setting('role'), EXISTS (SELECT FROM @pg_trigger WHERE tgdeferrable AND NOT tgisinternal AND tgrelid = ANY(ARRAY(
 		SELECT relation FROM @pg_lock_status() WHERE pid = @pg_backend_pid() AND mode = 'RowExclusiveLock'))),
 	(SELECT @string_agg(id::@text, ' ') FROM @unnest('{%s}'::@int8[]) id WHERE @txid_status(id) = 'aborted'::@text)`)
+
+var errRowsWouldMove = wire.NewReport("ERROR", "40001", "pgsluice: after the rollback to a savepoint, a deferred load's rows would not keep their ctid and xmin").
+	With(wire.FieldHint, "Retry the transaction. On this connection, Postgres will check deferred keys from now on.")
 
 // settlement brings every debt to one of its ends.
 type settlement struct {
@@ -39,12 +44,15 @@ type settlement struct {
 func (l *Ledger) Settle(d *driver.Driver, to *link.Link, major int, prove bool) (handedBack []string, err error) {
 	s := &settlement{driver: d}
 	err = l.settle(s, to, major, prove)
+	for _, owed := range l.debts {
+		owed.seen = l.RowVersions
+	}
 	return s.handedBack, err
 }
 
 func (l *Ledger) settle(s *settlement, to *link.Link, major int, prove bool) error {
 	d := s.driver
-	if !l.rolledBack.Swap(false) && !slices.ContainsFunc(l.debts, func(d *debt) bool { return d.settled == 0 }) {
+	if !l.rolledBack.Swap(false) && !l.Waiting() {
 		return nil
 	}
 	inForce, err := l.catchUp(s, major, prove)
@@ -56,14 +64,14 @@ func (l *Ledger) settle(s *settlement, to *link.Link, major int, prove bool) err
 	l.settlements++
 	for _, owed := range l.debts {
 		if owed.settled == 0 || owed.settled > inForce {
-			owed.settled = l.settlements // if this fails, the setting does not come to match
+			owed.settled = l.settlements // if this fails, the lock is not taken
 			if err := s.settle(owed); err != nil {
 				return err
 			}
 		}
 	}
 	if s.steps.Restore(); l.Undoable() {
-		s.set(settledSetting, strconv.Itoa(l.settlements))
+		d.Queue(driver.Statement{SQL: fmt.Sprintf("SELECT pg_catalog.pg_try_advisory_xact_lock_shared(%s, %d)", settledLock, l.settlements)})
 	}
 	if err := d.Drain(); err != nil {
 		return err
@@ -100,24 +108,24 @@ func (l *Ledger) catchUp(s *settlement, major int, prove bool) (inForce int, err
 		}
 		return len(d.writers) == 0
 	})
-	inForce, _ = strconv.Atoi(string(now[1])) // unset, it makes every debt owed again
+	inForce, _ = strconv.Atoi(string(now[1])) // without one, every debt is owed again
 	return inForce, nil
 }
 
-func (s *settlement) set(name, value string) {
-	s.driver.Queue(driver.Statement{SQL: "SELECT " + rewrite.SetCall(name, value)})
+func (s *settlement) become(role string) {
+	s.driver.Queue(driver.Statement{SQL: "SELECT " + rewrite.SetCall("role", role)})
 }
 
 // settle acts as the role that loaded, which only a function can have changed by now.
 func (s *settlement) settle(d *debt) error {
 	if d.origin.role != s.role {
-		s.set("role", d.origin.role)
+		s.become(d.origin.role)
 	}
 	if err := s.proveOrHandBack(d); err != nil {
 		return err
 	}
 	if d.origin.role != s.role {
-		s.set("role", s.role)
+		s.become(s.role)
 	}
 	return nil
 }
@@ -125,9 +133,6 @@ func (s *settlement) settle(d *debt) error {
 func (s *settlement) proveOrHandBack(d *debt) error {
 	c := &check.Check{Driver: s.driver, Steps: s.steps, Trace: untraced{}, Keys: d.keys, Facts: d.facts}
 	found, err := s.findTables(d, c)
-	if err == nil {
-		err = s.handBackDetached(d, c)
-	}
 	if err != nil || !found.hasKeys {
 		return err
 	}
@@ -136,17 +141,19 @@ func (s *settlement) proveOrHandBack(d *debt) error {
 			return err
 		}
 	}
-	if !found.mayHandBack {
+	switch {
+	case !found.mayHandBack:
 		return s.driver.FailWith(driver.ErrRulesChanged)
+	case d.seen:
+		return s.driver.FailWith(errRowsWouldMove)
 	}
-	s.handedBack = append(s.handedBack, d.facts.Target.String())
-	return s.handBack(d, d.facts.Target, d.keys.Plan().Rows(), found.files == d.origin.files)
+	return s.handBack(d, found.file == d.origin.file)
 }
 
 // tables is what has become of a debt's tables.
 type tables struct {
 	hasKeys, provable, mayHandBack bool
-	files                          string
+	file                           string
 }
 
 // maxRereads is how often the facts are read again while they keep changing.
@@ -156,28 +163,22 @@ const maxRereads = 4
 func (s *settlement) findTables(d *debt, c *check.Check) (found tables, err error) {
 	for range maxRereads {
 		plan := c.Keys.Plan()
-		rows, err := s.steps.Query("SELECT " + c.Facts.Changeable.SQL + ", " + c.Facts.Guarded.SQL + ", " + plan.FilesSQL() + ", " + plan.AdmitColumns())
+		rows, err := s.steps.Query("SELECT " + c.Facts.Changeable.SQL + ", " + c.Facts.Guarded.SQL + ", " + plan.FileSQL() + ", " + plan.AdmitColumns())
 		if err != nil {
 			return found, err
 		}
 		if string(rows[0][0]) == c.Facts.Changeable.Value && string(rows[0][1]) == c.Facts.Guarded.Value {
 			terms, declines := plan.Admit(rows[0][3:], true)
-			return tables{hasKeys: true, provable: len(declines) == 0 && !plan.LostKey(), mayHandBack: terms.HandBack, files: string(rows[0][2])}, nil
+			return tables{hasKeys: true, provable: len(declines) == 0 && !plan.LostKey(), mayHandBack: terms.HandBack, file: string(rows[0][2])}, nil
 		}
-		facts, written, err := c.Reread(plan.Target.OID)
-		if err != nil {
+		facts, err := c.Reread()
+		if err != nil || facts.Target == nil {
 			return found, err
 		}
-		if d.detached = append(d.detached, plan.Detached(facts, written)...); facts.Target == nil {
-			return found, nil
-		}
-		if plan = plan.ReviseStored(facts, written); plan == nil {
+		if plan = plan.ReviseStored(facts); plan == nil {
 			break
 		}
-		onRows := func(key catalog.ForeignKey) bool {
-			return written[key.Child] && slices.Contains(facts.Tree, key.Child) && !facts.Relation(key.Child).Partitioned()
-		}
-		if !slices.ContainsFunc(facts.ForeignKeys, onRows) {
+		if !slices.ContainsFunc(facts.ForeignKeys, func(key catalog.ForeignKey) bool { return key.Child == facts.Target.OID }) {
 			return found, nil
 		}
 		c.Keys.UsePlan(plan)
