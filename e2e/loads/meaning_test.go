@@ -2,6 +2,7 @@ package loads
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	. "pgsluice/e2e/harness"
@@ -90,10 +91,8 @@ func TestOddlySpelledKeysNeedNoScan(t *testing.T) {
 
 func TestReadingACopyBack(t *testing.T) {
 	t.Parallel()
-	const words = `CREATE TABLE p (w varchar(2) PRIMARY KEY); INSERT INTO p VALUES ('鍵'), ('a'); 
-		CREATE TABLE c (w varchar(2)) PARTITION BY LIST (w); CREATE TABLE keyless PARTITION OF c FOR VALUES IN ('z');
-		CREATE TABLE keyed PARTITION OF c (FOREIGN KEY (w) REFERENCES p) DEFAULT;`
-	trimmed := Copy("COPY c FROM STDIN", "a\na   \n") // the data does not show which partition, so which keys, a row gets
+	const words = `CREATE TABLE p (w varchar(2) PRIMARY KEY); INSERT INTO p VALUES ('鍵'), ('a'); CREATE TABLE c (w varchar(2) REFERENCES p);`
+	trimmed := Copy("COPY c FROM STDIN", "a\na"+strings.Repeat(" ", 1<<17)+"\n") // longer than the proxy keeps of a field
 	CompareAll(t, []Case{
 		{Name: "an earlier row that the client cannot spell", Setup: words + "INSERT INTO p VALUES ('a ')", Params: "client_encoding=LATIN1", Want: Batched,
 			Script: Steps(Query("BEGIN", "INSERT INTO c SELECT w FROM p"), trimmed, Query("COMMIT"))},

@@ -39,7 +39,7 @@ func (c *connection) offerToRun(h wire.Header) (handled bool, err error) {
 		c.account.EndRun()
 		return false, err
 	}
-	if script.MayNameRowVersion(l.sql) { // the gate must see it
+	if script.NamesRowVersion(l.sql, s.Settings().StandardStrings) { // the gate must see it
 		return false, nil
 	}
 	if err := c.weigh(l, true); err != nil {

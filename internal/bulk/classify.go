@@ -167,7 +167,7 @@ func (c *classifier) alone(st script.Statement) class {
 
 func (c *classifier) messageOf(st script.Statement) gate.Message {
 	switch st.Kind {
-	case script.Plain, script.Begin, script.Rollback, script.RollbackTo, script.Savepoint:
+	case script.Plain, script.Rollback, script.RollbackTo, script.Savepoint:
 		return gate.Plain
 	case script.Define:
 		if !c.engine.Involves(st.Names) {
@@ -178,7 +178,7 @@ func (c *classifier) messageOf(st script.Statement) gate.Message {
 	case script.Commit, script.AllImmediate:
 		return gate.Due
 	}
-	return gate.Other
+	return gate.Other // a BEGIN too, which inside a block still applies its options
 }
 
 func (c *classifier) query(sql []byte, whole bool) class {

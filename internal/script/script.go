@@ -85,7 +85,7 @@ func Only(sql []byte, whole, standardStrings bool) Statement {
 	switch {
 	case !whole:
 		return Statement{Kind: Unreadable, End: len(sql), RowVersion: true}
-	case isAny(sql, first, "select", "insert", "update", "delete", "with", "merge") && !sqlscan.ContainsFold(sql, "set_config") && !MayNameRowVersion(sql):
+	case isAny(sql, first, "select", "insert", "update", "delete", "with", "merge") && !sqlscan.ContainsWord(sql, "set_config") && !MayNameRowVersion(sql):
 		return Statement{End: len(sql)}
 	}
 	st, _ := Next(sql, 0, standardStrings)
@@ -94,11 +94,22 @@ func Only(sql []byte, whole, standardStrings bool) Statement {
 
 // MayNameRowVersion does not lex, so it errs towards yes.
 func MayNameRowVersion(sql []byte) bool {
-	return sqlscan.ContainsFold(sql, "ctid") || sqlscan.ContainsFold(sql, "xmin")
+	return sqlscan.ContainsWord(sql, "ctid") || sqlscan.ContainsWord(sql, "xmin")
 }
 
-func names(sql []byte, t sqlscan.Token, name string) bool {
-	return t.Is(sql, name) || t.Kind == sqlscan.QuotedIdent && string(sql[t.Start+1:t.End-1]) == name
+// NamesRowVersion takes a string for SQL that a function may run, except in an INSERT, where it is data.
+func NamesRowVersion(sql []byte, standardStrings bool) bool {
+	if !MayNameRowVersion(sql) {
+		return false
+	}
+	first, scanner := firstWord(sql, standardStrings)
+	for t := first; t.Kind != sqlscan.EOF; t = scanner.Next() {
+		isData := t.Kind == sqlscan.String && first.Is(sql, "insert")
+		if t.Kind == sqlscan.Invalid || !isData && MayNameRowVersion(sql[t.Start:t.End]) {
+			return true
+		}
+	}
+	return false
 }
 
 // Next returns the first statement at or after an offset, or false if there
@@ -116,10 +127,6 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 		switch {
 		case t.Kind == sqlscan.Invalid, creates && t.Is(sql, "atomic"): // such a body has semicolons of its own
 			return Statement{Kind: Unreadable, Start: from, End: len(whole), RowVersion: MayNameRowVersion(sql)}, true
-		case names(sql, t, "ctid"), names(sql, t, "xmin"), names(sql, t, "set_config"):
-			if s.RowVersion = s.RowVersion || !names(sql, t, "set_config"); s.Kind == Plain || s.Kind == Define {
-				s.Kind, s.Names = Other, nil
-			}
 		case t.Kind != sqlscan.Punct:
 			s.readWord(sql, t)
 		case sql[t.Start] == '(':
@@ -132,10 +139,11 @@ func Next(whole []byte, from int, standardStrings bool) (Statement, bool) {
 	}
 	text := sql[first.Start : s.End-from]
 	says := func(word string) bool { return sqlscan.ContainsFold(text, word) }
-	if first.Is(sql, "copy") && says("freeze") {
-		s.Kind = Other // FREEZE is refused under the tripwire
+	s.RowVersion = NamesRowVersion(text, standardStrings)
+	freezes := first.Is(sql, "copy") && says("freeze") // which is refused under the tripwire
+	if (s.Kind == Plain || s.Kind == Define) && (s.RowVersion || freezes || sqlscan.ContainsWord(text, "set_config")) {
+		s.Kind, s.Names = Other, nil
 	}
-	s.RowVersion = s.RowVersion || first.Is(sql, "do") && MayNameRowVersion(text)
 	switch {
 	case s.Kind != Other && s.Kind != Define:
 	case says("replication_role"), says("enable") && says("trigger"), first.Is(sql, "reset") && says("all"):

@@ -18,11 +18,12 @@ func TestWhatCannotBeSplitIsUnreadable(t *testing.T) {
 func TestWhatAHandBackOrACutWouldShow(t *testing.T) {
 	name := strings.Repeat("x", sqlscan.MaxNameLength)
 	for sql, want := range map[string]struct{ rowVersion, longName bool }{
-		`SELECT "xmin" FROM t`:                         {rowVersion: true},
-		"DO $$BEGIN PERFORM ctid FROM t; END$$":        {rowVersion: true},
-		"SELECT 'ctid', st_xmin(g), set_config FROM t": {},
-		`SELECT "` + name + `", ` + name:               {},
-		`SELECT "x` + name + `"`:                       {longName: true},
+		"SELECT run('SELECT CTID FROM t')":                             {rowVersion: true},
+		`SELECT "xmin" FROM t`:                                         {rowVersion: true},
+		"DO $$BEGIN PERFORM ctid FROM t; END$$":                        {rowVersion: true},
+		`INSERT INTO t (productid, st_xmin) VALUES (1, '{"xmin": 1}')`: {},
+		`SELECT "` + name + `", ` + name:                               {},
+		`SELECT "x` + name + `"`:                                       {longName: true},
 	} {
 		if got, _ := Next([]byte(sql), 0, true); got.RowVersion != want.rowVersion || got.longName != want.longName {
 			t.Errorf("%s: got %+v", sql, got)

@@ -3,8 +3,13 @@ package sqlscan
 import "bytes"
 
 // ContainsFold reports whether text holds a lower-case ASCII word in any case.
-// It runs on every statement, so it lets bytes.IndexByte skip to the word's last letter.
-func ContainsFold(text []byte, word string) bool {
+func ContainsFold(text []byte, word string) bool { return search(text, word, 0) }
+
+// ContainsWord is ContainsFold for a word that is no part of a longer name.
+func ContainsWord(text []byte, word string) bool { return search(text, word, letter|digit) }
+
+// search runs on every statement, so it lets bytes.IndexByte skip to the word's last letter.
+func search(text []byte, word string, notBeside class) bool {
 	last := word[len(word)-1]
 	for _, letter := range [...]byte{last, last - 'a' + 'A'} {
 		for end := len(word) - 1; end < len(text); {
@@ -13,7 +18,9 @@ func ContainsFold(text []byte, word string) bool {
 				break
 			}
 			end += skip + 1
-			if text[end-len(word)]|0x20 == word[0] && bytes.EqualFold(text[end-len(word):end], []byte(word)) {
+			start := end - len(word)
+			if text[start]|0x20 == word[0] && bytes.EqualFold(text[start:end], []byte(word)) &&
+				(start == 0 || classes[text[start-1]]&notBeside == 0) && classes[at(text, end)]&notBeside == 0 {
 				return true
 			}
 		}

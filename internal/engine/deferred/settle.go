@@ -52,7 +52,7 @@ func (l *Ledger) Settle(d *driver.Driver, to *link.Link, major int, prove bool) 
 
 func (l *Ledger) settle(s *settlement, to *link.Link, major int, prove bool) error {
 	d := s.driver
-	if !l.rolledBack.Swap(false) && !l.Waiting() {
+	if !l.rolledBack.Swap(false) && !slices.ContainsFunc(l.debts, func(d *debt) bool { return d.settled == 0 }) {
 		return nil
 	}
 	inForce, err := l.catchUp(s, major, prove)
@@ -62,15 +62,16 @@ func (l *Ledger) settle(s *settlement, to *link.Link, major int, prove bool) err
 	to.Turns.Insist(s.prove) // the commit then runs only Postgres's own checks
 	defer to.WatchClient(s.clients.ClientCheckInterval)()
 	l.settlements++
+	settledAny := false
 	for _, owed := range l.debts {
 		if owed.settled == 0 || owed.settled > inForce {
-			owed.settled = l.settlements // if this fails, the lock is not taken
+			owed.settled, settledAny = l.settlements, true // if this fails, the lock is not taken
 			if err := s.settle(owed); err != nil {
 				return err
 			}
 		}
 	}
-	if s.steps.Restore(); l.Undoable() {
+	if s.steps.Restore(); settledAny && l.Undoable() {
 		d.Queue(driver.Statement{SQL: fmt.Sprintf("SELECT pg_catalog.pg_try_advisory_xact_lock_shared(%s, %d)", settledLock, l.settlements)})
 	}
 	if err := d.Drain(); err != nil {
