@@ -1,6 +1,11 @@
 package rewrite
 
-import "pgsluice/rewrite/reason"
+import (
+	"slices"
+
+	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/reason"
+)
 
 func unknownCopyFormat(p *Plan) *reason.Decline {
 	switch {
@@ -30,6 +35,19 @@ func copyNeedsPartitions(p *Plan) *reason.Decline {
 		return reason.SkippedRows.Because("")
 	}
 	return when(p.Copy != nil && p.Uneven)
+}
+
+// nameTypes are regclass and its kin, and their arrays.
+var nameTypes = []uint32{24, 1008, 2202, 2203, 2204, 2205, 2206, 2207, 2208, 2209, 2210, 2211, 3734, 3735, 3769, 3770, 4089, 4090, 4096, 4097, 4191, 4192}
+
+// copyOfNames applies because the guard's locks on the catalogs would keep the server from noticing an object that is made during the COPY.
+func copyOfNames(p *Plan) *reason.Decline {
+	isName := func(oid uint32) bool { return slices.Contains(nameTypes, oid) }
+	inColumn := func(c catalog.Column) bool {
+		return isName(c.Type) && (c.Relation == p.Target.OID || slices.Contains(p.facts.Sources, c.Relation))
+	}
+	inType := func(t catalog.Type) bool { return isName(t.Base) || slices.ContainsFunc(t.Parts, isName) }
+	return when(p.Copy != nil && (slices.ContainsFunc(p.facts.Columns, inColumn) || slices.ContainsFunc(p.facts.Types, inType)))
 }
 
 func keyOutsideCopy(p *Plan) *reason.Decline {

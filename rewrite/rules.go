@@ -45,6 +45,7 @@ var rules = []rule{
 	{why: reason.CopyOption, tables: unknownCopyFormat},
 	{why: reason.CopyColumns, tables: keyOutsideCopy},
 	{why: reason.UnevenPartitions, tables: copyNeedsPartitions},
+	{why: reason.CopyOfNames, tables: copyOfNames},
 
 	{why: reason.RowSecurity, rights: unfilteredRows},
 	{why: reason.UserCode, rights: unfilteredSources},

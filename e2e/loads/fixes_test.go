@@ -214,6 +214,8 @@ func TestFollowingAFixLeadsToAcceleration(t *testing.T) {
 		{name: "uneven partitions", declined: Copy("COPY d (id, pid) FROM STDIN", data), cause: reason.UnevenPartitions, fix: "into the partition", followed: Copy("COPY leaf (id, pid) FROM STDIN", data),
 			setup: `CREATE TABLE d (LIKE c) PARTITION BY LIST (id); CREATE TABLE keyless PARTITION OF d FOR VALUES IN (0);
 				CREATE TABLE leaf PARTITION OF d (FOREIGN KEY (pid) REFERENCES p) DEFAULT;`},
+		{name: "a regclass", setup: "CREATE DOMAIN relation AS regclass; ALTER TABLE c ADD r relation", declined: Copy("COPY c (id, pid) FROM STDIN", data),
+			cause: reason.CopyOfNames, fix: "Use INSERT", followed: Query(insert)},
 		{name: "skipped rows", since: 17, setup: enlarge("c"), declined: Copy("COPY c FROM STDIN (ON_ERROR ignore)", data), cause: reason.SkippedRows, fix: "staging table",
 			followed: Steps(Query("CREATE TABLE staged (LIKE c)"), Copy("COPY staged FROM STDIN (ON_ERROR ignore)", data), Query("INSERT INTO c TABLE staged"))},
 		{name: "an old snapshot", declined: Steps(Query("BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT"), func(r *Run) { r.DB.Exec(r.T, "ALTER TABLE c ADD n int") }, Query(insert, "COMMIT")),

@@ -98,6 +98,9 @@ var (
 	UnevenPartitions = CopyColumns.cause(
 		"Only some of the table's partitions have the key, and the data does not say which a row goes to.",
 		"Copy into the partition, or declare the key on the root.")
+	CopyOfNames = CopyColumns.cause(
+		"A column is a regclass or the like. The server would not notice an object that is made during an accelerated COPY.",
+		"Use INSERT, perhaps from a staging table.")
 	OpaqueSource = UserCode.cause(
 		"The statement may read a foreign table, or one with row security, whose code would run while triggers are off.",
 		"Put the rows in a plain staging table first.")
