@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"time"
@@ -27,9 +28,17 @@ const (
 
 var emptyBinaryData = []byte(copyHeader + "\xff\xff")
 
-// mayHold reports whether the COPY does nothing if it ends with no rows. HEADER MATCH would fail.
-func (c *connection) mayHold(l *load, sketch catalog.Sketch) bool {
-	return l.prepared == nil && !sketch.StatementTriggers && !c.config.Observe && !c.engine.Environment().OptOut && !l.read.MatchesHeader()
+// admitHold gives engine.ErrUnanswered unless the COPY does nothing if it ends with no rows. HEADER MATCH would fail.
+func (c *connection) admitHold(l *load, sketch catalog.Sketch, q *engine.Inquiry) error {
+	if l.prepared != nil || sketch.StatementTriggers || c.config.Observe || c.engine.Environment().OptOut || l.read.MatchesHeader() {
+		return engine.ErrUnanswered
+	}
+	if sketch.DeferredTriggers && !l.state.InBlock { // they would run at a Sync, where current_query() is NULL
+		if seen, err := q.SeesCuts(); seen {
+			return cmp.Or(err, engine.ErrUnanswered)
+		}
+	}
+	return nil
 }
 
 // nativeCopy is a Query's COPY, run with triggers on in the extended protocol.

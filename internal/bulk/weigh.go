@@ -151,8 +151,8 @@ func (c *connection) answer(l *load, q *engine.Inquiry) error {
 	if sketch.Deferrable {
 		table.ScannedPages = sketch.Pages
 	}
-	if c.account.Answered(&l.worth, table); l.outline.Verb == statement.Copy && sketch.Keys > 0 && !c.mayHold(l, sketch) {
-		return engine.ErrUnanswered
+	if c.account.Answered(&l.worth, table); l.outline.Verb == statement.Copy && sketch.Keys > 0 {
+		return c.admitHold(l, sketch, q)
 	}
 	return nil
 }
@@ -164,7 +164,10 @@ func (c *connection) explain(l *load, q *engine.Inquiry) error {
 		types, arguments = l.prepared.Types, e.bind.Arguments
 	}
 	rows, err := q.Estimate(l.sql[:l.outline.End], types, arguments, int64(c.config.MinRows))
-	if err != nil {
+	if errors.Is(err, engine.ErrLocked) { // beside the wait, a try costs little
+		c.account.Held(&l.worth, worth.Unknown)
+		return err
+	} else if err != nil {
 		rows = worth.Unknown
 	}
 	c.account.Estimated(&l.worth, rows)

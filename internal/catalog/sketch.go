@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"pgsluice/internal/sqlcode"
 )
 
 // Sketch is the answer to the cheap question about a load's target. No fingerprint covers it, so it decides only speed.
@@ -19,8 +17,10 @@ type Sketch struct {
 	KeysDisabled, Referenced bool
 	// StatementTriggers says that an INSERT or a COPY may do something even with no rows. Above READ COMMITTED the snapshot could hide one.
 	StatementTriggers bool
-	Partitions        int
-	Pages             int64
+	// DeferredTriggers says, for a COPY, that the database has a trigger of the user's that can run at a commit.
+	DeferredTriggers bool
+	Partitions       int
+	Pages            int64
 }
 
 // The triggers are counted here, since planning is most of what the question costs, and aggregates would double that.
@@ -28,13 +28,21 @@ var sketchSQL = Qualified(`{table}, @pg_partition_root({table}) IS NOT NULL, @cu
 	ARRAY(SELECT ROW(tgfoid, tgtype, tgenabled, tgdeferrable, @pg_partition_root(tgconstrrelid)::@oid = tgconstrrelid)
 		FROM @pg_trigger WHERE tgrelid = {table}::@oid)`)
 
+var deferredTriggersSQL = Qualified(`EXISTS (SELECT FROM @pg_trigger WHERE oid >= 16384::@oid AND tgdeferrable AND NOT tgisinternal)`)
+
 var sketchedTrigger = regexp.MustCompile(`\((\d+),(\d+),(.),(.),(.?)\)`)
 
 // checkInsert is the OID of RI_FKey_check_ins. The functions for keys that refer to a table run from cascadeDelete to noActionUpdate.
 const checkInsert, noActionUpdate = 1644, 1655
 
 // SketchSQL is the question, from its first column on. It locks no table.
-func (l Lookup) SketchSQL() string { return strings.ReplaceAll(sketchSQL, "{table}", l.regclass()) }
+func (l Lookup) SketchSQL() string {
+	deferred := "false"
+	if !l.Casts { // a COPY
+		deferred = deferredTriggersSQL
+	}
+	return strings.ReplaceAll(sketchSQL, "{table}", l.regclass()) + ", " + deferred
+}
 
 func (l Lookup) regclass() string {
 	if l.Target != 0 {
@@ -49,7 +57,7 @@ func (l Lookup) regclass() string {
 
 // ReadSketch takes the question's row, and asks for the table's size where that matters.
 func ReadSketch(q Querier, l Lookup, row [][]byte) (Sketch, error) {
-	s := Sketch{Exists: row[0] != nil, StatementTriggers: !bytes.HasPrefix(row[2], []byte("read "))}
+	s := Sketch{Exists: row[0] != nil, StatementTriggers: !bytes.HasPrefix(row[2], []byte("read ")), DeferredTriggers: string(row[4]) == "t"}
 	for _, t := range sketchedTrigger.FindAllStringSubmatch(string(row[3]), -1) {
 		function, _ := strconv.Atoi(t[1])
 		events, _ := strconv.Atoi(t[2])
@@ -88,17 +96,6 @@ var (
 	pagesSQL      = Qualified(`SELECT relpages, 0 FROM @pg_class WHERE oid = {table}::@oid`)
 	partitionsSQL = Qualified(`SELECT relpages, CASE WHEN relkind = 'p' THEN ` + twoLevelsSQL("c.oid") + ` END FROM @pg_class c WHERE oid = {table}::@oid`)
 )
-
-// SeesCutsSQL looks for calls of current_query, whose OID is 817, and for code that catches a cancel.
-func SeesCutsSQL(major int) string {
-	atomic := ""
-	if major >= 14 {
-		atomic = ` OR @strpos(prosqlbody::@text, ':funcid 817 ') > 0`
-	}
-	return Qualified(`SELECT EXISTS (SELECT FROM @pg_proc WHERE oid >= 16384::@oid AND (@textregexeq(prosrc, `) + Literal(sqlcode.CatchesCancel.String()+"|current_query") + Qualified(`)`+atomic+`))
-	OR EXISTS (SELECT FROM @pg_attrdef WHERE @strpos(adbin::@text, ':funcid 817 ') > 0)
-	OR EXISTS (SELECT FROM @pg_rewrite WHERE oid >= 16384::@oid AND (ev_type <> '1') AND @strpos(ev_action::@text, ':funcid 817 ') > 0)`)
-}
 
 var referencedSQL = Qualified(`SELECT attname FROM @pg_constraint JOIN @pg_attribute ON attrelid = confrelid AND attnum = ANY(confkey) WHERE confrelid = {table}::@oid`)
 

@@ -38,15 +38,15 @@ type Engine struct {
 	config Config
 	cache  *fkcache.Cache
 
-	setRefusals *lru.Cache[roleKey, time.Time]            // when each role was last refused SET
-	rowVersions *lru.Cache[string, catalog.RowVersionUse] // by database
+	setRefusals  *lru.Cache[roleKey, time.Time]         // when each role was last refused SET
+	codeSearches *lru.Cache[string, catalog.CodeSearch] // by database
 }
 
 // New returns an Engine with an empty cache.
 func New(config Config) *Engine {
 	e := &Engine{config: config, cache: fkcache.New()}
 	e.setRefusals, _ = lru.New[roleKey, time.Time](maxRemembered) // fails only for a size below 1
-	e.rowVersions, _ = lru.New[string, catalog.RowVersionUse](maxRemembered)
+	e.codeSearches, _ = lru.New[string, catalog.CodeSearch](maxRemembered)
 	return e
 }
 

@@ -255,7 +255,7 @@ func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
 	if decline, err := g.admitSnapshot(); decline != nil || err != nil {
 		return decline, err
 	}
-	if g.bracket.KeepsKeys() && !g.conn.ledger.Waiting() {
+	if g.bracket.KeepsKeys() {
 		if decline, err := g.admitHandBack(); decline != nil || err != nil {
 			return decline, err
 		}
@@ -274,15 +274,20 @@ func (g *guard) admit(rights [][]byte) (*reason.Decline, error) {
 
 // admitHandBack looks for what depends on row versions out of the gate's sight.
 func (g *guard) admitHandBack() (*reason.Decline, error) {
-	use, _ := g.conn.engine.rowVersions.Get(g.conn.database)
-	lockingCursor, err := use.Refresh(untimed{g}, g.conn.major)
-	switch g.conn.engine.rowVersions.Add(g.conn.database, use); {
+	switch code, lockingCursor, err := g.searchCode(untimed{g}, catalog.LockingCursorOpen); {
 	case err != nil:
 		return nil, err
 	case lockingCursor:
 		return reason.DeferredRowVersions.Because("such a cursor is open"), nil
-	case use.User != "":
-		return reason.DeferredRowVersions.Because(use.User), nil
+	case code.RowVersions != "":
+		return reason.DeferredRowVersions.Because(code.RowVersions), nil
 	}
 	return nil, nil
+}
+
+func (g *guard) searchCode(q catalog.Querier, condition string) (code catalog.CodeSearch, holds bool, err error) {
+	code, _ = g.conn.engine.codeSearches.Get(g.conn.database)
+	holds, err = code.Refresh(q, g.conn.major, condition)
+	g.conn.engine.codeSearches.Add(g.conn.database, code)
+	return code, holds, err
 }

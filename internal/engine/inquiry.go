@@ -2,7 +2,10 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"time"
+
+	"github.com/jackc/pgerrcode"
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine/driver"
@@ -68,13 +71,13 @@ func (q *Inquiry) Sketch(l catalog.Lookup) (catalog.Sketch, error) {
 
 // Reach asks about the tables that a DELETE can reach.
 func (q *Inquiry) Reach(l catalog.Lookup) (catalog.ReachSketch, error) {
-	return catalog.ReadReach(&q.guard, l)
+	return catalog.ReadReach(apart{q, untimedSQL}, l)
 }
 
 // SeesCuts reports whether any of the database's code could tell a script from its pieces, and true if that is not known.
 func (q *Inquiry) SeesCuts() (bool, error) {
-	rows, err := q.guard.Query(catalog.SeesCutsSQL(q.guard.conn.major))
-	return err != nil || string(rows[0][0]) == "t", err
+	code, byDefault, err := q.guard.searchCode(apart{q, untimedSQL}, catalog.DefaultSeesCuts)
+	return err != nil || code.SeesCuts || byDefault, err
 }
 
 // Parse returns the server's objection to a text, if it has one. A syntax error takes no snapshot.
@@ -92,28 +95,59 @@ func (q *Inquiry) Referenced(l catalog.Lookup) ([]string, error) {
 	return catalog.ReadReferenced(&q.guard, l)
 }
 
-var readOnlySQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on")
+var (
+	// The client's timeout is meant for its statement, which may be quicker than the question.
+	untimedSQL = "SELECT " + rewrite.SetCall("statement_timeout", "0") + ", " + rewrite.SetCall("jit", "off")
+	// Planning can call the user's functions. Its rollback would give up a lock that it had waited for, and so the statement's place in the queue.
+	planningSQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on") + ", " + rewrite.SetCall("lock_timeout", "1")
+)
+
+// apart asks under settings of its own, and rolls back.
+type apart struct {
+	inquiry  *Inquiry
+	settings string
+}
+
+func (a apart) ask(question driver.Statement) (rows [][][]byte, err error) {
+	g := &a.inquiry.guard
+	undo := []string{"BEGIN", "ROLLBACK"}
+	if g.recovery == bySavepoint {
+		undo = []string{"ROLLBACK TO " + savepointName}
+	}
+	question.OnRow = driver.Collect(&rows)
+	err = g.recoverable(func() {
+		g.driver.Queue(driver.Statement{SQL: a.settings, OnError: g.refused})
+		g.driver.Queue(question)
+		for _, sql := range undo {
+			g.driver.Queue(driver.Statement{SQL: sql})
+		}
+	})
+	return rows, err
+}
+
+// Query implements catalog.Querier.
+func (a apart) Query(sql string) ([][][]byte, error) {
+	return a.ask(driver.Statement{SQL: sql, OnError: a.inquiry.guard.refused})
+}
+
+// ErrLocked says that a statement cannot be planned without waiting for a lock.
+var ErrLocked = fmt.Errorf("a table is locked: %w", ErrUnanswered)
 
 // maxPlan bounds an EXPLAIN's reply, which quotes constants in full.
 const maxPlan = 1 << 20
 
 // Estimate has the planner guess how many rows a statement will write. From doubtedFrom rows, it also looks at the size of the sources.
-// Planning can call the user's functions, so it may not write, and is rolled back.
 func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int64, error) {
-	g := &q.guard
-	undo := []string{"BEGIN", "ROLLBACK"}
-	if g.recovery == bySavepoint {
-		undo = []string{"ROLLBACK TO " + savepointName}
-	}
-	var rows [][][]byte
-	err := g.recoverable(func() {
-		g.driver.Queue(driver.Statement{SQL: readOnlySQL, OnError: g.refused})
-		g.driver.Queue(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, MaxRow: maxPlan, OnRow: driver.Collect(&rows), OnError: g.refused})
-		for _, sql := range undo {
-			g.driver.Queue(driver.Statement{SQL: sql})
+	g, locked := &q.guard, false
+	rows, err := apart{q, planningSQL}.ask(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, MaxRow: maxPlan, OnError: func(report wire.Report) {
+		if locked = report.Code() == pgerrcode.LockNotAvailable; locked { // the limit was ours, so the error is not the client's
+			report = wire.NewReport("ERROR", pgerrcode.ObjectInUse, "")
 		}
-	})
-	if err != nil {
+		g.refused(report)
+	}})
+	if errors.Is(err, ErrUnanswered) && locked {
+		return 0, ErrLocked
+	} else if err != nil {
 		return 0, err
 	}
 	estimate, ok := catalog.ParseEstimate(rows)

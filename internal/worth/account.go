@@ -89,7 +89,7 @@ func (a *Account) Estimated(l *Load, rows int64) {
 	}
 }
 
-// Held takes the rows of a COPY whose data has been held, or Unknown if they are many.
+// Held takes the rows of a COPY whose data has been held, or Unknown for any load that is to count as large.
 func (a *Account) Held(l *Load, rows int64) {
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()

@@ -95,11 +95,6 @@ func (l *Ledger) Keys() gate.Keys {
 	return gate.Owed
 }
 
-// Waiting reports that some debt has not been settled, so nothing has come since its load but the gate's short list.
-func (l *Ledger) Waiting() bool {
-	return slices.ContainsFunc(l.debts, func(d *debt) bool { return d.settled == 0 })
-}
-
 // Undoable reports that a rollback to a savepoint could keep rows, and undo their settlement. The server must be idle.
 func (l *Ledger) Undoable() bool { return l.savepoint.Load() }
 
