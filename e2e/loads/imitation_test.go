@@ -80,6 +80,7 @@ func TestRowVersionsOutOfTheGatesSight(t *testing.T) {
 		later("a view", "CREATE VIEW v AS SELECT ctid AS a FROM c", left, "INSERT INTO places TABLE v", purge),
 		later("a function", function("BEGIN "+keep+"; END"), left, "SELECT f()", purge),
 		later("a function's cursor", function("DECLARE k refcursor = 'k'; BEGIN OPEN k FOR SELECT id FROM c FOR UPDATE; END"), left, "SELECT f()", other, "MOVE ALL IN k"),
+		later("a cursor that it builds", function("DECLARE k refcursor = 'k'; q text = 'TABLE c FOR UPDATE'; BEGIN OPEN k FOR EXECUTE q; END"), left, "SELECT f()", other, "MOVE ALL IN k"),
 		later("a function that locks without one", function("BEGIN PERFORM FROM p FOR UPDATE; END"), Accelerated, "SELECT f()"),
 		later("the middle of a long statement", "", HandedBack, padding+keep+padding, purge),
 		later("a function's argument", "CREATE FUNCTION run(s text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE s; END'", HandedBack, "SELECT run('"+keep+"')", purge),
@@ -89,7 +90,7 @@ func TestRowVersionsOutOfTheGatesSight(t *testing.T) {
 		{Name: "a name that only holds the letters", Setup: deferredMany + "ALTER TABLE c RENAME id TO productid", Want: Accelerated,
 			Script: Query("BEGIN", "DO 'BEGIN PERFORM productid FROM c; END'", many("1"), "SELECT max(productid) FROM c", "COMMIT")},
 		earlier("a DO", Query("DO $$BEGIN "+keep+"; END$$"), purge),
-		earlier("a cursor", Query("DECLARE k CURSOR FOR SELECT id FROM c FOR UPDATE"), "FETCH ALL FROM k"),
+		earlier("a cursor", Query("DECLARE k CURSOR FOR SELECT id FROM c FOR /* a */ UPDATE"), "FETCH ALL FROM k"),
 		earlier("a portal", Synced(Parse("", "SELECT id FROM c FOR UPDATE"), &pgproto3.Bind{DestinationPortal: "k"}), "FETCH ALL FROM k"),
 		{Name: "a cursor that locks nothing", Setup: deferredMany, Want: Accelerated,
 			Script: Query("BEGIN", "DECLARE k CURSOR WITH HOLD FOR SELECT id FROM p", many("1"), "FETCH k", "CLOSE k", "COMMIT")},
@@ -121,6 +122,8 @@ func TestTheEndOfAScript(t *testing.T) {
 		Case{Name: "a deferred trigger's notice", Setup: pending, Want: Accelerated, Script: Query("INSERT INTO job VALUES (1);" + many("1"))},
 		Case{Name: "and its error", Setup: pending, Want: Accelerated, Script: Query(many("1") + "; INSERT INTO job VALUES (0) RETURNING n")},
 		Case{Name: "a notification", Setup: pending, Want: Accelerated, Script: Query("LISTEN x", "INSERT INTO job VALUES (1);"+many("1")+"; NOTIFY x")},
+		Case{Name: "a domain's default sees all of it", Setup: immediateMany + "CREATE DOMAIN said AS text DEFAULT current_query(); CREATE TABLE log (q said)", Want: Native,
+			Script: Query(many("1") + "; INSERT INTO log DEFAULT VALUES")},
 		Case{Name: "a setting that ends with it", Setup: pending, Want: Accelerated, Script: Query("SET LOCAL application_name = 'x';" + many("1") + "; SELECT 1")},
 	)
 }

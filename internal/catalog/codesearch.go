@@ -16,8 +16,8 @@ type CodeSearch struct {
 }
 
 const (
-	lockingClause = `\mfor\s+(update|share|key|no)\M`
-	versionInText = `\m(ctid|xmin)\M|\m(open|cursor)\M.*` + lockingClause
+	lockingClause = `\mfor\s*(/\*|--|\s(update|share|key|no)\M)` // a comment may hide the rest
+	versionInText = `(\m|\\.)(ctid|xmin)\M|\mopen\M.*\mexecute\M|\m(open|cursor)\M.*` + lockingClause
 	versionInTree = `:varattno -[12] |:hasForUpdate true`
 	// currentQueryCall is how a stored tree calls current_query.
 	currentQueryCall = `':funcid 817 '`
@@ -26,17 +26,18 @@ const (
 // Conditions for Refresh, about what lies outside the code.
 var (
 	LockingCursorOpen = Qualified(`EXISTS (SELECT FROM @pg_cursor() WHERE NOT @starts_with(name, 'pgsluice_') AND @texticregexeq(statement, `) + Literal(lockingClause) + `))`
-	DefaultSeesCuts   = Qualified(`EXISTS (SELECT FROM @pg_attrdef WHERE oid >= 16384::@oid AND @textregexeq(adbin::@text, ` + currentQueryCall + `))`)
+	DefaultSeesCuts   = Qualified(`EXISTS (SELECT FROM (SELECT oid, adbin FROM @pg_attrdef UNION ALL SELECT oid, typdefaultbin FROM @pg_type) defaults(oid, tree)
+		WHERE oid >= 16384::@oid AND @textregexeq(tree::@text, ` + currentQueryCall + `))`)
 )
 
 var (
 	codeDigestSQL = "SELECT " + digest([]string{versionsOf(`@pg_proc WHERE oid >= 16384::@oid`), versionsOf(`@pg_rewrite WHERE oid >= 16384::@oid`)})
 	codeSearchSQL = codeDigestSQL + Qualified(`,
 		@encode(@convert_to(@min(name::@text) FILTER (WHERE @texticregexeq(source, {versionInText}) OR @textregexeq(tree, {versionInTree})), @getdatabaseencoding()), 'escape'),
-		@bool_or(@textregexeq(source, {seesCuts}) OR NOT isview AND @textregexeq(tree, `+currentQueryCall+`))
-		FROM (SELECT proname, prosrc, {atomic}::@text, false FROM @pg_proc WHERE oid >= 16384::@oid
-			UNION ALL SELECT (SELECT relname FROM @pg_class WHERE oid = ev_class), '', ev_action::@text, ev_type = '1' FROM @pg_rewrite WHERE oid >= 16384::@oid
-		) code(name, source, tree, isview)`)
+		@bool_or(@textregexeq(source, {seesCuts}) OR @textregexeq(tree, `+currentQueryCall+`))
+		FROM (SELECT proname, prosrc, @concat({atomic}::@text, proargdefaults::@text) FROM @pg_proc WHERE oid >= 16384::@oid
+			UNION ALL SELECT (SELECT relname FROM @pg_class WHERE oid = ev_class), '', ev_action::@text FROM @pg_rewrite WHERE oid >= 16384::@oid
+		) code(name, source, tree)`)
 )
 
 // Refresh searches again if the code has changed, and returns the value of a condition.

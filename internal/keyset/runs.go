@@ -129,14 +129,14 @@ func newMerger(file *tempFile, list []run, buffer int) *merger {
 
 func (m *merger) advanceFirst() {
 	c := m.cursors[0]
-	switch err := c.advance(); err { //nolint:errorlint // A wrapped EOF is a file cut short, not the end of a run.
+	switch err := c.advance(); err {
 	case nil:
 		i := 1
 		for ; i < len(m.cursors) && m.cursors[i].before(c); i++ {
 			m.cursors[i-1] = m.cursors[i]
 		}
 		m.cursors[i-1] = c
-	case io.EOF:
+	case io.EOF: //nolint:errorlint // A wrapped EOF is a file cut short, not the end of a run.
 		m.cursors = m.cursors[1:]
 	default:
 		m.cursors, m.err = nil, err

@@ -18,7 +18,7 @@ func TestWhatCannotBeSplitIsUnreadable(t *testing.T) {
 func TestWhatAHandBackOrACutWouldShow(t *testing.T) {
 	name := strings.Repeat("x", sqlscan.MaxNameLength)
 	for sql, want := range map[string]struct{ rowVersion, longName bool }{
-		"SELECT run('SELECT CTID FROM t')":                             {rowVersion: true},
+		`SELECT run(E'SELECT\nCTID FROM t')`:                           {rowVersion: true},
 		`SELECT "xmin" FROM t`:                                         {rowVersion: true},
 		"DO $$BEGIN PERFORM ctid FROM t; END$$":                        {rowVersion: true},
 		`INSERT INTO t (productid, st_xmin) VALUES (1, '{"xmin": 1}')`: {},

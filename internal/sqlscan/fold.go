@@ -19,8 +19,11 @@ func search(text []byte, word string, notBeside class) bool {
 			}
 			end += skip + 1
 			start := end - len(word)
-			if text[start]|0x20 == word[0] && bytes.EqualFold(text[start:end], []byte(word)) &&
-				(start == 0 || classes[text[start-1]]&notBeside == 0) && classes[at(text, end)]&notBeside == 0 {
+			if text[start]|0x20 != word[0] || !bytes.EqualFold(text[start:end], []byte(word)) {
+				continue
+			}
+			afterEscape := start > 1 && text[start-2] == '\\' // as in E'\nword'
+			if (start == 0 || afterEscape || classes[text[start-1]]&notBeside == 0) && classes[at(text, end)]&notBeside == 0 {
 				return true
 			}
 		}
