@@ -105,6 +105,9 @@ func (p *Plan) code() reach.Code {
 	return reach.Code{Load: p.load, Facts: p.facts, Triggers: p.triggers.firing}
 }
 
+// HasSources reports whether the load may read a table other than its target.
+func (p *Plan) HasSources() bool { return len(p.facts.Sources) > 0 }
+
 // Leaf returns a table of the target's tree, or nil.
 func (p *Plan) Leaf(oid uint32) *catalog.Relation { return p.facts.Relation(oid) }
 

@@ -92,8 +92,8 @@ func TestAHeldCopyLooksTheSame(t *testing.T) {
 		long := strings.Repeat("x", 70)
 		held("a notice before the data", family+"ALTER TABLE c RENAME id TO "+long, "", nil, Copy("COPY c ("+long+", pid) FROM STDIN", data...))
 		held("a row trigger", family+counted+"CREATE TRIGGER t AFTER INSERT ON c FOR EACH ROW WHEN (new.id = 1) EXECUTE FUNCTION count_it()", "", Native, copies(n))
-		held("a deferred trigger logs the Query", family+`CREATE TABLE log (q text NOT NULL);
-			CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO log VALUES (current_query()); RETURN NULL; END';
+		held("a deferred trigger logs the Query", family+`CREATE TABLE log (q text NOT NULL); CREATE VIEW v AS SELECT current_query();
+			CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO log TABLE v; RETURN NULL; END';
 			CREATE CONSTRAINT TRIGGER t AFTER INSERT ON c INITIALLY DEFERRED FOR EACH ROW WHEN (new.id = 1) EXECUTE FUNCTION log()`, "", Native, copies(n))
 		held("a statement trigger", family+counted+"CREATE TRIGGER t BEFORE INSERT ON c EXECUTE FUNCTION count_it()", "", Native, copies(n))
 		if testdb.Server(t).Major >= 15 {
@@ -120,20 +120,41 @@ func TestAnEstimateLeavesNoTrace(t *testing.T) {
 		estimated("a pipeline that fails later", "22012", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement("SELECT 1/0"))...)),
 		estimated("a statement with an error", "42703", Query("BEGIN", "INSERT INTO c SELECT nothing", "END")),
 		estimated("a parameter with an error", "22P02", Extended("INSERT INTO c SELECT $1::int, 1", "x")),
-		{Name: "a TRUNCATE queues behind it", Setup: family + "CREATE TABLE q AS SELECT generate_series(1, 3000) id", Flags: defaultFlags, Want: Accelerated, Script: func(r *Run) {
-			Steps(Aside("BEGIN; LOCK q"), Send(Q("INSERT INTO c SELECT id, 1 FROM q")))(r)
-			awaitWaiting := func(verb string) {
-				Eventually(r.T, "the "+verb, func() bool {
-					return len(r.Aside().MustQuery("SELECT pg_stat_clear_snapshot(); SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '"+verb+"%'").Rows()) > 1
-				})
-			}
-			awaitWaiting("INSERT")
-			truncater := Dial(r.T, r.DB.URL())
-			truncater.Send(Q("TRUNCATE q"))
-			awaitWaiting("TRUNCATE")
-			Steps(Aside("COMMIT"), Await(Ready))(r)
-			truncater.Await(Ready)
-		}},
 		estimated("a lock that times out", "55P03", Aside("BEGIN; LOCK c"), Query("SET lock_timeout = 20", "INSERT INTO c SELECT 1, 1"), Aside("END")),
 	})
+}
+
+func TestAStatementKeepsItsPlaceForALock(t *testing.T) {
+	t.Parallel()
+	const setup = family + "CREATE TABLE q AS SELECT generate_series(1, 20000) id; ANALYZE q"
+	// A question of the proxy's waits for a millisecond too.
+	waiting := func(r *Run, n int) {
+		Eventually(r.T, "the wait for q", func() bool {
+			r.Aside().MustQuery("SELECT pg_stat_clear_snapshot()")
+			return len(r.Aside().MustQuery(`SELECT pid FROM pg_stat_activity
+				WHERE datname = current_database() AND wait_event_type = 'Lock' AND query NOT LIKE 'EXPLAIN%'`).Rows()) == n
+		})
+	}
+	queued := func(name string, messages ...Message) Case {
+		return Case{Name: name, Setup: setup, Script: func(r *Run) {
+			Steps(Aside("BEGIN; LOCK q"), Send(messages...))(r)
+			waiting(r, 1)
+			truncater := Dial(r.T, r.DB.URL())
+			truncater.Send(Q("TRUNCATE q"))
+			waiting(r, 2)
+			Steps(Aside("COMMIT"), Await(Ready))(r)
+			truncater.Await(Ready)
+		}}
+	}
+	const load, with = "INSERT INTO c SELECT id, 1 FROM q", "WITH s AS (TABLE q) INSERT INTO c SELECT id, 1 FROM s"
+	compareByDefault(t,
+		queued("a Query", Q(load)),
+		queued("a Parse", append(Statement(load), &pgproto3.Sync{})...),
+		queued("a DELETE's Parse", append(Statement("DELETE FROM q"), &pgproto3.Sync{})...),
+		Case{Name: "a WITH's tables come first", Setup: setup, Want: Batched, Script: func(r *Run) {
+			Steps(Query(with), Aside("BEGIN; LOCK q"), Send(Q(with)))(r)
+			waiting(r, 1)
+			Steps(Aside("LOCK c; COMMIT"), Await(Ready))(r)
+		}},
+	)
 }

@@ -1,6 +1,7 @@
 package bulk
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -37,6 +38,8 @@ func (c *connection) offerDelete(l *load) (handled bool, err error) {
 			l.worth.NoQuestions = true
 		} else if err := c.inquire(l, c.answerDelete); err != nil {
 			return true, err
+		} else if l.locked {
+			return c.follow(l)
 		}
 	}
 }
@@ -46,6 +49,9 @@ func (c *connection) answerDelete(l *load, q *engine.Inquiry) error {
 		return c.answer(l, q)
 	}
 	sketch, err := q.Reach(l.read.Lookup)
+	if errors.Is(err, engine.ErrLocked) {
+		return err
+	}
 	reach := worth.Reach{Tables: len(sketch.Tables), Rows: sketch.Rows(sketch.Target)}
 	sketch.Walk(func(key catalog.SketchedKey, parents float64) {
 		referrer := worth.Referrer{Parents: parents, Queries: 1, Refuses: key.Refuses}

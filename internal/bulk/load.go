@@ -41,6 +41,8 @@ type load struct {
 	state link.State
 	asked bool
 	trace *telemetry.Load // of its questions
+	// locked says that one of them has met another transaction's lock, or its wait for one.
+	locked bool
 	// copyBegun says that the client has had its CopyInResponse.
 	copyBegun bool
 

@@ -38,7 +38,18 @@ func (q *queryAdapter) Accepts(plan *rewrite.Plan) *reason.Decline {
 	return nil
 }
 
-func (*queryAdapter) Guarding()                                    {}
+// Guarding has the server take the locks of a WITH's tables before the guard takes the target's, as the Query would.
+func (q *queryAdapter) Guarding() {
+	s, d := q.at.session, q.at.bracket.Driver
+	first := statement.NewCursor(q.text, s.Settings().StandardStrings)
+	if !first.Is("with") || q.at.load.several || !q.at.bracket.Plan().HasSources() {
+		return
+	}
+	route := link.Route{Handler: &driver.Statement{OnError: func(report wire.Report) { d.Fail(&driver.Failure{Report: report}) }}}
+	s.Server.SendPrepare(route.Handler, loadName, string(q.text), nil)
+	s.Server.SendClose(route, 'S', loadName)
+}
+
 func (*queryAdapter) Restarted()                                   {}
 func (*queryAdapter) obstacleAfterGuard() (*reason.Decline, error) { return nil, nil }
 

@@ -12,6 +12,7 @@ import (
 	"pgsluice/internal/wire"
 	"pgsluice/internal/worth"
 	"pgsluice/rewrite"
+	"pgsluice/rewrite/reason"
 	"pgsluice/rewrite/statement"
 )
 
@@ -59,7 +60,7 @@ func (c *connection) weigh(l *load, asBatch bool) error {
 		if l.step, l.tooSmall = c.account.Judge(w); l.step == worth.Pass || l.step == worth.Try || l.step == worth.Stand {
 			return c.explainParent(l)
 		}
-		if err := c.inquire(l, c.answer); err != nil {
+		if err := c.inquire(l, c.answer); err != nil || l.locked {
 			return err
 		}
 	}
@@ -95,7 +96,7 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 	l.asked = l.asked || q.Driver.SentAny()
 	s.Client.CountAsServerTime()
 	if errors.Is(err, engine.ErrUnanswered) {
-		l.worth.NoQuestions = true
+		l.worth.NoQuestions, l.locked = true, errors.Is(err, engine.ErrLocked)
 		return nil
 	}
 	failure, failed := errors.AsType[*driver.Failure](err)
@@ -164,10 +165,7 @@ func (c *connection) explain(l *load, q *engine.Inquiry) error {
 		types, arguments = l.prepared.Types, e.bind.Arguments
 	}
 	rows, err := q.Estimate(l.sql[:l.outline.End], types, arguments, int64(c.config.MinRows))
-	if errors.Is(err, engine.ErrLocked) { // beside the wait, a try costs little
-		c.account.Held(&l.worth, worth.Unknown)
-		return err
-	} else if err != nil {
+	if err != nil {
 		rows = worth.Unknown
 	}
 	c.account.Estimated(&l.worth, rows)
@@ -177,7 +175,10 @@ func (c *connection) explain(l *load, q *engine.Inquiry) error {
 // follow does with a load what the policy has decided.
 func (c *connection) follow(l *load) (handled bool, err error) {
 	s := c.session
-	if l.step != worth.Pass || l.worth.Rows >= int64(c.config.MinRows) {
+	if l.locked { // a try could lose its place in the lock's queue
+		l.step, l.tooSmall = worth.Pass, reason.LockWait.Because("")
+	}
+	if l.step != worth.Pass || l.locked || l.worth.Rows >= int64(c.config.MinRows) {
 		tried := *l // which outlasts the message
 		return true, c.try(&tried)
 	}

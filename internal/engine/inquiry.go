@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -19,6 +20,8 @@ import (
 type Inquiry struct {
 	Driver *driver.Driver
 	guard  guard
+	// holdsLocks says that a Parse of the client's has taken locks which only the end of its implicit transaction releases.
+	holdsLocks bool
 }
 
 // ErrUnanswered says that the server has refused a question, and that no harm is done.
@@ -30,7 +33,7 @@ func (c *Conn) Inquire(state link.State, restarted func()) *Inquiry {
 		return nil
 	}
 	d := driver.New(c.link)
-	return &Inquiry{Driver: d, guard: guard{conn: c, driver: d, recovery: recoveryIn(state), restarted: restarted}}
+	return &Inquiry{Driver: d, guard: guard{conn: c, driver: d, recovery: recoveryIn(state), restarted: restarted}, holdsLocks: state.Unsynced && !state.InBlock}
 }
 
 // RoundTrip times a request that needs no work.
@@ -100,6 +103,8 @@ var (
 	untimedSQL = "SELECT " + rewrite.SetCall("statement_timeout", "0") + ", " + rewrite.SetCall("jit", "off")
 	// Planning can call the user's functions. Its rollback would give up a lock that it had waited for, and so the statement's place in the queue.
 	planningSQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on") + ", " + rewrite.SetCall("lock_timeout", "1")
+	waitersSQL  = catalog.Qualified(`SELECT FROM @pg_lock_status() WHERE NOT granted
+		AND relation = ANY(ARRAY(SELECT relation FROM @pg_lock_status() WHERE pid = @pg_backend_pid())) LIMIT 1`)
 )
 
 // apart asks under settings of its own, and rolls back.
@@ -110,6 +115,11 @@ type apart struct {
 
 func (a apart) ask(question driver.Statement) (rows [][][]byte, err error) {
 	g := &a.inquiry.guard
+	if a.inquiry.holdsLocks {
+		if waiting, err := g.Query(waitersSQL); err != nil || len(waiting) > 0 {
+			return nil, cmp.Or(err, ErrLocked)
+		}
+	}
 	undo := []string{"BEGIN", "ROLLBACK"}
 	if g.recovery == bySavepoint {
 		undo = []string{"ROLLBACK TO " + savepointName}
@@ -130,7 +140,7 @@ func (a apart) Query(sql string) ([][][]byte, error) {
 	return a.ask(driver.Statement{SQL: sql, OnError: a.inquiry.guard.refused})
 }
 
-// ErrLocked says that a statement cannot be planned without waiting for a lock.
+// ErrLocked says that a question would have waited for a lock, or given up one that another transaction waits for.
 var ErrLocked = fmt.Errorf("a table is locked: %w", ErrUnanswered)
 
 // maxPlan bounds an EXPLAIN's reply, which quotes constants in full.

@@ -89,7 +89,7 @@ func (a *Account) Estimated(l *Load, rows int64) {
 	}
 }
 
-// Held takes the rows of a COPY whose data has been held, or Unknown for any load that is to count as large.
+// Held takes the rows of a COPY whose data has been held, or Unknown if they are many.
 func (a *Account) Held(l *Load, rows int64) {
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()
