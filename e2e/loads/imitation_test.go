@@ -87,6 +87,8 @@ func TestRowVersionsOutOfTheGatesSight(t *testing.T) {
 		{Name: "a cursor that follows a rollback in one Query", Setup: deferredMany, Want: Reason("deferred_key"), Script: Steps(Query("BEGIN", many("1"),
 			"ROLLBACK; BEGIN; INSERT INTO c VALUES (0, 1); DECLARE k CURSOR FOR SELECT id FROM c FOR UPDATE"),
 			Copy("COPY c FROM STDIN", lines(20000, "%d\t1", "\n")), Query(other, "FETCH ALL FROM k", "COMMIT"))},
+		{Name: "a Bind takes its snapshot after the hand-back", Setup: deferredMany, Want: HandedBack, Script: Steps(Query("BEGIN", many("1")),
+			Extended("SELECT xmin IS NULL AS enabled, id AS trigger_at FROM c WHERE id = 7 FOR UPDATE"), Query("COMMIT"))},
 		{Name: "a name that only holds the letters", Setup: deferredMany + "ALTER TABLE c RENAME id TO productid", Want: Accelerated,
 			Script: Query("BEGIN", "DO 'BEGIN PERFORM productid FROM c; END'", many("1"), "SELECT max(productid) FROM c", "COMMIT")},
 		earlier("a DO", Query("DO $$BEGIN "+keep+"; END$$"), purge),

@@ -130,10 +130,10 @@ func (c *classifier) parse(body []byte, whole bool) gate.Message {
 	return c.engine.ClassOfParse(read, func() bool { return stringStart.Match(parse.SQL) })
 }
 
-// bind hands keys back already for a statement that needs that, since a load takes its Execute along with its Bind.
+// bind hands keys back already for a statement that needs that, since its Bind takes the snapshot, and a load takes its Execute along with that.
 func (c *classifier) bind(portal, name []byte) gate.Message {
 	c.bound, c.portal, c.justBound = c.controls.meaning(name, c.engine.KeepsKeys()), append(c.portal[:0], portal...), true
-	if c.bound.Kind == script.Other || c.bound.Kind == script.Unreadable || len(portal) > 0 { // a cursor would skip rows that are handed back later
+	if c.messageOf(c.bound) == gate.Other || len(portal) > 0 { // a cursor would skip rows that are handed back later
 		return gate.Other
 	}
 	return gate.Preparation

@@ -11,7 +11,7 @@ type CodeSearch struct {
 	digest string
 	// RowVersions names one that uses ctid, xmin or a cursor that locks rows, or is "". A hand-back would move the rows under it.
 	RowVersions string
-	// SeesCuts says that one calls current_query or catches a cancel, and so could tell a Query from its pieces.
+	// SeesCuts says that one reads the current query or catches a cancel, and so could tell a Query from its pieces.
 	SeesCuts bool
 }
 
@@ -54,7 +54,7 @@ func (s *CodeSearch) Refresh(q Querier, major int, condition string) (holds bool
 		atomic = "prosqlbody"
 	}
 	rows, err = q.Query(strings.NewReplacer("{atomic}", atomic, "{versionInText}", Literal(versionInText), "{versionInTree}", Literal(versionInTree),
-		"{seesCuts}", Literal(sqlcode.CatchesCancel.String()+"|current_query")).Replace(codeSearchSQL))
+		"{seesCuts}", Literal(sqlcode.CatchesCancel.String()+"|current_query|pg_stat_activity")).Replace(codeSearchSQL))
 	if err == nil {
 		*s = CodeSearch{digest: string(rows[0][0]), RowVersions: string(rows[0][1]), SeesCuts: string(rows[0][2]) == "t"}
 	}
