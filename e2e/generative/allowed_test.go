@@ -38,9 +38,9 @@ func refusedBlindCommit(proxied harness.Replies) bool {
 		strings.HasPrefix(proxied.OfType(harness.Error)[0].Fields.Message, "pgsluice:")
 }
 
-// nothingWasOwed reports DDL that Postgres refuses for pending checks of NULL keys alone. The proxy had none to look up or hand back.
-func nothingWasOwed(direct, proxied harness.Replies, episode harness.Checks) bool {
-	return slices.Equal(direct.Errors(), []string{objectInUse}) && len(proxied.Errors()) == 0 && episode.Lookups+episode.HandBacks == 0
+// nothingWasOwed reports DDL that Postgres refuses for pending checks, where those are of NULL keys or a DELETE has had its probe already.
+func nothingWasOwed(direct, proxied harness.Replies, episode harness.Checks, deleted bool) bool {
+	return slices.Equal(direct.Errors(), []string{objectInUse}) && len(proxied.Errors()) == 0 && episode.HandBacks == 0 && (episode.Lookups == 0 || deleted)
 }
 
 // transcript leaves out what may differ.

@@ -64,7 +64,8 @@ func compareScenario(t testing.TB, s *scenario, total *tally) {
 
 func (s *scenario) judge(direct, proxied *side) string {
 	for i, step := range append(slices.Clip(s.steps), step{text: "the settings at the end"}) {
-		if step.mayBeRefused && refusedBlindCommit(proxied.replies[i]) || nothingWasOwed(direct.replies[i], proxied.replies[i], s.checksOf(step.episode, proxied)) {
+		checks, deleted := s.soFar(i, step.episode, proxied)
+		if step.mayBeRefused && refusedBlindCommit(proxied.replies[i]) || nothingWasOwed(direct.replies[i], proxied.replies[i], checks, deleted) {
 			return "" // the sides have parted
 		}
 		if d := difference(step, direct.replies[i], proxied.replies[i]); d != "" {
@@ -77,13 +78,16 @@ func (s *scenario) judge(direct, proxied *side) string {
 	return ""
 }
 
-func (s *scenario) checksOf(episode int, run *side) (sum harness.Checks) {
+// soFar returns an episode's checks, and whether it has deleted rows before a step.
+func (s *scenario) soFar(before, episode int, run *side) (sum harness.Checks, deleted bool) {
+	deletes := func(tag string) bool { return strings.HasPrefix(tag, "DELETE") && tag != "DELETE 0" }
 	for i, step := range s.steps {
 		if step.episode == episode {
 			sum.Lookups, sum.HandBacks = sum.Lookups+run.checks[i].Lookups, sum.HandBacks+run.checks[i].HandBacks
+			deleted = deleted || i < before && slices.ContainsFunc(run.replies[i].Tags(), deletes)
 		}
 	}
-	return sum
+	return sum, deleted
 }
 
 // episodeUpTo lists the steps that led to one, each with Postgres's tags and errors.
