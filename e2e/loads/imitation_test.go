@@ -126,6 +126,7 @@ func TestTheEndOfAScript(t *testing.T) {
 		Case{Name: "a notification", Setup: pending, Want: Accelerated, Script: Query("LISTEN x", "INSERT INTO job VALUES (1);"+many("1")+"; NOTIFY x")},
 		Case{Name: "a domain's default sees all of it", Setup: immediateMany + "CREATE DOMAIN said AS text DEFAULT current_query(); CREATE TABLE log (q said)", Want: Native,
 			Script: Query(many("1") + "; INSERT INTO log DEFAULT VALUES")},
+		Case{Name: "a second BEGIN needs no snapshot taken", Setup: immediateMany, Script: Query("BEGIN READ ONLY", "BEGIN READ WRITE;"+many("1")+"; COMMIT")},
 		Case{Name: "a setting that ends with it", Setup: pending, Want: Accelerated, Script: Query("SET LOCAL application_name = 'x';" + many("1") + "; SELECT 1")},
 	)
 }

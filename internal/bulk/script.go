@@ -73,8 +73,8 @@ func (c *connection) cutMayBeSeen(h wire.Header, sql []byte, statements []script
 	catches := func(st script.Statement) bool {
 		return st.Kind != script.Plain && sqlcode.CatchesCancel.Match(sql[st.Start:st.End])
 	}
-	if state.InBlock && slices.ContainsFunc([]string{"transaction", "isolation", "lock"}, mustComeFirst) ||
-		sqlscan.ContainsFold(sql, "current_query") || slices.ContainsFunc(statements, catches) {
+	if state.InBlock && slices.ContainsFunc([]string{"transaction", "isolation", "write", "deferrable", "lock"}, mustComeFirst) ||
+		sqlscan.ContainsFold(sql, "current_query") || sqlscan.ContainsFold(sql, "pg_stat_activity") || slices.ContainsFunc(statements, catches) {
 		return true, nil
 	}
 	if handled, err := c.gate.admitAs(h, gate.Preparation); handled || err != nil {
