@@ -22,7 +22,10 @@ const (
 	cascades = "ON DELETE CASCADE"
 	setsNull = "ON DELETE SET NULL"
 	firstTwo = "DELETE FROM p WHERE id < 3"
-	chain    = `CREATE TABLE p (id int PRIMARY KEY, up int UNIQUE REFERENCES p ON DELETE CASCADE);
+	// thirdParent has a row that one key deletes and another sets to NULL.
+	thirdParent = `CREATE TABLE q (id int PRIMARY KEY); INSERT INTO q VALUES (1);
+		CREATE TABLE r (q int REFERENCES q, a int REFERENCES p ON DELETE CASCADE, b int REFERENCES p ON DELETE SET NULL); INSERT INTO r VALUES (1, 1, 1);`
+	chain = `CREATE TABLE p (id int PRIMARY KEY, up int UNIQUE REFERENCES p ON DELETE CASCADE);
 		INSERT INTO p SELECT n, nullif(n - 1, 0) FROM generate_series(1, 100) n`
 )
 
@@ -125,6 +128,13 @@ func TestDeleteYieldsToPostgres(t *testing.T) {
 		yields("unsafe_delete", "SET NULL changes a referenced column", purgeable(setsNull, "")+`ALTER TABLE c ADD UNIQUE (id, pid);
 			CREATE TABLE r (id int, pid int, FOREIGN KEY (id, pid) REFERENCES c (id, pid) ON UPDATE CASCADE); INSERT INTO r TABLE c`, "", Query(firstTwo)),
 		yields("unsafe_delete", "one column has two actions", purgeable(cascades, cascades)+"ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p ON DELETE SET NULL", "", Query(firstTwo)),
+		yields("unsafe_delete", "SET NULL of a row that goes, and was written before", cascading+thirdParent, "",
+			Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query("BEGIN", "UPDATE r SET a = a", firstTwo, "ROLLBACK"), Aside("COMMIT")),
+		yields("unsafe_delete", "or has two keys that set NULL", cascading+thirdParent+"ALTER TABLE r ADD d int DEFAULT 1 REFERENCES p ON DELETE SET NULL", "",
+			Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query(firstTwo), Aside("COMMIT")),
+		purge("or neither", cascading+thirdParent, Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query(firstTwo), Aside("COMMIT")),
+		{Name: "a key that sets one column twice", Errors: "42601", Script: Query(firstTwo), Setup: cascading + audit + `ALTER TABLE p ADD b int, ADD UNIQUE (id, b); UPDATE p SET b = id;
+			CREATE TABLE r (a int, FOREIGN KEY (a, a) REFERENCES p (id, b) ON DELETE SET NULL); CREATE TRIGGER t BEFORE UPDATE ON r FOR EACH ROW EXECUTE FUNCTION audit()`},
 		yields("little_gain", "a long chain", chain, "", Query("DELETE FROM p WHERE id = 2")),
 		{Name: "after other work of a pipeline", Setup: refused, Want: Declined("unsafe_delete"),
 			Script: Synced(slices.Concat(Statement("SELECT 1"), Statement("DELETE FROM p WHERE id > 5"))...)},

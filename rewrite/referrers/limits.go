@@ -67,7 +67,8 @@ func (g *Graph) unprovable(key *Key) *reason.Decline {
 	refusesNull := func(c catalog.Column) bool {
 		return c.AlwaysIdentity && c.Relation == child.OID && slices.Contains(key.Nulled, c.Name)
 	}
-	if key.Action == catalog.SetNull && slices.ContainsFunc(g.facts.ReachedColumns, refusesNull) {
+	repeats := len(slices.Compact(slices.Sorted(slices.Values(key.Nulled)))) < len(key.Nulled)
+	if key.Action == catalog.SetNull && (repeats || slices.ContainsFunc(g.facts.ReachedColumns, refusesNull)) {
 		return key.because(reason.DeleteRefused)
 	}
 	if writes && child.HasRules {
@@ -152,8 +153,12 @@ func (g *Graph) unnullable(key *Key) *reason.Decline {
 			return key.because(reason.SharedNullColumn)
 		}
 	}
-	if why := g.withTrigger(key.Child, reason.NullBeforeCascade, func(t catalog.Trigger) bool { return t.Deferrable }); why != nil && g.cascadesInto(key.Child) {
-		return why // updating a row that Postgres would have deleted first could leave a check pending
+	nullsToo := func(other *Key) bool {
+		return other.Action == catalog.SetNull && other.Child.overlaps(key.Child) && !slices.Equal(other.Nulled, key.Nulled)
+	}
+	deferrable := g.withTrigger(key.Child, reason.NullBeforeCascade, func(t catalog.Trigger) bool { return t.Deferrable }) != nil
+	if g.nullsBeforeCascade(key) && (deferrable || slices.ContainsFunc(g.Keys, nullsToo)) {
+		return key.because(reason.NullBeforeCascade)
 	}
 	return cmp.Or(g.rowTrigger(key.Child, catalog.OnUpdate), g.ownersCode(key.Child))
 }
@@ -171,9 +176,11 @@ func (g *Graph) ownersCode(t *Table) *reason.Decline {
 	return nil
 }
 
-// cascadesInto reports whether some key deletes rows of the table.
-func (g *Graph) cascadesInto(t *Table) bool {
-	return slices.ContainsFunc(g.Keys, func(key *Key) bool { return key.Action == catalog.Cascade && key.Child.overlaps(t) })
+// nullsBeforeCascade reports that the proxy may update a row that Postgres would only have deleted. A change stream would show that,
+// a deferrable check would stay pending, and a row that the transaction has written already would have its other parents locked.
+func (g *Graph) nullsBeforeCascade(key *Key) bool {
+	cascades := func(other *Key) bool { return other.Action == catalog.Cascade && other.Child.overlaps(key.Child) }
+	return key.Action == catalog.SetNull && slices.ContainsFunc(g.Keys, cascades)
 }
 
 func (t *Table) overlaps(other *Table) bool { return t.holds(other.OID) || other.holds(t.OID) }

@@ -18,6 +18,7 @@ const (
 	maySelect
 	mayUpdate
 	mayDelete
+	unwritten // by this transaction
 
 	answers
 )
@@ -31,7 +32,7 @@ var rightsTemplate = catalog.Qualified(`(SELECT @string_agg(@concat(
 		%s @has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
 			AND @has_table_privilege(relowner, oid, 'UPDATE') AND @has_table_privilege(relowner, oid, 'DELETE'),
 		NOT @row_security_active(oid), @has_schema_privilege(relnamespace, 'USAGE'),
-		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE')), '' ORDER BY oid)
+		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE'), %s), '' ORDER BY oid)
 	FROM @pg_class c WHERE oid = ANY(%s))`)
 
 // userTypesTemplate is for keys with a type of the user's. Postgres names and calls its operator as the owner, and the proxy calls it as the client.
@@ -39,13 +40,20 @@ var userTypesTemplate = catalog.Qualified(`NOT EXISTS (SELECT FROM @unnest(%s) s
 	AND NOT EXISTS (SELECT FROM @pg_operator o WHERE o.oid = ANY(ARRAY(SELECT @unnest(conpfeqop) FROM @pg_constraint WHERE conrelid = c.oid))
 		AND NOT (@has_function_privilege(relowner, oprcode::@oid, 'EXECUTE') AND @has_function_privilege(oprcode::@oid, 'EXECUTE'))) AND`)
 
+var unwrittenSQL = catalog.Qualified(`oid <> ALL(ARRAY(SELECT relation FROM @pg_lock_status()
+	WHERE pid = @pg_backend_pid() AND mode = 'RowExclusiveLock' AND relation IS NOT NULL))`)
+
 // RightsSQL is the expression whose value Permit reads.
 func (g *Graph) RightsSQL() string {
 	userTypes := ""
 	if schemas := g.Schemas(); len(schemas) > 0 {
 		userTypes = fmt.Sprintf(userTypesTemplate, catalog.OIDArray(schemas))
 	}
-	return fmt.Sprintf(rightsTemplate, userTypes, catalog.OIDArray(g.facts.Reached))
+	isUnwritten := "true"
+	if slices.ContainsFunc(g.Keys, g.nullsBeforeCascade) {
+		isUnwritten = unwrittenSQL
+	}
+	return fmt.Sprintf(rightsTemplate, userTypes, isUnwritten, catalog.OIDArray(g.facts.Reached))
 }
 
 // Schemas returns the user's schemas in which the keys' SQL names a type or an operator.
@@ -63,7 +71,6 @@ func (g *Graph) Schemas() (schemas []uint32) {
 type Limits []Limit
 
 // Permit returns what a role may do along each key. allows says which tables the operator lets the proxy write.
-// The proxy sets NULL before it cascades, so a decoded change stream could show an update of a row that Postgres would only have deleted.
 func (g *Graph) Permit(rights string, decoded bool, allows func(schema, table string) bool) Limits {
 	reached := slices.Compact(slices.Sorted(slices.Values(g.facts.Reached)))
 	has := func(r *catalog.Relation, answer int) bool {
@@ -74,6 +81,7 @@ func (g *Graph) Permit(rights string, decoded bool, allows func(schema, table st
 	for i, key := range g.Keys {
 		child, write := key.Child.Relation, writes[key.limit.Step]
 		ownerless := func(r *catalog.Relation) bool { return !has(r, ownerMayAct) }
+		written := func(r *catalog.Relation) bool { return !has(r, unwritten) }
 		switch limits[i] = key.limit; {
 		case key.limit.Step == Yield:
 		case ownerless(child) || slices.ContainsFunc(key.parent.tree, ownerless):
@@ -91,7 +99,7 @@ func (g *Graph) Permit(rights string, decoded bool, allows func(schema, table st
 			limits[i] = Limit{Probe, reason.TableExcluded.Because(child.String())}
 		case !has(child, write.answer):
 			limits[i] = Limit{Probe, needs(write.right+" ON "+child.SQL(), "The role can "+write.power)}
-		case decoded && key.limit.Step == Null && g.cascadesInto(key.Child):
+		case g.nullsBeforeCascade(key) && (decoded || slices.ContainsFunc(key.Child.tree, written)):
 			limits[i] = Limit{Probe, key.because(reason.NullBeforeCascade)}
 		}
 	}
