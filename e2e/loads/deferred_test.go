@@ -170,7 +170,7 @@ func TestDeferredKeysWaitForEveryKindOfCommit(t *testing.T) {
 	cases = append(cases, before(t, 18, unsynced(handedBack, "a DO that commits an unsynced load", Extended("DO 'BEGIN COMMIT; END'")))...)
 	CompareAll(t, append(cases,
 		unsynced(accelerated, "the Sync of an implicit transaction", Synced()),
-		unsynced(accelerated, "a BEGIN after an unsynced load", Steps(Synced(Statement("BEGIN")...), noParentLocked, Query("COMMIT"))),
+		unsynced(handedBack, "a BEGIN after an unsynced load", Steps(Synced(Statement("BEGIN")...), noParentLocked, Query("COMMIT"))),
 	))
 }
 

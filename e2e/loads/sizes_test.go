@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -157,4 +158,17 @@ func TestAStatementKeepsItsPlaceForALock(t *testing.T) {
 			Steps(Aside("LOCK c; COMMIT"), Await(Ready))(r)
 		}},
 	)
+}
+
+// The server notices the timeout only at a row, or else at the next message.
+func TestATimeoutWhileACopyWaitsForData(t *testing.T) {
+	t.Parallel()
+	r := RunProxied(t, Case{Setup: family, Flags: defaultFlags, Script: Steps(Query("SET statement_timeout = 30"), Send(Q("COPY c FROM STDIN")),
+		func(*Run) { time.Sleep(300 * time.Millisecond) }, Send(CopyData("1\t1\n")[0], &pgproto3.CopyDone{}), Await(Ready),
+		func(r *Run) {
+			Eventually(t, "a reset", func() bool { return r.Query("RESET statement_timeout").Errors() == nil })
+		})})
+	if errors := r.Replies.Errors(); len(errors) == 0 || errors[0] != "57014" || slices.Contains(r.Replies.Tags(), "COPY 1") || len(r.Stored) != 3 {
+		t.Errorf("stored %q, after:\n%s", r.Stored, r.Replies)
+	}
 }

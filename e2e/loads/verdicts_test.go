@@ -240,7 +240,7 @@ func TestARefusedLookUpIsHiddenFromTheClient(t *testing.T) {
 	Role(t, "blinkered")
 	w := watch(t, "GRANT ALL ON p TO blinkered; REVOKE SELECT ON pg_constraint FROM PUBLIC")
 	w.Client = Dial(t, As("blinkered", w.db.URLVia(w.proxy.Addr)))
-	w.MustQuery("DELETE FROM public.p WHERE id = 1 AND (SELECT pg_sleep(0.31)) IS NOT NULL")
+	w.MustQuery("DELETE FROM public.p WHERE id = 1 AND (SELECT pg_sleep(0.4)) IS NOT NULL")
 	w.expect("delete public.p 1 slow_delete")
 	if got := w.MustQuery("SELECT current_setting('statement_timeout'), count(*) FROM pg_prepared_statements"); len(got) != 4 || !Pooled() && got.Rows()[0] != "0|0" {
 		t.Errorf("afterwards:\n%s", got)

@@ -137,7 +137,7 @@ func TestALoadThatIsBlockedAtTheFirstQuestionHasACard(t *testing.T) {
 	r := rigWith(t, harness.ProxyOptions{Flags: []string{"--monitor", testdb.Server(t).URL("postgres")}})
 	holder := r.dialDirect()
 	for i, load := range [][]harness.Message{
-		{harness.Q("INSERT INTO orders SELECT 1, 1 FROM generate_series(1, 20000)")},
+		{harness.Q("INSERT INTO orders VALUES (1, 1)" + strings.Repeat(", (1, 1)", 19_999))},
 		slices.Concat([]harness.Message{harness.Q(copyOrders)}, harness.CopyData(orderRows(20_000)), []harness.Message{&pgproto3.CopyDone{}}),
 	} {
 		holder.MustQuery("BEGIN; LOCK orders")

@@ -10,6 +10,7 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine"
+	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/session"
 	"pgsluice/internal/verdict"
@@ -134,7 +135,7 @@ func (c *connection) runEnded(failed bool) {
 	if failed {
 		c.twins.forget()
 	}
-	c.twins.close()
+	c.twins.close(driver.Ignore)
 	c.finishVerdicts()
 }
 

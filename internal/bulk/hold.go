@@ -77,7 +77,7 @@ func (n *nativeCopy) Reply(kind byte, body []byte) {
 		s.Config.Trace.Completed(n.load.query, 0, body)
 	case kind == wire.ErrorResponse:
 		s.Output.Emit(kind, body)
-		n.sqlState = wire.Report(body).Code()
+		n.tag, n.sqlState = nil, wire.Report(body).Code()
 		s.Config.Trace.Failed(n.load.query, 0, n.sqlState)
 		n.driver.Fail(&driver.Failure{Report: bytes.Clone(body), At: delivered})
 		s.Client.Interrupt()
@@ -92,6 +92,11 @@ func (n *nativeCopy) Reply(kind byte, body []byte) {
 	}
 }
 
+// closePortal must follow the data. A timeout that the COPY has not noticed is raised at the next message.
+func (n *nativeCopy) closePortal() {
+	n.conn.session.Server.SendClose(link.Route{Handler: n}, 'P', "")
+}
+
 // finish relays the data, and ends as the Query would have.
 func (n *nativeCopy) finish(watcher link.Watcher) error {
 	s := n.conn.session
@@ -104,6 +109,7 @@ func (n *nativeCopy) finish(watcher link.Watcher) error {
 		}
 	}
 	waited := s.Client.TakeWait()
+	n.closePortal()
 	dropUnnamed(s)
 	n.conn.endQuery(func() []byte { return n.tag }, watcherFunc(func(outcome link.Outcome) {
 		if n.sqlState != "" {
@@ -185,7 +191,7 @@ func (n *nativeCopy) endEmpty(q *engine.Inquiry) error {
 		s.Server.Send(wire.CopyData, link.Route{}, emptyBinaryData)
 	}
 	s.Server.Send(wire.CopyDone, link.Route{})
-	s.Server.SendClose(driver.Ignore, 'P', "")
+	n.closePortal()
 	if _, err := s.Server.Wait(); err != nil || n.driver.Failed() {
 		return err
 	}

@@ -134,7 +134,7 @@ func (p *pipelineAdapter) storeExecutions() error {
 		p.at.bracket.KeysComplete()
 	}
 	if p.at.load.batch == nil {
-		p.at.conn.twins.close()
+		p.at.conn.twins.close(link.Route{Handler: p.at.bracket.Driver.Quiet()}) // it gets any timeout that the last Execute has not noticed
 	}
 	return nil
 }
@@ -154,7 +154,7 @@ func onlyErrors(route link.Route) link.Route {
 }
 
 func (p *pipelineAdapter) forward(watch func() link.Watcher) error {
-	p.at.conn.twins.close()
+	p.at.conn.twins.close(driver.Ignore)
 	if p.first.size == 0 {
 		return p.at.conn.verdicts.PassBind(p.at.load.header, watch(), watch())
 	}

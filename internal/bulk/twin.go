@@ -52,7 +52,7 @@ type twins struct {
 
 func (all *twins) add(st *session.Statement) *twin {
 	if len(all.of) >= maxTwins {
-		all.close()
+		all.close(driver.Ignore)
 	}
 	if all.of == nil {
 		all.of = map[*preparedLoad]*twin{}
@@ -65,10 +65,10 @@ func (all *twins) add(st *session.Statement) *twin {
 	return t
 }
 
-func (all *twins) close() {
+func (all *twins) close(route link.Route) {
 	for _, t := range all.of {
 		if t.parsed {
-			all.session.Server.SendClose(driver.Ignore, 'S', t.name)
+			all.session.Server.SendClose(route, 'S', t.name)
 		}
 	}
 	all.forget()
