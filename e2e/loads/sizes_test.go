@@ -172,3 +172,30 @@ func TestATimeoutWhileACopyWaitsForData(t *testing.T) {
 		t.Errorf("stored %q, after:\n%s", r.Stored, r.Replies)
 	}
 }
+
+// The server's timer runs from a Parse, and the message after it has expired gets the error.
+func TestATimeoutThatRunsFromAParse(t *testing.T) {
+	t.Parallel()
+	if Pooled() { // a pooler may answer the Parse by itself
+		return
+	}
+	const timeout = "SET statement_timeout = 1000"
+	wait := func(*Run) { time.Sleep(1300 * time.Millisecond) }
+	rest := Synced(Bind("s"), Execute())
+	inRun := func(name, setup string, last Step) Case {
+		return Case{Name: name, Setup: setup, Errors: "57014", Want: Batched, Script: Steps(Query("BEGIN"), insertKey("3"), insertKey("3"), Query(timeout), insertKey("3"),
+			Flushed('1', Parse("s", "SELECT 1")), wait, last, Query("ROLLBACK"))}
+	}
+	cases := []Case{
+		{Name: "a late Bind", Setup: family, Flags: defaultFlags, Errors: "57014", Script: Steps(Query(timeout), Send(Parse("s", "INSERT INTO c SELECT 1, 1")), wait, rest)},
+		{Name: "after a Describe", Setup: family, Flags: defaultFlags, Errors: "57014",
+			Script: Steps(Query(timeout), Send(Parse("s", "INSERT INTO c SELECT 1, 1"), DescribeStatement("s")), wait, rest)},
+		inRun("a Bind that ends a run", family, rest),
+		inRun("a COMMIT that ends one", family, Query("COMMIT")),
+		inRun("with keys kept", strings.Replace(family, "REFERENCES p", "REFERENCES p DEFERRABLE", 1), Query("COMMIT")),
+	}
+	for i := range cases {
+		cases[i].Tolerate = onlyErrorAndStatus
+	}
+	CompareAll(t, cases)
+}

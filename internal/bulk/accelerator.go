@@ -10,7 +10,6 @@ import (
 
 	"pgsluice/internal/catalog"
 	"pgsluice/internal/engine"
-	"pgsluice/internal/engine/driver"
 	"pgsluice/internal/keyset"
 	"pgsluice/internal/session"
 	"pgsluice/internal/verdict"
@@ -135,7 +134,7 @@ func (c *connection) runEnded(failed bool) {
 	if failed {
 		c.twins.forget()
 	}
-	c.twins.close(driver.Ignore)
+	c.twins.close()
 	c.finishVerdicts()
 }
 

@@ -49,7 +49,13 @@ func (g *gatekeeper) before(h wire.Header, c class) (handled bool, err error) {
 	if !inRun && !g.engine.KeepsKeys() {
 		return false, nil
 	}
-	err = g.engine.Before(c.message, h.Type == wire.Sync || h.Type == wire.Query || h.Type == wire.FunctionCall)
+	simple := h.Type == wire.Query || h.Type == wire.FunctionCall
+	if state := s.Server.State(); simple && state.Unsynced && state.Usable() {
+		err = g.engine.CatchTimeout()
+	}
+	if c.commits = c.commits && err == nil; err == nil {
+		err = g.engine.Before(c.message, simple || h.Type == wire.Sync)
+	}
 	if s.Client.CountAsServerTime(); c.several {
 		s.Turns.Insist(false)
 	}
@@ -120,6 +126,6 @@ func (c *connection) failAsItBegan(l *load, d *driver.Driver) error {
 // dropUnnamed does what a Query would have done to the unnamed statement and portal.
 func dropUnnamed(s *session.Session) {
 	s.ForgetUnnamed()
-	s.Server.SendClose(driver.Ignore, 'S', "")
-	s.Server.SendClose(driver.Ignore, 'P', "")
+	s.Server.Discard('S', "")
+	s.Server.Discard('P', "")
 }

@@ -134,7 +134,8 @@ func (p *pipelineAdapter) storeExecutions() error {
 		p.at.bracket.KeysComplete()
 	}
 	if p.at.load.batch == nil {
-		p.at.conn.twins.close(link.Route{Handler: p.at.bracket.Driver.Quiet()}) // it gets any timeout that the last Execute has not noticed
+		s.Server.SendClose(link.Route{Handler: p.at.bracket.Driver.Quiet()}, 'P', driver.Name) // for a timeout that the last Execute has not noticed
+		p.at.conn.twins.close()
 	}
 	return nil
 }
@@ -154,7 +155,7 @@ func onlyErrors(route link.Route) link.Route {
 }
 
 func (p *pipelineAdapter) forward(watch func() link.Watcher) error {
-	p.at.conn.twins.close(driver.Ignore)
+	p.at.conn.twins.close()
 	if p.first.size == 0 {
 		return p.at.conn.verdicts.PassBind(p.at.load.header, watch(), watch())
 	}
@@ -172,7 +173,7 @@ func (p *pipelineAdapter) succeed() error {
 		p.at.conn.twins.forget()
 	}
 	if !p.at.load.statements[0].Returning {
-		s.Server.SendClose(driver.Ignore, 'P', "") // ours could be executed again
+		s.Server.Discard('P', "") // ours could be executed again
 	}
 	if err := p.at.replies.send(p.at.replies.length()); err != nil {
 		return err

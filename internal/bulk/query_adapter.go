@@ -150,7 +150,7 @@ func (q *queryAdapter) fail(f *driver.Failure) error {
 		return err
 	}
 	q.consume()
-	s.Server.SendClose(driver.Ignore, 'S', driver.Name)
+	s.Server.Discard('S', driver.Name)
 	s.Server.Send(wire.Sync, link.Route{})
 	return nil
 }

@@ -52,7 +52,7 @@ type twins struct {
 
 func (all *twins) add(st *session.Statement) *twin {
 	if len(all.of) >= maxTwins {
-		all.close(driver.Ignore)
+		all.close()
 	}
 	if all.of == nil {
 		all.of = map[*preparedLoad]*twin{}
@@ -65,10 +65,10 @@ func (all *twins) add(st *session.Statement) *twin {
 	return t
 }
 
-func (all *twins) close(route link.Route) {
+func (all *twins) close() {
 	for _, t := range all.of {
 		if t.parsed {
-			all.session.Server.SendClose(route, 'S', t.name)
+			all.session.Server.Discard('S', t.name)
 		}
 	}
 	all.forget()

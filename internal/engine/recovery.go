@@ -58,7 +58,7 @@ func (g *guard) recoverable(steps func()) error {
 		g.driver.Queue(driver.Statement{SQL: "ROLLBACK TO " + savepointName})
 		g.driver.Queue(driver.Statement{SQL: "RELEASE " + savepointName})
 	} else {
-		g.conn.link.Server.SendClose(driver.Ignore, 'S', driver.Name) // the server has skipped the last
+		g.conn.link.Server.Discard('S', driver.Name) // the server has skipped the last
 	}
 	if err := g.driver.Wait(); err != nil {
 		return err

@@ -133,7 +133,7 @@ func (r *run) forget(to *link.Link) {
 		a.proved.Close()
 	}
 	for _, name := range r.statements {
-		to.Server.SendClose(driver.Ignore, 'S', name)
+		to.Server.Discard('S', name)
 	}
 	*r = run{}
 }

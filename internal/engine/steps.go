@@ -148,3 +148,15 @@ func (c *Conn) ForgetIfIdle() {
 
 // SkipToSync fails the transaction, if it has not failed, so that the server ignores all up to the next Sync.
 func (c *Conn) SkipToSync() error { return driver.New(c.link).FailTransaction() }
+
+// CatchTimeout fails, as Before does, if a timeout has been running since a Parse of the client's and is due.
+// Raised at one of the gate's steps, it would make the server skip the Query that should have had it.
+func (c *Conn) CatchTimeout() error {
+	d := driver.New(c.link)
+	c.link.Server.SendClose(link.Route{Handler: d.Quiet()}, 'P', driver.Name)
+	err := d.Wait()
+	if err != nil {
+		c.forfeitRun()
+	}
+	return err
+}

@@ -31,15 +31,20 @@ func (last lastSent) exposes(kind byte, own bool) bool {
 
 // sendFence queues a fence. An error goes where one for the request behind it would.
 func (s *Server) sendFence(behind Route) {
-	s.Send(wire.Close, Route{Handler: HandlerFunc(func(kind byte, body []byte) {
+	s.Send(wire.Close, s.errorsTo(behind.Handler), []byte("P"+fencePortal+"\x00"))
+}
+
+// errorsTo drops all replies but an error, which goes to the handler, or without one to the client.
+func (s *Server) errorsTo(handler Handler) Route {
+	return Route{Handler: HandlerFunc(func(kind byte, body []byte) {
 		switch {
 		case kind != wire.ErrorResponse:
-		case behind.Handler != nil:
-			behind.Handler.Reply(kind, body)
+		case handler != nil:
+			handler.Reply(kind, body)
 		default:
 			s.output.Emit(kind, body)
 		}
-	})}, []byte("P"+fencePortal+"\x00"))
+	})}
 }
 
 // fenceFor queues a fence if the next message needs one.

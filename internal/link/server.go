@@ -107,6 +107,10 @@ func (s *Server) SendClose(route Route, what byte, name string) {
 	}
 }
 
+// Discard is SendClose for a caller that does not wait. A Close cannot fail, so an
+// error in its place is a timeout that began at a Parse of the client's, and goes to the client.
+func (s *Server) Discard(what byte, name string) { s.SendClose(s.errorsTo(nil), what, name) }
+
 func (s *Server) sendNamed(kind byte, route Route, what byte, name string) {
 	s.scratch = append(append(append(s.scratch[:0], what), name...), 0)
 	s.Send(kind, route, s.scratch)
@@ -129,10 +133,10 @@ func (s *Server) Wait() (State, error) {
 	if s.refused {
 		return State{}, ErrCheckOwed
 	}
-	if s.sent.bareParse && s.queue.busy() {
-		// A pooler may keep its own answer to a Parse until the server next speaks.
-		s.SendClose(Route{Handler: HandlerFunc(func(byte, []byte) {})}, 'P', fencePortal)
-		s.sent.bareParse = false
+	if s.sent.preparing && s.queue.busy() {
+		// A pooler may keep its own answer to a Parse until the server next speaks. A timeout may be due, and a Flush has no reply to bring it.
+		s.sendFence(Route{Handler: s.sent.preparer})
+		s.sent.preparing = false
 	}
 	if s.sent.unflushed && s.queue.busy() {
 		s.Send(wire.Flush, Route{})
@@ -161,7 +165,7 @@ func (s *Server) AwaitsReady() bool { return s.queue.awaitsReady() }
 // expect notes a message that is about to be written to the server.
 func (s *Server) expect(kind byte, route Route) {
 	afterExecute := s.sent.executed
-	if !s.sent.note(kind, route.Handler != nil) {
+	if !s.sent.note(kind, route.Handler) {
 		return
 	}
 	if kind == wire.CopyFail {

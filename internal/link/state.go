@@ -28,20 +28,22 @@ func (s State) Idle() bool { return s.Status == 'I' && !s.Busy && !s.Unsynced }
 // sent is what the messages sent so far mean for the next one.
 type sent struct {
 	last      lastSent
-	data      bool // CopyData was sent since the last Query or Execute
-	unflushed bool // the server was not asked to send its latest replies
-	executed  bool // an Execute was sent since the last Sync
-	bound     bool // a Bind was
-	unsynced  bool // any extended-protocol request was
-	extended  bool // the last statement came as an Execute
-	bareParse bool // nothing that the server must answer was sent since the last Parse
+	data      bool    // CopyData was sent since the last Query or Execute
+	unflushed bool    // the server was not asked to send its latest replies
+	executed  bool    // an Execute was sent since the last Sync
+	bound     bool    // a Bind was
+	unsynced  bool    // any extended-protocol request was
+	extended  bool    // the last statement came as an Execute
+	preparing bool    // the last statement has had a Parse, a Bind or a Describe, and no Execute
+	preparer  Handler // of that message
 }
 
 // note takes the next message, and reports whether it has a place in the queue.
-func (s *sent) note(kind byte, own bool) (queued bool) {
+func (s *sent) note(kind byte, handler Handler) (queued bool) {
+	own := handler != nil
 	s.last = lastSent{kind, own || s.last.own && (kind == wire.Flush || kind == wire.CopyData || kind == wire.CopyDone)}
 	if kind != wire.Close && kind != wire.Flush {
-		s.bareParse = kind == wire.Parse
+		s.preparing, s.preparer = kind == wire.Parse || kind == wire.Bind || kind == wire.Describe, handler
 	}
 	// The proxy sends no Sync of its own into a COPY, so a CopyDone after one is a late one.
 	s.extended = kind == wire.Execute || s.extended && kind != wire.Query && (kind != wire.Sync || !own)

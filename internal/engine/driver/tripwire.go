@@ -21,4 +21,4 @@ func (d *Driver) Arm(t Tripwire) {
 }
 
 // Disarm needs no waiting: if the server does not get it, the commit fails.
-func (d *Driver) Disarm(t Tripwire) { d.link.Server.SendClose(Ignore, 'P', string(t)) }
+func (d *Driver) Disarm(t Tripwire) { d.link.Server.Discard('P', string(t)) }
