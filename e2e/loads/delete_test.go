@@ -130,6 +130,8 @@ func TestDeleteYieldsToPostgres(t *testing.T) {
 		yields("unsafe_delete", "one column has two actions", purgeable(cascades, cascades)+"ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p ON DELETE SET NULL", "", Query(firstTwo)),
 		yields("unsafe_delete", "SET NULL of a row that goes, and was written before", cascading+thirdParent, "",
 			Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query("BEGIN", "UPDATE r SET a = a", firstTwo, "ROLLBACK"), Aside("COMMIT")),
+		yields("unsafe_delete", "or was rewritten", cascading+thirdParent, "",
+			Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query("BEGIN", "ALTER TABLE r ADD n serial", firstTwo, "ROLLBACK"), Aside("COMMIT")),
 		yields("unsafe_delete", "or has two keys that set NULL", cascading+thirdParent+"ALTER TABLE r ADD d int DEFAULT 1 REFERENCES p ON DELETE SET NULL", "",
 			Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query(firstTwo), Aside("COMMIT")),
 		purge("or neither", cascading+thirdParent, Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query(firstTwo), Aside("COMMIT")),

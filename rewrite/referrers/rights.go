@@ -40,8 +40,9 @@ var userTypesTemplate = catalog.Qualified(`NOT EXISTS (SELECT FROM @unnest(%s) s
 	AND NOT EXISTS (SELECT FROM @pg_operator o WHERE o.oid = ANY(ARRAY(SELECT @unnest(conpfeqop) FROM @pg_constraint WHERE conrelid = c.oid))
 		AND NOT (@has_function_privilege(relowner, oprcode::@oid, 'EXECUTE') AND @has_function_privilege(oprcode::@oid, 'EXECUTE'))) AND`)
 
+// A rewrite makes every row this transaction's own.
 var unwrittenSQL = catalog.Qualified(`oid <> ALL(ARRAY(SELECT relation FROM @pg_lock_status()
-	WHERE pid = @pg_backend_pid() AND mode = 'RowExclusiveLock' AND relation IS NOT NULL))`)
+	WHERE pid = @pg_backend_pid() AND mode = ANY('{RowExclusiveLock,AccessExclusiveLock}'::@text[]) AND relation IS NOT NULL))`)
 
 // RightsSQL is the expression whose value Permit reads.
 func (g *Graph) RightsSQL() string {
