@@ -109,7 +109,10 @@ func (s *Server) SendClose(route Route, what byte, name string) {
 
 // Discard is SendClose for a caller that does not wait. A Close cannot fail, so an
 // error in its place is a timeout that began at a Parse of the client's, and goes to the client.
-func (s *Server) Discard(what byte, name string) { s.SendClose(s.errorsTo(nil), what, name) }
+func (s *Server) Discard(what byte, name string) { s.SendClose(s.ErrorsOnly(), what, name) }
+
+// ErrorsOnly is the Route of a request of which the client is to see nothing but an error.
+func (s *Server) ErrorsOnly() Route { return s.errorsTo(nil) }
 
 func (s *Server) sendNamed(kind byte, route Route, what byte, name string) {
 	s.scratch = append(append(append(s.scratch[:0], what), name...), 0)
@@ -135,7 +138,7 @@ func (s *Server) Wait() (State, error) {
 	}
 	if s.sent.preparing && s.queue.busy() {
 		// A pooler may keep its own answer to a Parse until the server next speaks. A timeout may be due, and a Flush has no reply to bring it.
-		s.sendFence(Route{Handler: s.sent.preparer})
+		s.SendClose(s.errorsTo(s.sent.preparer), 'P', fencePortal)
 		s.sent.preparing = false
 	}
 	if s.sent.unflushed && s.queue.busy() {
