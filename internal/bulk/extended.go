@@ -3,6 +3,7 @@ package bulk
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
@@ -68,10 +69,18 @@ func (c *connection) findAtBind(h wire.Header, l *load) (bool, error) {
 	return true, nil
 }
 
+// maxTimedHold bounds the wait for a pipeline's rows until the server has had an
+// Execute. Meanwhile its statement_timeout may be running from a Parse, or its limit on idleness.
+const maxTimedHold = 200 * time.Millisecond
+
 // measureRun counts the executions that follow the first without a pause, until they have
 // enough rows. It consumes nothing, so a short run is forwarded as it came.
 func (c *connection) measureRun(l *load, enough int) {
+	client := c.session.Client
 	for !l.ended && (l.count < 2 || l.rows < enough) {
+		if client.Arrived().Sub(client.Began()) > maxTimedHold && !c.session.Server.State().Executed {
+			return
+		}
 		next, ok := c.executionAt(l.size, l.prepared)
 		if l.ended = !ok; ok {
 			l.count, l.rows, l.size, l.several = l.count+1, l.rows+l.outline.Rows, l.size+next.size, true
