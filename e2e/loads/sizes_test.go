@@ -121,6 +121,8 @@ func TestAnEstimateLeavesNoTrace(t *testing.T) {
 		estimated("a pipeline that fails later", "22012", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement("SELECT 1/0"))...)),
 		estimated("a statement with an error", "42703", Query("BEGIN", "INSERT INTO c SELECT nothing", "END")),
 		estimated("a parameter with an error", "22P02", Extended("INSERT INTO c SELECT $1::int, 1", "x")),
+		estimated("a lock that times out after the Parse", "55P03", Query("SET lock_timeout = 20"), Synced(Parse("", "INSERT INTO c SELECT 1, 1")),
+			Aside("BEGIN; LOCK c"), Synced(Bind(""), Execute()), Aside("END")).Tolerating(blanking(func(e *pgproto3.ErrorResponse) { e.Position = 0 })),
 		estimated("a lock that times out", "55P03", Aside("BEGIN; LOCK c"), Query("SET lock_timeout = 20", "INSERT INTO c SELECT 1, 1"), Aside("END")),
 	})
 }
@@ -192,6 +194,8 @@ func TestATimeoutThatRunsFromAParse(t *testing.T) {
 			Steps(slices.Repeat([]Step{Send(Bind("s"), Execute()), pause}, 70)...), Synced())},
 		{Name: "after a Describe", Setup: family, Flags: defaultFlags, Errors: "57014",
 			Script: Steps(Query(timeout), Send(Parse("s", "INSERT INTO c SELECT 1, 1"), DescribeStatement("s")), wait, rest)},
+		{Name: "a late Flush", Setup: family, Flags: defaultFlags, Errors: "57014",
+			Script: Steps(Query(timeout), Send(Parse("s", "INSERT INTO c SELECT 1, 1")), wait, Send(&pgproto3.Flush{}), Await(Error), rest)},
 		inRun("a Bind that ends a run", family, rest),
 		inRun("a COMMIT that ends one", family, Query("COMMIT")),
 		inRun("with keys kept", strings.Replace(family, "REFERENCES p", "REFERENCES p DEFERRABLE", 1), Query("COMMIT")),

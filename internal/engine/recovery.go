@@ -42,7 +42,10 @@ func (g *guard) recoverable(steps func()) error {
 	if g.recovery == bySavepoint {
 		g.driver.Queue(driver.Statement{SQL: "RELEASE " + savepointName})
 	}
-	if err := g.driver.Wait(); err != nil || g.refusal == nil {
+	switch err := g.driver.Wait(); {
+	case err == nil && g.refusal == nil && g.conn.link.Server.State().Skipping: // after an error that the client has had
+		return errStale
+	case err != nil || g.refusal == nil:
 		return err
 	}
 

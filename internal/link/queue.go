@@ -209,6 +209,13 @@ func (q *queue) oldestStatement() (origin, bool) {
 	return origin{}, false
 }
 
+// midBatch reports that the request answered last was of the extended protocol, and no Sync.
+func (q *queue) midBatch() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return !q.blind && q.taken.kind != 0 && !endsBatch(q.taken.kind)
+}
+
 // endsBatch reports whether a request is answered with a ReadyForQuery.
 func endsBatch(kind byte) bool {
 	return kind == wire.Sync || kind == wire.Query || kind == wire.FunctionCall

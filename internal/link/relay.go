@@ -148,6 +148,9 @@ func (r *Relay) isUnsolicited(x *exchange, reply byte, body []byte) bool {
 			_ = r.output.Divert(nil) // the connection ends either way
 			return true
 		}
+		if !x.open && r.queue.midBatch() { // a timeout, raised at a Flush
+			r.queue.finish(wire.Flush, reply, 0)
+		}
 		return !x.open
 	case wire.NotificationResponse:
 		if f := r.beforeNotification.Swap(nil); f != nil {
