@@ -47,7 +47,9 @@ type LeadingColumn struct {
 	Relation  uint32
 	Number    int
 	Collation uint32
-	Plain     bool // the index is a B-tree of all rows, with a built-in operator class
+	// MayConflict says that setting a column to NULL could make the index wait for another transaction's row.
+	MayConflict bool
+	Plain       bool // the index is a B-tree of all rows, with a built-in operator class
 }
 
 // ActsOnDelete reports whether the trigger is the one through which a key follows its parent's deletes.
@@ -74,17 +76,17 @@ func (s *scope) reaches() bool { return len(s.Reached) > 0 }
 
 // referrerLists returns the placeholders that only referrerDescriptors use.
 func (s *scope) referrerLists() []string {
-	deleted, nulled, generatedIdentities := OIDArray(nil), "NULL", ""
+	deleted, nulled, nullsEqual, generatedIdentities := OIDArray(nil), "NULL", "false", ""
 	if s.deletes() {
 		deleted = OIDArray(s.Tree)
 	}
 	if s.lookup.Major >= 15 {
-		nulled = "confdelsetcols"
+		nulled, nullsEqual = "confdelsetcols", "indnullsnotdistinct"
 	}
 	if s.lookup.Major >= 18 {
 		generatedIdentities = strings.Replace(generatedIdentitiesSQL, "{reached}", OIDArray(s.Reached), 1)
 	}
-	return []string{"{deleted}", deleted, "{nulled}", nulled, "{reached}", OIDArray(s.Reached), "{generatedIdentities}", generatedIdentities}
+	return []string{"{deleted}", deleted, "{nulled}", nulled, "{nullsEqual}", nullsEqual, "{reached}", OIDArray(s.Reached), "{generatedIdentities}", generatedIdentities}
 }
 
 // From 18, a published table refuses every write if its identity has a generated column that is not published.
@@ -135,7 +137,8 @@ var referrerDescriptors = []descriptor{{
 }, {
 	catalog: "pg_index",
 	facts: []reading{{field: "reachedindexes", needed: (*scope).reaches, sql: `SELECT indrelid::@int8 AS relation, indkey[0] AS number, indcollation[0]::@int8 AS collation,
-			indpred IS NULL AND indclass[0] < 16384::@oid AND (SELECT opcmethod FROM @pg_opclass WHERE oid = indclass[0]) = 403::@oid AS plain
+			indpred IS NULL AND indclass[0] < 16384::@oid AND (SELECT opcmethod FROM @pg_opclass WHERE oid = indclass[0]) = 403::@oid AS plain,
+			indisexclusion OR indisunique AND (indpred IS NOT NULL OR indexprs IS NOT NULL OR {nullsEqual}) AS mayconflict
 		FROM @pg_index WHERE indrelid = ANY({reached}) AND indisvalid`,
 	}, reachedCode(`SELECT 'index', ''::@name, indrelid, @concat(indexprs, indpred) FROM @pg_index WHERE indrelid = ANY({reached}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)`)},
 	watches: []watch{{

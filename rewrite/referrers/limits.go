@@ -156,8 +156,9 @@ func (g *Graph) unnullable(key *Key) *reason.Decline {
 	nullsToo := func(other *Key) bool {
 		return other.Action == catalog.SetNull && other.Child.overlaps(key.Child) && !slices.Equal(other.Nulled, key.Nulled)
 	}
+	conflicts := func(index catalog.LeadingColumn) bool { return index.MayConflict && key.Child.holds(index.Relation) }
 	deferrable := g.withTrigger(key.Child, reason.NullBeforeCascade, func(t catalog.Trigger) bool { return t.Deferrable }) != nil
-	if g.nullsBeforeCascade(key) && (deferrable || slices.ContainsFunc(g.Keys, nullsToo)) {
+	if g.nullsBeforeCascade(key) && (deferrable || slices.ContainsFunc(g.Keys, nullsToo) || slices.ContainsFunc(g.facts.ReachedIndexes, conflicts)) {
 		return key.because(reason.NullBeforeCascade)
 	}
 	return cmp.Or(g.rowTrigger(key.Child, catalog.OnUpdate), g.ownersCode(key.Child))
@@ -177,7 +178,7 @@ func (g *Graph) ownersCode(t *Table) *reason.Decline {
 }
 
 // nullsBeforeCascade reports that the proxy may update a row that Postgres would only have deleted. A change stream would show that,
-// a deferrable check would stay pending, and a row that the transaction has written already would have its other parents locked.
+// a deferrable check would stay pending, a unique index could wait, and a row that the transaction has written already would have its other parents locked.
 func (g *Graph) nullsBeforeCascade(key *Key) bool {
 	cascades := func(other *Key) bool { return other.Action == catalog.Cascade && other.Child.overlaps(key.Child) }
 	return key.Action == catalog.SetNull && slices.ContainsFunc(g.Keys, cascades)
