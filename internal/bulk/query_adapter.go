@@ -46,8 +46,7 @@ func (q *queryAdapter) Guarding() {
 		return
 	}
 	route := link.Route{Handler: &driver.Statement{OnError: func(report wire.Report) { d.Fail(&driver.Failure{Report: report}) }}}
-	s.Server.SendPrepare(route.Handler, loadName, string(q.text), nil)
-	s.Server.SendClose(route, 'S', loadName)
+	s.Server.SendParse(route, "", nil, q.text) // a pooler may answer a named one by itself
 }
 
 func (*queryAdapter) Restarted()                                   {}
