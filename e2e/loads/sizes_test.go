@@ -192,6 +192,8 @@ func TestATimeoutThatRunsFromAParse(t *testing.T) {
 		{Name: "a late Bind", Setup: family, Flags: defaultFlags, Errors: "57014", Script: Steps(Query(timeout), Send(Parse("s", "INSERT INTO c SELECT 1, 1")), wait, rest)},
 		{Name: "a slow pipeline", Setup: family, Flags: defaultFlags, Script: Steps(Query(timeout), Send(Parse("s", "INSERT INTO c VALUES (1, 1)")),
 			Steps(slices.Repeat([]Step{Send(Bind("s"), Execute()), pause}, 70)...), Synced())},
+		{Name: "after another statement", Setup: family, Flags: defaultFlags, Script: Steps(Query(timeout), Send(append(Statement("SELECT 1"), Parse("s", "INSERT INTO c VALUES (1, 1)"))...),
+			Steps(slices.Repeat([]Step{Send(Bind("s"), Execute()), pause}, 70)...), Synced())},
 		{Name: "after a Describe", Setup: family, Flags: defaultFlags, Errors: "57014",
 			Script: Steps(Query(timeout), Send(Parse("s", "INSERT INTO c SELECT 1, 1"), DescribeStatement("s")), wait, rest)},
 		{Name: "a late Flush", Setup: family, Flags: defaultFlags, Errors: "57014",

@@ -69,8 +69,7 @@ func (c *connection) findAtBind(h wire.Header, l *load) (bool, error) {
 	return true, nil
 }
 
-// maxTimedHold bounds the wait for a pipeline's rows until the server has had an
-// Execute. Meanwhile its statement_timeout may be running from a Parse, or its limit on idleness.
+// maxTimedHold bounds the wait for a pipeline's rows while the server may time out.
 const maxTimedHold = 200 * time.Millisecond
 
 // measureRun counts the executions that follow the first without a pause, until they have
@@ -78,7 +77,7 @@ const maxTimedHold = 200 * time.Millisecond
 func (c *connection) measureRun(l *load, enough int) {
 	client := c.session.Client
 	for !l.ended && (l.count < 2 || l.rows < enough) {
-		if client.Arrived().Sub(client.Began()) > maxTimedHold && !c.session.Server.State().Executed {
+		if l.slow = client.Arrived().Sub(client.Began()) > maxTimedHold && c.session.Server.MayTimeOut(); l.slow {
 			return
 		}
 		next, ok := c.executionAt(l.size, l.prepared)

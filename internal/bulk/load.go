@@ -29,6 +29,7 @@ type load struct {
 	first    execution // zero unless its messages have come whole
 	size     int       // of the executions counted
 	ended    bool      // no more follow those
+	slow     bool      // more do, but could not be waited for
 
 	// Set once it is weighed.
 	shape *shape

@@ -175,6 +175,9 @@ func (c *connection) explain(l *load, q *engine.Inquiry) error {
 // follow does with a load what the policy has decided.
 func (c *connection) follow(l *load) (handled bool, err error) {
 	s := c.session
+	if l.slow && l.step == worth.Pass { // its Execute stops the timer, and the rest is weighed again
+		return true, c.passExecution(l.first, nil)
+	}
 	if l.locked { // a try could lose its place in the lock's queue
 		l.step, l.tooSmall = worth.Pass, reason.LockWait.Because("")
 	}
