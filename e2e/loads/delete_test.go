@@ -136,6 +136,8 @@ func TestDeleteYieldsToPostgres(t *testing.T) {
 			Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query(firstTwo), Aside("COMMIT")),
 		yields("unsafe_delete", "or would enter a unique index", cascading+thirdParent+"CREATE UNIQUE INDEX ON r (q) WHERE b IS NULL", "",
 			Aside("BEGIN; INSERT INTO r (q) VALUES (1)"), Query(firstTwo), Aside("COMMIT")),
+		yields("unsafe_delete", "or one on a generated column", cascading+thirdParent+"ALTER TABLE r ADD n int GENERATED ALWAYS AS (coalesce(b, 0)) STORED UNIQUE", "",
+			Aside("BEGIN; INSERT INTO r (q) VALUES (1)"), Query(firstTwo), Aside("COMMIT")),
 		purge("or none of these", cascading+thirdParent, Aside("BEGIN; SELECT FROM q FOR UPDATE"), Query(firstTwo), Aside("COMMIT")),
 		{Name: "a key that sets one column twice", Errors: "42601", Script: Query(firstTwo), Setup: cascading + audit + `ALTER TABLE p ADD b int, ADD UNIQUE (id, b); UPDATE p SET b = id;
 			CREATE TABLE r (a int, FOREIGN KEY (a, a) REFERENCES p (id, b) ON DELETE SET NULL); CREATE TRIGGER t BEFORE UPDATE ON r FOR EACH ROW EXECUTE FUNCTION audit()`},

@@ -42,7 +42,7 @@ const (
 	SetDefault = "d"
 )
 
-// LeadingColumn is the first column of a valid index.
+// LeadingColumn is the first column of an index. Its Number is 0 unless that is valid.
 type LeadingColumn struct {
 	Relation  uint32
 	Number    int
@@ -136,10 +136,11 @@ var referrerDescriptors = []descriptor{{
 	watches: []watch{{sql: versionsOf(`@pg_constraint WHERE conrelid = ANY({reached})`), needed: (*scope).reaches}},
 }, {
 	catalog: "pg_index",
-	facts: []reading{{field: "reachedindexes", needed: (*scope).reaches, sql: `SELECT indrelid::@int8 AS relation, indkey[0] AS number, indcollation[0]::@int8 AS collation,
+	facts: []reading{{field: "reachedindexes", needed: (*scope).reaches, sql: `SELECT indrelid::@int8 AS relation, CASE WHEN indisvalid THEN indkey[0] END AS number, indcollation[0]::@int8 AS collation,
 			indpred IS NULL AND indclass[0] < 16384::@oid AND (SELECT opcmethod FROM @pg_opclass WHERE oid = indclass[0]) = 403::@oid AS plain,
-			indisexclusion OR indisunique AND (indpred IS NOT NULL OR indexprs IS NOT NULL OR {nullsEqual}) AS mayconflict
-		FROM @pg_index WHERE indrelid = ANY({reached}) AND indisvalid`,
+			indisexclusion OR indisunique AND (indpred IS NOT NULL OR indexprs IS NOT NULL OR {nullsEqual}
+				OR EXISTS (SELECT FROM @pg_attribute WHERE attrelid = indrelid AND attnum = ANY(indkey::@int2[]) AND (attgenerated <> ''))) AS mayconflict
+		FROM @pg_index WHERE indrelid = ANY({reached})`,
 	}, reachedCode(`SELECT 'index', ''::@name, indrelid, @concat(indexprs, indpred) FROM @pg_index WHERE indrelid = ANY({reached}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)`)},
 	watches: []watch{{
 		sql:    `SELECT @concat('reached', indexrelid) FROM @pg_index WHERE indrelid = ANY({reached}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)`,
