@@ -3,7 +3,6 @@ package bulk
 import (
 	"bytes"
 	"slices"
-	"time"
 
 	"pgsluice/internal/link"
 	"pgsluice/internal/session"
@@ -69,21 +68,17 @@ func (c *connection) findAtBind(h wire.Header, l *load) (bool, error) {
 	return true, nil
 }
 
-// maxTimedHold bounds the wait for a pipeline's rows while the server may time out.
-const maxTimedHold = 200 * time.Millisecond
-
 // measureRun counts the executions that follow the first without a pause, until they have
 // enough rows. It consumes nothing, so a short run is forwarded as it came.
 func (c *connection) measureRun(l *load, enough int) {
-	client := c.session.Client
 	for !l.ended && (l.count < 2 || l.rows < enough) {
-		if l.slow = client.Arrived().Sub(client.Began()) > maxTimedHold && c.session.Server.MayTimeOut(); l.slow {
+		next, ok := c.executionAt(l.size, l.prepared)
+		if !ok {
+			l.slow = c.session.Client.HeldTooLong()
+			l.ended = !l.slow
 			return
 		}
-		next, ok := c.executionAt(l.size, l.prepared)
-		if l.ended = !ok; ok {
-			l.count, l.rows, l.size, l.several = l.count+1, l.rows+l.outline.Rows, l.size+next.size, true
-		}
+		l.count, l.rows, l.size, l.several = l.count+1, l.rows+l.outline.Rows, l.size+next.size, true
 	}
 }
 

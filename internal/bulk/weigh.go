@@ -93,8 +93,10 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 		err = ask(l, q)
 	}
 	stop()
-	l.asked = l.asked || q.Driver.SentAny()
-	s.Client.CountAsServerTime()
+	if q.Driver.SentAny() {
+		l.asked = true
+		s.Client.CountAsServerTime()
+	}
 	if errors.Is(err, engine.ErrUnanswered) {
 		l.worth.NoQuestions, l.locked = true, errors.Is(err, engine.ErrLocked)
 		return nil
@@ -175,7 +177,7 @@ func (c *connection) explain(l *load, q *engine.Inquiry) error {
 // follow does with a load what the policy has decided.
 func (c *connection) follow(l *load) (handled bool, err error) {
 	s := c.session
-	if l.slow && l.step == worth.Pass { // its Execute stops the timer, and the rest is weighed again
+	if l.slow && l.step == worth.Pass { // its Execute restarts the server's timers, and the rest is weighed again
 		return true, c.passExecution(l.first, nil)
 	}
 	if l.locked { // a try could lose its place in the lock's queue

@@ -15,10 +15,11 @@ import (
 // patience is how long a look ahead waits for a client that has neither
 // flushed nor synced. Such a client is still writing, or is waiting for an
 // error, which the server would send unasked.
-const (
-	patience     = 50 * time.Millisecond
-	longPatience = 2 * time.Second
-)
+const patience = 50 * time.Millisecond
+
+// maxHold bounds all the waits of a look ahead that holds one message back,
+// since the server's statement_timeout, or its limit on idleness, may be running.
+const maxHold = 200 * time.Millisecond
 
 // A client that writes a long pipeline one row at a time pays to wake the proxy for each.
 // After maxDrips such reads, a look ahead lets the rows gather.
@@ -54,6 +55,8 @@ type Client struct {
 	arrived     time.Duration // when the last read returned
 	began       time.Duration // when the current message started to arrive
 	drips       int           // short reads since the look ahead began
+	heldAt      int64         // the position of the message that was last held back
+	held        time.Duration // for how long
 	patient     bool          // see Patiently
 	workedAhead bool          // see CountAsServerTime
 }
@@ -78,6 +81,9 @@ func (c *Client) Interrupt() {
 func (c *Client) Ahead(offset, limit int) (h wire.Header, body []byte, ok bool) {
 	c.mode = lookingAhead
 	defer func() { c.mode = midMessage }()
+	if c.heldAt != c.Position() {
+		c.heldAt, c.held = c.Position(), 0
+	}
 	h, err := c.Header(offset)
 	if err != nil || offset+h.Size > limit {
 		return h, nil, false
@@ -85,6 +91,9 @@ func (c *Client) Ahead(offset, limit int) (h wire.Header, body []byte, ok bool) 
 	body, err = c.Body(offset, h)
 	return h, body, err == nil
 }
+
+// HeldTooLong reports that Ahead waits no more until the current message is consumed.
+func (c *Client) HeldTooLong() bool { return c.heldAt == c.Position() && c.held >= maxHold }
 
 func (c *Client) read(p []byte) (int, error) {
 	if err := c.beforeRead(); err != nil {
@@ -98,12 +107,12 @@ func (c *Client) read(p []byte) (int, error) {
 		time.Sleep(gathering)
 	}
 	n, err := c.readUnlessInterrupted(p)
+	c.arrived = c.clock.now()
 	if c.mode != lookingAhead {
 		c.drips = 0
-	} else if n < dripSize {
+	} else if c.held += c.arrived - blocked; n < dripSize {
 		c.drips++
 	}
-	c.arrived = c.clock.now()
 	if since := max(blocked, time.Duration(c.clock.copyStart.Load())); since != 0 && c.queue.busy() {
 		c.clock.clientWait.Add(int64(c.arrived - since))
 	}
@@ -112,9 +121,9 @@ func (c *Client) read(p []byte) (int, error) {
 
 func (c *Client) readUnlessInterrupted(p []byte) (int, error) {
 	if c.mode == lookingAhead {
-		wait := patience
-		if c.patient {
-			wait = longPatience
+		wait := maxHold - c.held
+		if !c.patient {
+			wait = min(wait, patience)
 		}
 		_ = c.conn.SetReadDeadline(time.Now().Add(wait))
 		defer func() { _ = c.conn.SetReadDeadline(time.Time{}) }()
@@ -135,8 +144,8 @@ func (c *Client) readUnlessInterrupted(p []byte) (int, error) {
 }
 
 // CountAsServerTime says that the time since the client's message came was spent
-// by the server, on statements that the proxy ran on that message's behalf.
-func (c *Client) CountAsServerTime() { c.workedAhead = true }
+// by the server, on statements that the proxy ran on that message's behalf. Those have restarted its timers.
+func (c *Client) CountAsServerTime() { c.workedAhead, c.held = true, 0 }
 
 // Patiently runs f with a longer wait for the client in Ahead.
 func (c *Client) Patiently(f func()) {

@@ -162,9 +162,6 @@ func (s *Server) State() State {
 	return state
 }
 
-// MayTimeOut reports that the server's statement_timeout may be running from a Parse, or its limit on idleness.
-func (s *Server) MayTimeOut() bool { return !s.sent.untimed }
-
 // AwaitsReady reports whether a ReadyForQuery is outstanding.
 func (s *Server) AwaitsReady() bool { return s.queue.awaitsReady() }
 

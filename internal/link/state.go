@@ -36,7 +36,6 @@ type sent struct {
 	extended  bool    // the last statement came as an Execute
 	preparing bool    // the last statement has had a Parse, a Bind or a Describe, and no Execute
 	preparer  Handler // of that message
-	untimed   bool    // the last message that starts or stops a timer of the server's was an Execute
 }
 
 // note takes the next message, and reports whether it has a place in the queue.
@@ -45,7 +44,6 @@ func (s *sent) note(kind byte, handler Handler) (queued bool) {
 	s.last = lastSent{kind, own || s.last.own && (kind == wire.Flush || kind == wire.CopyData || kind == wire.CopyDone)}
 	if kind != wire.Close && kind != wire.Flush {
 		s.preparing, s.preparer = kind == wire.Parse || kind == wire.Bind || kind == wire.Describe, handler
-		s.untimed = kind == wire.Execute
 	}
 	// The proxy sends no Sync of its own into a COPY, so a CopyDone after one is a late one.
 	s.extended = kind == wire.Execute || s.extended && kind != wire.Query && (kind != wire.Sync || !own)
