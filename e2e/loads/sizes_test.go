@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	. "pgsluice/e2e/harness"
 	"pgsluice/internal/pgtest/testdb"
@@ -107,8 +108,11 @@ func TestAHeldCopyLooksTheSame(t *testing.T) {
 
 func TestAnEstimateLeavesNoTrace(t *testing.T) {
 	t.Parallel()
-	const planned = family + `CREATE SEQUENCE s; CREATE FUNCTION next() RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$BEGIN
-		RAISE NOTICE 'planning'; PERFORM set_config('my.count', coalesce(current_setting('my.count', true), '') || 'x', false); RETURN nextval('s'); END$$`
+	const planned = family + `CREATE SEQUENCE s;
+		CREATE FUNCTION tally() RETURNS text LANGUAGE sql AS $$SELECT set_config('my.count', concat(current_setting('my.count', true), 'x'), false)$$;
+		CREATE FUNCTION next() RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$BEGIN RAISE NOTICE 'planning'; PERFORM tally(); RETURN nextval('s'); END$$`
+	const remembering = family + `CREATE FUNCTION tenant() RETURNS text STABLE LANGUAGE plpgsql AS $$BEGIN
+		RETURN coalesce(current_setting('my.tenant', true), set_config('my.tenant', '1', false)); END$$`
 	const load, after = "INSERT INTO c SELECT next(), 1", "SELECT nextval('s'), current_setting('my.count'), current_setting('transaction_read_only')"
 	estimated := func(name, errors string, steps ...Step) Case {
 		return Case{Name: name, Setup: planned, Flags: defaultFlags, Errors: errors, Script: Steps(steps...)}
@@ -116,6 +120,7 @@ func TestAnEstimateLeavesNoTrace(t *testing.T) {
 	CompareAll(t, []Case{
 		estimated("a Query", "", Query(load, after)),
 		estimated("a Bind", "", Extended(load), Query(after)),
+		{Name: "a setting that is made once", Setup: remembering, Flags: defaultFlags, Script: Query("INSERT INTO c SELECT 1, id FROM p WHERE id::text = tenant()")},
 		estimated("in a block", "", Query("BEGIN", load, after, "END")),
 		estimated("in a pipeline", "", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement(load), Statement(after))...)),
 		estimated("a pipeline that fails later", "22012", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement("SELECT 1/0"))...)),
@@ -194,6 +199,8 @@ func TestATimeoutThatRunsFromAParse(t *testing.T) {
 			Steps(slices.Repeat([]Step{Send(Bind("s"), Execute()), pause}, 70)...), Synced())},
 		{Name: "after another statement", Setup: family, Flags: defaultFlags, Script: Steps(Query(timeout), Send(append(Statement("SELECT 1"), Parse("s", "INSERT INTO c VALUES (1, 1)"))...),
 			Steps(slices.Repeat([]Step{Send(Bind("s"), Execute()), pause}, 70)...), Synced())},
+		{Name: "after a suspended portal", Setup: family, Flags: defaultFlags, Script: Steps(Query(timeout), Synced(Parse("s", "INSERT INTO c VALUES (1, 1)")),
+			Send(Parse("", "SELECT 1"), Bind(""), &pgproto3.Execute{MaxRows: 1}), Steps(slices.Repeat([]Step{Send(Bind("s"), Execute()), pause}, 70)...), Synced())},
 		{Name: "after a Describe", Setup: family, Flags: defaultFlags, Errors: "57014",
 			Script: Steps(Query(timeout), Send(Parse("s", "INSERT INTO c SELECT 1, 1"), DescribeStatement("s")), wait, rest)},
 		{Name: "a late Flush", Setup: family, Flags: defaultFlags, Errors: "57014",
@@ -206,4 +213,28 @@ func TestATimeoutThatRunsFromAParse(t *testing.T) {
 		cases[i].Tolerate = onlyErrorAndStatus
 	}
 	CompareAll(t, cases)
+}
+
+// The server must hear of a pipeline however slowly its rows come.
+func TestASlowPipelineIsNotIdle(t *testing.T) {
+	t.Parallel()
+	if Pooled() { // a pooler reads a message at its own pace
+		return
+	}
+	const limit = "SET idle_in_transaction_session_timeout = 1000"
+	row := []Message{Bind("s", "1", "1"), Execute()}
+	rows := func(n int) []Message { return slices.Repeat(row, n) }
+	begin := Steps(Query(limit), Synced(Parse("s", "INSERT INTO c VALUES ($1, $2)", pgtype.Int4OID, pgtype.Int4OID)), Query("BEGIN"))
+	trickle := func(r *Run) {
+		large, _ := Bind("s", "1", strings.Repeat(" ", 7000)+"1").Encode(nil)
+		for part := range slices.Chunk(large, 100) {
+			r.SendBytes(part)
+			pause(r)
+		}
+	}
+	CompareAll(t, []Case{
+		{Name: "one large row", Setup: family, Flags: defaultFlags, Script: Steps(begin, Send(row...), trickle, Synced(Execute()), Query("COMMIT"))},
+		{Name: "merged rows", Setup: family, Flags: defaultFlags, Want: Batched, Script: Steps(begin, Steps(slices.Repeat([]Step{Synced(rows(3000)...)}, 5)...),
+			Synced(rows(450)...), Send(rows(450)...), Steps(slices.Repeat([]Step{Send(row...), pause}, 70)...), Synced(), Query("COMMIT"))},
+	})
 }

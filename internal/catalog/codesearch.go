@@ -13,14 +13,17 @@ type CodeSearch struct {
 	RowVersions string
 	// SeesCuts says that one reads the current query or catches a cancel, and so could tell a Query from its pieces.
 	SeesCuts bool
+	// SetsInPlanning says that a function which the planner may call changes a setting. A rollback would leave a new one empty, not unset.
+	SetsInPlanning bool
 }
 
 const (
 	lockingClause = `\mfor\s*(/\*|--|\s(update|share|key|no)\M)` // a comment may hide the rest
 	versionInText = `(\m|\\.)(ctid|xmin)\M|\mopen\M.*\mexecute\M|\m(open|cursor)\M.*` + lockingClause
 	versionInTree = `:varattno -[12] |:hasForUpdate true`
-	// currentQueryCall is how a stored tree calls current_query.
+	// How a stored tree calls current_query and set_config.
 	currentQueryCall = `':funcid 817 '`
+	setConfigCall    = `':funcid 2078 '`
 )
 
 // Conditions for Refresh, about what lies outside the code.
@@ -34,10 +37,11 @@ var (
 	codeDigestSQL = "SELECT " + digest([]string{versionsOf(`@pg_proc WHERE oid >= 16384::@oid`), versionsOf(`@pg_rewrite WHERE oid >= 16384::@oid`)})
 	codeSearchSQL = codeDigestSQL + Qualified(`,
 		@encode(@convert_to(@min(name::@text) FILTER (WHERE @texticregexeq(source, {versionInText}) OR @textregexeq(tree, {versionInTree})), @getdatabaseencoding()), 'escape'),
-		@bool_or(@textregexeq(source, {seesCuts}) OR @textregexeq(tree, `+currentQueryCall+`))
-		FROM (SELECT proname, prosrc, @concat({atomic}::@text, proargdefaults::@text) FROM @pg_proc WHERE oid >= 16384::@oid
-			UNION ALL SELECT (SELECT relname FROM @pg_class WHERE oid = ev_class), '', ev_action::@text FROM @pg_rewrite WHERE oid >= 16384::@oid
-		) code(name, source, tree)`)
+		@bool_or(@textregexeq(source, {seesCuts}) OR @textregexeq(tree, `+currentQueryCall+`)),
+		@bool_or(planned AND (@texticregexeq(source, 'set_config') OR @textregexeq(tree, `+setConfigCall+`)))
+		FROM (SELECT proname, prosrc, @concat({atomic}::@text, proargdefaults::@text), provolatile <> 'v' FROM @pg_proc WHERE oid >= 16384::@oid
+			UNION ALL SELECT (SELECT relname FROM @pg_class WHERE oid = ev_class), '', ev_action::@text, false FROM @pg_rewrite WHERE oid >= 16384::@oid
+		) code(name, source, tree, planned)`)
 )
 
 // Refresh searches again if the code has changed, and returns the value of a condition.
@@ -56,7 +60,7 @@ func (s *CodeSearch) Refresh(q Querier, major int, condition string) (holds bool
 	rows, err = q.Query(strings.NewReplacer("{atomic}", atomic, "{versionInText}", Literal(versionInText), "{versionInTree}", Literal(versionInTree),
 		"{seesCuts}", Literal(sqlcode.CatchesCancel.String()+"|current_query|pg_stat_activity")).Replace(codeSearchSQL))
 	if err == nil {
-		*s = CodeSearch{digest: string(rows[0][0]), RowVersions: string(rows[0][1]), SeesCuts: string(rows[0][2]) == "t"}
+		*s = CodeSearch{digest: string(rows[0][0]), RowVersions: string(rows[0][1]), SeesCuts: string(rows[0][2]) == "t", SetsInPlanning: string(rows[0][3]) == "t"}
 	}
 	return holds, err
 }

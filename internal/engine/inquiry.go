@@ -149,6 +149,9 @@ const maxPlan = 1 << 20
 // Estimate has the planner guess how many rows a statement will write. From doubtedFrom rows, it also looks at the size of the sources.
 func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int64, error) {
 	g, locked := &q.guard, false
+	if code, _, err := g.searchCode(apart{q, untimedSQL}, "NULL"); err != nil || code.SetsInPlanning {
+		return 0, cmp.Or(err, ErrUnanswered)
+	}
 	rows, err := apart{q, planningSQL}.ask(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, MaxRow: maxPlan, OnError: func(report wire.Report) {
 		if locked = report.Code() == pgerrcode.LockNotAvailable; locked { // the limit was ours, so the error is not the client's
 			report = wire.NewReport("ERROR", pgerrcode.ObjectInUse, "")
