@@ -56,6 +56,7 @@ func admitKeeping(p *Plan, terms Terms) *reason.Decline {
 	decline := reason.DeferredNoHandBack.Because(p.deferrableKey().Name)
 	switch {
 	case p.handBackColumn == nil || p.code().RecheckMayDiffer():
+	case p.facts.HasExclusion: // its second check would wait for a writer that waits for the first
 	case terms.HandBack:
 		return nil
 	default:

@@ -55,6 +55,7 @@ type Facts struct {
 	Referrers
 
 	HasUnvalidatedCheck bool // so an old row of the target may break it
+	HasExclusion        bool
 	HasClasses          bool // the database has a user-defined operator class
 	Publishes           bool // some publication sends updates
 	PublishesPartial    bool // one has a row filter or a column list on these tables

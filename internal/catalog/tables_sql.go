@@ -112,6 +112,9 @@ var tableDescriptors = []descriptor{{
 	}, {
 		field: "hasunvalidatedcheck", scalar: true, needed: (*scope).stores,
 		sql: `EXISTS (SELECT FROM @pg_constraint WHERE conrelid = ANY({tree}) AND NOT convalidated AND (contype <> 'f'))`,
+	}, {
+		field: "hasexclusion", scalar: true, needed: (*scope).stores,
+		sql: `EXISTS (SELECT FROM @pg_index WHERE indrelid = ANY({tree}) AND indisexclusion)`,
 	}, expressions(`SELECT 'check', conname, conrelid, conbin FROM @pg_constraint WHERE conrelid = ANY({code}) AND conbin IS NOT NULL`).when((*scope).hasTarget)},
 	watches: []watch{{sql: versionsOf(`@pg_constraint WHERE conrelid = ANY({code})`), guarded: (*scope).alone}},
 }, {
