@@ -1,6 +1,7 @@
 package loads
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,6 +24,9 @@ func TestEachDeferredKeyKeepsItsOwnMode(t *testing.T) {
 		{Name: "by the partitioned table's name", Setup: threeNames, Errors: orphan, Want: HandedBack, Script: Query("BEGIN", load, "SET CONSTRAINTS top IMMEDIATE", "END")},
 		{Name: "by one of its names, before the load", Setup: twoNames, Errors: orphan, Want: Declined("deferred_key"),
 			Script: Query("BEGIN", "SET CONSTRAINTS k2 IMMEDIATE", load, "END")},
+		{Name: "a mode ends with its pipeline's Sync", Setup: parent + "CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE)", Errors: orphan, Script: Steps(
+			Send(slices.Concat(Statement("SET CONSTRAINTS ALL DEFERRED"), Statement("SELECT 1"), []Message{&pgproto3.Sync{}},
+				Statement("INSERT INTO c VALUES (1, 1), (2, 9)"), Statement("INSERT INTO p VALUES (9)"), []Message{&pgproto3.Sync{}})...), Await(Ready, Ready))},
 		{Name: "it is altered after its rows were rolled back", Setup: deferred, Want: Batched, Script: Steps(Query("BEGIN", "SAVEPOINT s"), insertKey("9"),
 			Query("ROLLBACK TO s", "ALTER TABLE c ALTER CONSTRAINT fk NOT DEFERRABLE"), insertKey("3"), Query("COMMIT"))},
 		handedBack("it is altered on the partitioned table", threeNames, inTransaction(func(key string) Step {

@@ -161,6 +161,10 @@ func (c *classifier) alone(st script.Statement) class {
 		c.begun = false
 	case script.Savepoint:
 		c.saved = true
+	case script.AllDeferred, script.AllImmediate:
+		if !c.begun { // any Sync may end the mode
+			c.engine.Note(script.Statement{Kind: script.SomeConstraints})
+		}
 	}
 	return class{message: c.messageOf(st), commits: st.Kind == script.Commit, ends: st.Kind == script.Commit || st.Kind == script.Rollback}
 }

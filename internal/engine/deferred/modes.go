@@ -26,8 +26,6 @@ func (m *Modes) Note(kind script.Kind) {
 		*m = Modes{wereSet: m.Changed()}
 	case script.SomeConstraints, script.Unreadable:
 		m.unknown = true
-	case script.Begin: // a mode that was set outside a block may have ended
-		m.unknown = m.unknown || m.set
 	case script.RollbackTo:
 		m.unknown = m.Changed()
 	}
