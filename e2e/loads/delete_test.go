@@ -106,6 +106,14 @@ func TestDeleteFollowsEveryKindOfKey(t *testing.T) {
 	)))
 }
 
+// Postgres enforces such an index, as during a concurrent build.
+func TestADeleteNoticesANewIndexThatIsNotValid(t *testing.T) {
+	t.Parallel()
+	CompareAll(t, []Case{{Name: "unique", Setup: cascading + thirdParent + "ALTER TABLE r ADD n int GENERATED ALWAYS AS (coalesce(b, 0)) STORED", Want: Reason("unsafe_delete"),
+		Script: Steps(Query("BEGIN", firstTwo, "ROLLBACK"), Aside("CREATE UNIQUE INDEX i ON r (n); UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'i'::regclass"),
+			Aside("BEGIN; INSERT INTO r (q) VALUES (1)"), Query(firstTwo), Aside("COMMIT"))}})
+}
+
 func TestDeleteYieldsToPostgres(t *testing.T) {
 	t.Parallel()
 	refused := purgeable(cascades, "")

@@ -143,10 +143,11 @@ var referrerDescriptors = []descriptor{{
 		FROM @pg_index WHERE indrelid = ANY({reached})`,
 	}, reachedCode(`SELECT 'index', ''::@name, indrelid, @concat(indexprs, indpred) FROM @pg_index WHERE indrelid = ANY({reached}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)`)},
 	watches: []watch{{
-		sql:    `SELECT @concat('reached', indexrelid) FROM @pg_index WHERE indrelid = ANY({reached}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)`,
+		sql:    `SELECT @concat('reached', indexrelid) FROM @pg_index WHERE indrelid = ANY({reached})
+			AND (indexprs IS NOT NULL OR indpred IS NOT NULL OR indisunique OR indisexclusion)`,
 		needed: (*scope).reaches,
 	}, {
-		// Any other index can only make a step slower or faster, or let Postgres refuse it as it would its own.
+		// Any other index can only make a step slower or faster, or as a replica identity let Postgres refuse it as it would its own.
 		sql:    `SELECT @concat('reached', indexrelid, indisprimary, indisreplident) FROM @pg_index WHERE indrelid = ANY({reached}) AND indisvalid`,
 		needed: (*scope).reaches, guarded: always,
 	}},
