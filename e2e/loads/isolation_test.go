@@ -77,6 +77,8 @@ func TestLoadsAboveReadCommitted(t *testing.T) {
 			INSERT INTO p VALUES (1), (3); CREATE TABLE c (id int, pid int REFERENCES p)`, under(repeatable, insertKey)),
 		declined("isolation_level", "a function that reads a table", family+`CREATE FUNCTION most() RETURNS int STABLE LANGUAGE sql AS 'SELECT max(id) FROM p'`,
 			under(repeatable, simple("INSERT INTO c VALUES (most(), {k})"))),
+		declined("isolation_level", "a function with names in it", family+`CREATE FUNCTION twice(n int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT n + n'`,
+			under(repeatable, simple("INSERT INTO c VALUES (twice(1), {k})"))),
 		declined("isolation_level", "no track_counts", family, under(repeatable+"; SET LOCAL track_counts = off", insertKey)),
 		{Name: "the client's settings are kept", Setup: family, Want: Accelerated, Script: Steps(Query(repeatable, "SET LOCAL enable_bitmapscan = off"), insertKey("3"),
 			Query("SELECT name, setting FROM pg_settings WHERE name IN ('jit', 'enable_seqscan', 'enable_bitmapscan', 'row_security')", "COMMIT"))},
