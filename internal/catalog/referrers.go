@@ -143,7 +143,7 @@ var referrerDescriptors = []descriptor{{
 		FROM @pg_index WHERE indrelid = ANY({reached})`,
 	}, reachedCode(`SELECT 'index', ''::@name, indrelid, @concat(indexprs, indpred) FROM @pg_index WHERE indrelid = ANY({reached}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)`)},
 	watches: []watch{{
-		sql:    `SELECT @concat('reached', indexrelid) FROM @pg_index WHERE indrelid = ANY({reached})
+		sql: `SELECT @concat('reached', indexrelid) FROM @pg_index WHERE indrelid = ANY({reached})
 			AND (indexprs IS NOT NULL OR indpred IS NOT NULL OR indisunique OR indisexclusion)`,
 		needed: (*scope).reaches,
 	}, {
