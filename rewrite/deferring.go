@@ -67,10 +67,11 @@ func admitKeeping(p *Plan, terms Terms) *reason.Decline {
 	return decline
 }
 
-// FileSQL is an expression that changes when the target is rewritten.
-func (p *Plan) FileSQL() string {
-	return fmt.Sprintf("pg_catalog.pg_relation_filenode(%d)", p.Target.OID)
-}
+var layoutSQL = catalog.Qualified(`@concat(@pg_relation_filenode(%d), ARRAY(SELECT @concat(xmin, ctid) FROM @pg_trigger WHERE tgrelid = %[1]d::@oid ORDER BY oid))`)
+
+// LayoutSQL is an expression that changes when the target's rows may have moved with no check queued:
+// it has been rewritten, or its triggers have been dropped or switched.
+func (p *Plan) LayoutSQL() string { return fmt.Sprintf(layoutSQL, p.Target.OID) }
 
 // Involves reports whether any of the names is that of the target, a table above it, or a parent.
 func (p *Plan) Involves(names []string) bool {

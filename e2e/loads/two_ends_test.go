@@ -104,11 +104,16 @@ func TestWhatAFunctionDoesAfterADeferredLoad(t *testing.T) {
 	for _, ddl := range []string{
 		"ALTER TABLE c DROP CONSTRAINT fk; ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p NOT VALID",
 		"ALTER TABLE c ALTER id TYPE bigint", "CREATE RULE r AS ON UPDATE TO c DO INSTEAD NOTHING",
+		"ALTER TABLE c DISABLE TRIGGER ALL; UPDATE c SET id = id; ALTER TABLE c ENABLE TRIGGER ALL",
+		"ALTER TABLE c DROP CONSTRAINT fk; UPDATE c SET id = id; ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p NOT VALID",
+		"BEGIN ALTER TABLE c DISABLE TRIGGER ALL; UPDATE c SET id = id; ALTER TABLE c ENABLE TRIGGER ALL; EXCEPTION WHEN no_data_found THEN END",
 	} {
-		r := RunProxied(t, Case{Setup: deferred + "CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS $$BEGIN " + ddl + "; END$$",
-			Script: Steps(Query("BEGIN"), insertKey("9"), Query("SELECT f()", "COMMIT"))})
-		if len(r.Replies.Errors()) != 1 || len(r.Stored) != 3 {
-			t.Errorf("%s: stored %q, with errors %q", ddl, r.Stored, r.Replies.Errors())
+		for _, l := range []load{insertKey, copyKey} {
+			r := RunProxied(t, Case{Setup: deferred + "CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS $$BEGIN " + ddl + "; END$$",
+				Script: Steps(Query("BEGIN"), l("9"), Query("SELECT f()", "COMMIT"))})
+			if len(r.Replies.Errors()) != 1 || len(r.Stored) != 3 {
+				t.Errorf("%s: stored %q, with errors %q", ddl, r.Stored, r.Replies.Errors())
+			}
 		}
 	}
 }

@@ -63,7 +63,7 @@ type debt struct {
 type Origin struct {
 	transaction, writer uint64
 	role, encoding      string
-	file                string // changes when the table is rewritten, and so its ctids
+	layout              string // while it holds, so do the rows' ctids and writers
 	armed               bool
 }
 
@@ -74,12 +74,12 @@ var originSQL = catalog.Qualified(`SELECT @txid_current_if_assigned(), (SELECT t
 
 // ReadOrigin is the statement that fills in o. It must follow the load's own.
 func ReadOrigin(plan *rewrite.Plan, o *Origin) driver.Statement {
-	return driver.Statement{SQL: originSQL + plan.FileSQL(), OnRow: func(row [][]byte) {
+	return driver.Statement{SQL: originSQL + plan.LayoutSQL(), OnRow: func(row [][]byte) {
 		transaction, _ := strconv.ParseUint(string(row[0]), 10, 64)
 		writer, _ := strconv.ParseUint(string(row[1]), 10, 32)
 		*o = Origin{
 			transaction: transaction, writer: transaction + uint64(uint32(writer)-uint32(transaction)),
-			role: string(row[2]), encoding: string(row[3]), armed: string(row[4]) == "t", file: string(row[5]),
+			role: string(row[2]), encoding: string(row[3]), armed: string(row[4]) == "t", layout: string(row[5]),
 		}
 	}}
 }
@@ -179,7 +179,7 @@ func (l *Ledger) Keep(c *check.Check, budget *keyset.Budget, origin *Origin, inB
 
 func (l *Ledger) debtFor(keys *check.Keys, origin *Origin) *debt {
 	for _, d := range slices.Backward(l.debts) {
-		alike := d.settled == 0 && d.origin.role == origin.role && d.origin.encoding == origin.encoding && d.origin.file == origin.file && d.keys.CanTake(keys)
+		alike := d.settled == 0 && d.origin.role == origin.role && d.origin.encoding == origin.encoding && d.origin.layout == origin.layout && d.keys.CanTake(keys)
 		if alike && (d.origin.writer == origin.writer || len(l.debts) >= maxDebts/2) {
 			return d
 		}

@@ -148,13 +148,13 @@ func (s *settlement) proveOrHandBack(d *debt) error {
 	case d.seen:
 		return s.driver.FailWith(errRowsWouldMove)
 	}
-	return s.handBack(d, found.file == d.origin.file)
+	return s.handBack(d, found.layout == d.origin.layout)
 }
 
 // tables is what has become of a debt's tables.
 type tables struct {
 	hasKeys, provable, mayHandBack bool
-	file                           string
+	layout                         string
 }
 
 // maxRereads is how often the facts are read again while they keep changing.
@@ -164,13 +164,13 @@ const maxRereads = 4
 func (s *settlement) findTables(d *debt, c *check.Check) (found tables, err error) {
 	for range maxRereads {
 		plan := c.Keys.Plan()
-		rows, err := s.steps.Query("SELECT " + c.Facts.Changeable.SQL + ", " + c.Facts.Guarded.SQL + ", " + plan.FileSQL() + ", " + plan.AdmitColumns())
+		rows, err := s.steps.Query("SELECT " + c.Facts.Changeable.SQL + ", " + c.Facts.Guarded.SQL + ", " + plan.LayoutSQL() + ", " + plan.AdmitColumns())
 		if err != nil {
 			return found, err
 		}
 		if string(rows[0][0]) == c.Facts.Changeable.Value && string(rows[0][1]) == c.Facts.Guarded.Value {
 			terms, declines := plan.Admit(rows[0][3:], true)
-			return tables{hasKeys: true, provable: len(declines) == 0 && !plan.LostKey(), mayHandBack: terms.HandBack, file: string(rows[0][2])}, nil
+			return tables{hasKeys: true, provable: len(declines) == 0 && !plan.LostKey(), mayHandBack: terms.HandBack, layout: string(rows[0][2])}, nil
 		}
 		facts, err := c.Reread()
 		if err != nil || facts.Target == nil {
