@@ -17,6 +17,7 @@ func TestEachDeferredKeyKeepsItsOwnMode(t *testing.T) {
 		CREATE TABLE c2 PARTITION OF c (CONSTRAINT k2 FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED) FOR VALUES IN (2);`
 	const threeNames = twoNames + "ALTER TABLE c ADD CONSTRAINT top FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED"
 	const load = "INSERT INTO c2 VALUES (2, 1), (2, 9)"
+	ended := func(sql string) []Message { return append(Statement(sql), &pgproto3.Sync{}) }
 	CompareAll(t, []Case{
 		{Name: "by a partition's name", Setup: twoNames, Errors: orphan, Want: HandedBack, Script: Query("BEGIN", load, "SET CONSTRAINTS k2 IMMEDIATE", "END")},
 		{Name: "by another partition's name", Setup: twoNames, Want: HandedBack,
@@ -25,8 +26,11 @@ func TestEachDeferredKeyKeepsItsOwnMode(t *testing.T) {
 		{Name: "by one of its names, before the load", Setup: twoNames, Errors: orphan, Want: Declined("deferred_key"),
 			Script: Query("BEGIN", "SET CONSTRAINTS k2 IMMEDIATE", load, "END")},
 		{Name: "a mode ends with its pipeline's Sync", Setup: parent + "CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE)", Errors: orphan, Script: Steps(
-			Send(slices.Concat(Statement("SET CONSTRAINTS ALL DEFERRED"), Statement("SELECT 1"), []Message{&pgproto3.Sync{}},
-				Statement("INSERT INTO c VALUES (1, 1), (2, 9)"), Statement("INSERT INTO p VALUES (9)"), []Message{&pgproto3.Sync{}})...), Await(Ready, Ready))},
+			Send(slices.Concat(Statement("SET CONSTRAINTS ALL DEFERRED"), ended("SELECT 1"),
+				Statement("INSERT INTO c VALUES (1, 1), (2, 9)"), ended("INSERT INTO p VALUES (9)"))...), Await(Ready, Ready))},
+		{Name: "or follows a BEGIN that was skipped", Setup: parent + "CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE)", Errors: "22012 " + orphan, Script: Steps(
+			Send(slices.Concat(Statement("SELECT 1/0"), ended("BEGIN"), ended("SET CONSTRAINTS ALL DEFERRED"), ended("BEGIN"), ended("INSERT INTO c VALUES (1, 1), (2, 9)"))...),
+			Await(Ready, Ready, Ready, Ready), Query("ROLLBACK"))},
 		{Name: "it is altered after its rows were rolled back", Setup: deferred, Want: Batched, Script: Steps(Query("BEGIN", "SAVEPOINT s"), insertKey("9"),
 			Query("ROLLBACK TO s", "ALTER TABLE c ALTER CONSTRAINT fk NOT DEFERRABLE"), insertKey("3"), Query("COMMIT"))},
 		handedBack("it is altered on the partitioned table", threeNames, inTransaction(func(key string) Step {

@@ -26,6 +26,8 @@ func (m *Modes) Note(kind script.Kind) {
 		*m = Modes{wereSet: m.Changed()}
 	case script.SomeConstraints, script.Unreadable:
 		m.unknown = true
+	case script.Begin: // the server may have skipped an earlier one, so that the mode was set outside a block
+		m.unknown = m.unknown || m.set
 	case script.RollbackTo:
 		m.unknown = m.Changed()
 	}
