@@ -138,13 +138,11 @@ var referrerDescriptors = []descriptor{{
 	catalog: "pg_index",
 	facts: []reading{{field: "reachedindexes", needed: (*scope).reaches, sql: `SELECT indrelid::@int8 AS relation, CASE WHEN indisvalid THEN indkey[0] END AS number, indcollation[0]::@int8 AS collation,
 			indpred IS NULL AND indclass[0] < 16384::@oid AND (SELECT opcmethod FROM @pg_opclass WHERE oid = indclass[0]) = 403::@oid AS plain,
-			indisexclusion OR indisunique AND (indpred IS NOT NULL OR indexprs IS NOT NULL OR {nullsEqual}
-				OR EXISTS (SELECT FROM @pg_attribute WHERE attrelid = indrelid AND attnum = ANY(indkey::@int2[]) AND (attgenerated <> ''))) AS mayconflict
+			` + nullMayConflict + ` AS mayconflict
 		FROM @pg_index WHERE indrelid = ANY({reached})`,
 	}, reachedCode(`SELECT 'index', ''::@name, indrelid, @concat(indexprs, indpred) FROM @pg_index WHERE indrelid = ANY({reached}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)`)},
 	watches: []watch{{
-		sql: `SELECT @concat('reached', indexrelid) FROM @pg_index WHERE indrelid = ANY({reached})
-			AND (indexprs IS NOT NULL OR indpred IS NOT NULL OR indisunique OR indisexclusion)`,
+		sql:    `SELECT @concat('reached', indexrelid) FROM @pg_index WHERE indrelid = ANY({reached}) AND (indexprs IS NOT NULL OR indpred IS NOT NULL OR ` + nullMayConflict + `)`,
 		needed: (*scope).reaches,
 	}, {
 		// Any other index can only make a step slower or faster, or as a replica identity let Postgres refuse it as it would its own.
@@ -237,3 +235,7 @@ func (f *Facts) followReferrers(s *scope) {
 		}
 	}
 }
+
+// nullMayConflict is true of an index, valid or not, in which a row that is set to NULL could meet another.
+const nullMayConflict = `indisexclusion OR indisunique AND (indpred IS NOT NULL OR indexprs IS NOT NULL OR {nullsEqual}
+	OR EXISTS (SELECT FROM @pg_attribute WHERE attrelid = indrelid AND attnum = ANY(indkey::@int2[]) AND (attgenerated <> '')))`
