@@ -56,6 +56,8 @@ func TestDefaultFlagsJudgeAFirstRun(t *testing.T) {
 		first("an UPDATE by equality", filled, Accelerated, Query("UPDATE c SET pid = 2 WHERE pid = 1")),
 		first("an UPDATE of one row", filled, Native, Query("BEGIN"), Extended("UPDATE c SET pid = 2 WHERE id = $1", 7), noFacts, Query("END")),
 		first("a source that was never analysed", filled, Native, Query("BEGIN", "INSERT INTO c TABLE staged"), noFacts, Query("END")),
+		first("a chain of window functions", family, Accelerated, Query("INSERT INTO c SELECT a, 1 FROM "+
+			strings.Repeat("(SELECT CASE WHEN a IS NULL THEN lag(a) OVER () WHEN a < 0 THEN -a ELSE a END a FROM ", 9)+"generate_series(1, 14000) a"+strings.Repeat(") s", 9))),
 		first("a script", family, Batched, Query("SELECT 1; INSERT INTO c SELECT g, 1 FROM generate_series(1, 20000) g; SELECT 2")),
 		first("too few rows to pay for the facts", family, Declined("little_gain"), listed(600)),
 		first("a large COPY after small ones", family, Batched, copies(3), copies(3), copies(large)),
@@ -121,6 +123,9 @@ func TestAnEstimateLeavesNoTrace(t *testing.T) {
 		estimated("a Query", "", Query(load, after)),
 		estimated("a Bind", "", Extended(load), Query(after)),
 		{Name: "a setting that is made once", Setup: remembering, Flags: defaultFlags, Script: Query("INSERT INTO c SELECT 1, id FROM p WHERE id::text = tenant()")},
+		{Name: "planning that a cached plan would spare", Flags: defaultFlags, Script: Query("SET statement_timeout = 1000", "INSERT INTO c SELECT id, slow() FROM p"),
+			Setup: family + `CREATE FUNCTION slow() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$BEGIN
+				PERFORM pg_sleep(2) WHERE current_setting('transaction_read_only')::bool; RETURN 1; END$$`},
 		estimated("in a block", "", Query("BEGIN", load, after, "END")),
 		estimated("in a pipeline", "", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement(load), Statement(after))...)),
 		estimated("a pipeline that fails later", "22012", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement("SELECT 1/0"))...)),

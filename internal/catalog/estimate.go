@@ -2,12 +2,14 @@ package catalog
 
 import (
 	"encoding/json"
+	"fmt"
 	"strconv"
 	"strings"
 )
 
 // Explain goes before a statement whose plan ParseEstimate is to read.
-const Explain = "EXPLAIN (VERBOSE, FORMAT JSON) "
+// VERBOSE would name the schemas, but its output grows exponentially with a chain of window functions.
+const Explain = "EXPLAIN (FORMAT JSON) "
 
 const (
 	// The planner gives a table that was never analysed ten pages, so at most these many rows.
@@ -26,8 +28,7 @@ type planNode struct {
 	Type     string  `json:"Node Type"`
 	Role     string  `json:"Parent Relationship"`
 	Rows     float64 `json:"Plan Rows"`
-	Schema   string
-	Relation string `json:"Relation Name"`
+	Relation string  `json:"Relation Name"`
 	Plans    []planNode
 }
 
@@ -69,7 +70,7 @@ func (n *planNode) writer() *planNode {
 // scans adds the tables that a node reads, and reports whether all its rows come from them.
 func (n *planNode) scans(tables *[]string) bool {
 	if n.Relation != "" && n.Type != "Foreign Scan" {
-		*tables = append(*tables, Identifier(n.Schema, n.Relation))
+		*tables = append(*tables, n.Relation)
 		return true
 	}
 	for i := range n.Plans {
@@ -80,14 +81,16 @@ func (n *planNode) scans(tables *[]string) bool {
 	return len(n.Plans) > 0 && n.Type != "ProjectSet"
 }
 
-// Clamp lowers a modest estimate to what its sources have room for.
+var soleTableSizeSQL = Qualified(`(SELECT CASE WHEN @count(*) = 1 THEN @pg_relation_size(@min(oid)) END FROM @pg_class WHERE relname = %s::@name)`)
+
+// Clamp lowers a modest estimate to what its sources have room for, unless one has a namesake.
 func (e *Estimate) Clamp(q Querier) error {
 	if len(e.sources) == 0 || e.Rows > maxDoubtedRows*int64(len(e.sources)) {
 		return nil
 	}
 	sizes := make([]string, len(e.sources))
 	for i, table := range e.sources {
-		sizes[i] = "pg_catalog.pg_relation_size(pg_catalog.to_regclass(" + Literal(table) + "))"
+		sizes[i] = fmt.Sprintf(soleTableSizeSQL, Literal(table))
 	}
 	rows, err := q.Query("SELECT " + strings.Join(sizes, " OPERATOR(pg_catalog.+) "))
 	if err == nil && rows[0][0] != nil {

@@ -98,12 +98,16 @@ func (q *Inquiry) Referenced(l catalog.Lookup) ([]string, error) {
 	return catalog.ReadReferenced(&q.guard, l)
 }
 
+// maxPlanning replaces the client's timeout for an EXPLAIN, since the statement's own plan may be cached.
+const maxPlanning = 500 * time.Millisecond
+
 var (
 	// The client's timeout is meant for its statement, which may be quicker than the question.
 	untimedSQL = "SELECT " + rewrite.SetCall("statement_timeout", "0") + ", " + rewrite.SetCall("jit", "off")
 	// Planning can call the user's functions. Its rollback would give up a lock that it had waited for, and so the statement's place in the queue.
-	planningSQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on") + ", " + rewrite.SetCall("lock_timeout", "1")
-	waitersSQL  = catalog.Qualified(`SELECT FROM @pg_lock_status() WHERE NOT granted
+	planningSQL = "SELECT " + rewrite.SetCall("transaction_read_only", "on") + ", " + rewrite.SetCall("lock_timeout", "1") +
+		", " + rewrite.SetCall("statement_timeout", maxPlanning.String())
+	waitersSQL = catalog.Qualified(`SELECT FROM @pg_lock_status() WHERE NOT granted
 		AND relation = ANY(ARRAY(SELECT relation FROM @pg_lock_status() WHERE pid = @pg_backend_pid())) LIMIT 1`)
 )
 
@@ -129,7 +133,7 @@ func (a apart) ask(question driver.Statement) (rows [][][]byte, err error) {
 		g.driver.Queue(driver.Statement{SQL: a.settings, OnError: g.refused})
 		g.driver.Queue(question)
 		for _, sql := range undo {
-			g.driver.Queue(driver.Statement{SQL: sql})
+			g.driver.Queue(driver.Statement{SQL: sql, OnError: question.OnError}) // for a timeout that the question has not noticed
 		}
 	})
 	return rows, err
@@ -152,15 +156,20 @@ func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int
 	if code, _, err := g.searchCode(apart{q, untimedSQL}, "NULL"); err != nil || code.SetsInPlanning {
 		return 0, cmp.Or(err, ErrUnanswered)
 	}
+	began := time.Now()
 	rows, err := apart{q, planningSQL}.ask(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, MaxRow: maxPlan, OnError: func(report wire.Report) {
-		if locked = report.Code() == pgerrcode.LockNotAvailable; locked { // the limit was ours, so the error is not the client's
+		locked = report.Code() == pgerrcode.LockNotAvailable
+		if locked || report.Code() == pgerrcode.QueryCanceled && time.Since(began) >= maxPlanning { // the limit was ours, so the error is not the client's
 			report = wire.NewReport("ERROR", pgerrcode.ObjectInUse, "")
 		}
 		g.refused(report)
 	}})
-	if errors.Is(err, ErrUnanswered) && locked {
+	switch unanswered := errors.Is(err, ErrUnanswered); {
+	case unanswered && q.Driver.Cancelled(): // its error was taken for ours
+		return 0, q.Driver.FailWith(wire.Cancelled)
+	case unanswered && locked:
 		return 0, ErrLocked
-	} else if err != nil {
+	case err != nil:
 		return 0, err
 	}
 	estimate, ok := catalog.ParseEstimate(rows)
