@@ -46,6 +46,9 @@ func TestAHandBackChangesNothing(t *testing.T) {
 		Case{Name: "ctid", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", "CREATE TEMP TABLE d (t tid)", many("1"), "INSERT INTO d SELECT ctid FROM c WHERE id = 1", setting, "DELETE FROM c WHERE ctid IN (TABLE d)", "COMMIT")},
 		Case{Name: "a check that ages", Want: Declined("deferred_key"), Setup: deferredMany + "ALTER TABLE c ADD CHECK (current_setting('my.x') = 'a')", Script: Query("BEGIN", "SET LOCAL my.x = 'a'", many("1"),
 			"WITH s AS (SELECT set_config('my.x', 'b', true)) TABLE s", setting, "COMMIT")},
+		Case{Name: "a check that reads the time zone", Want: Declined("deferred_key"), Script: Query("BEGIN", "SET LOCAL timezone = 0", many("1"), "SELECT move()", setting, "COMMIT"),
+			Setup: deferredMany + `ALTER TABLE c ADD at timestamptz DEFAULT '2020-01-01 23:00+00' CHECK (at::date = '2020-01-01');
+				CREATE FUNCTION move() RETURNS void LANGUAGE plpgsql AS 'BEGIN SET LOCAL timezone = 9; END'`},
 		Case{Name: "immediate after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE", "COMMIT")},
 		Case{Name: "DDL after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DROP CONSTRAINT fk", "COMMIT")},
 		Case{Name: "rewrite after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DISABLE TRIGGER ALL", "COMMIT")},
@@ -93,8 +96,8 @@ func TestCancelsAtAnyMoment(t *testing.T) {
 
 func TestAHugePlanIsNotRead(t *testing.T) {
 	t.Parallel()
-	Compare(t, Case{Setup: family + "ALTER TABLE c ADD note text", Flags: defaultFlags, Want: Declined("below_min_rows"),
-		Script: Query("INSERT INTO c SELECT g, 1, CASE WHEN g = 1 THEN repeat('x', 2000000) END FROM generate_series(1, 5000) g")})
+	Compare(t, Case{Setup: family, Flags: defaultFlags, Want: Declined("below_min_rows"),
+		Script: Query("INSERT INTO c SELECT g, 1 FROM generate_series(1, 5000) g WHERE g::text <> repeat('x', 2000000)")})
 }
 
 func TestScriptsThatMustStayWhole(t *testing.T) {

@@ -145,7 +145,7 @@ var codeDescriptors = []descriptor{{
 		{sql: changed("pg_proc", "oid = ANY({functions})"), needed: (*scope).hasFunctions},
 		{sql: added("pg_proc", "proname = k", "@array_cat({calls}, {bodyCalls})", "proname_args_nsp"), needed: (*scope).hasFunctions},
 	},
-	facts: []reading{{field: "functions", needed: (*scope).hasFunctions, sql: `SELECT p.oid::@int8, p.proname AS name, p.provolatile = 'v' AS volatile,
+	facts: []reading{{field: "functions", needed: (*scope).hasFunctions, sql: `SELECT p.oid::@int8, p.proname AS name, p.provolatile = 'v' AS volatile, p.provolatile = 'i' AS immutable,
 			(SELECT nspname FROM @pg_namespace WHERE oid = p.pronamespace) AS schema, p.prokind = 'a' AS aggregate,
 			p.prorettype = '@trigger'::@regtype::@oid AS trigger, ` + namedFunction + ` AND p.prorettype <> '@trigger'::@regtype::@oid AS named, u.*
 		FROM @pg_proc p LEFT JOIN LATERAL {userFunction} u ON true

@@ -9,10 +9,11 @@ import (
 
 // Function is a row of pg_proc. Of a built-in one, only the first group of fields is read.
 type Function struct {
-	OID                          uint32
-	Schema, Name                 string
-	Volatile, Aggregate, Trigger bool
-	Named                        bool // an identifier of the statement could mean it
+	OID                 uint32
+	Schema, Name        string
+	Volatile, Immutable bool
+	Aggregate, Trigger  bool
+	Named               bool // an identifier of the statement could mean it
 
 	Language, Extension string
 	Definer             bool     // it runs as its owner

@@ -35,7 +35,7 @@ func (c Code) RecheckMayRaise() bool { return c.recheck().raises }
 func (c Code) RecheckMayDiffer() bool {
 	r := c.recheck()
 	for v := range r.seen {
-		if f := c.Facts.Function(v.function); f != nil && f.OID < catalog.FirstUserOID && (f.Volatile || f.Name == "statement_timestamp") {
+		if f := c.Facts.Function(v.function); f != nil && f.OID < catalog.FirstUserOID && !f.Immutable {
 			return true
 		}
 	}

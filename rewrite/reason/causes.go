@@ -138,7 +138,7 @@ var (
 		"A key is deferrable, and the role cannot update the table, which is how a row is handed to Postgres's own check.",
 		"Grant UPDATE on the table.")
 	DeferredNoHandBack = DeferredKey.cause(
-		"A key is deferrable, and an UPDATE trigger, switched triggers, a publication, generated keys, an exclusion constraint, or a CHECK that reads a table or the clock keep a row from being handed to Postgres's own check.",
+		"A key is deferrable, and an UPDATE trigger, switched triggers, a publication, generated keys, an exclusion constraint, or a CHECK that reads a table, a setting or the clock keep a row from being handed to Postgres's own check.",
 		"Run the load as one statement outside BEGIN; or make the key NOT DEFERRABLE.")
 	SetsReferenced = UnsafeUpdate.cause(
 		"The update sets a column that a foreign key references, so Postgres looks for the referring rows of each changed row, and checks or updates them.",
