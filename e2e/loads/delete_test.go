@@ -75,7 +75,7 @@ func TestDeleteFollowsEveryKindOfKey(t *testing.T) {
 	for i, pair := range [][4]string{
 		{"uuid", "uuid", "'00000000-0000-0000-0000-000000000001'", "'00000000-0000-0000-0000-000000000002'"}, {"numeric", "int", "1.0", "2"},
 		{"int8", "int2", "-7", "7"}, {"int8", "int8", "-9223372036854775808", "9223372036854775807"}, {"char(3)", "varchar", "'a '", "'b'"},
-		{"timestamp", "date", "'2020-01-01'", "'2020-01-02'"}, {"positive", "positive", "1", "2"}, {"citext", "citext", "'A'", "'b'"},
+		{"timestamp", "timestamp", "'2020-01-01'", "'2020-01-02'"}, {"positive", "positive", "1", "2"}, {"citext", "citext", "'A'", "'b'"},
 	} {
 		fill := strings.NewReplacer("{n}", string(rune('a'+i)), "{parent}", pair[0], "{child}", pair[1], "{one}", pair[2], "{two}", pair[3]).Replace
 		types = append(types, fill(`CREATE TABLE p{n} (id {parent} PRIMARY KEY, n int); INSERT INTO p{n} VALUES ({one}, 1), ({two}, 2);
@@ -114,6 +114,22 @@ func TestADeleteNoticesANewIndexThatIsNotValid(t *testing.T) {
 			Aside("BEGIN; INSERT INTO r (q) VALUES (1)"), Query(firstTwo), Aside("COMMIT"))}})
 }
 
+// In that night 02:45 is the same moment as 03:45.
+const (
+	newYork     = "SET LOCAL timezone = 'America/New_York';"
+	clockChange = newYork + `CREATE TABLE p (id timestamptz PRIMARY KEY); INSERT INTO p SELECT generate_series(timestamptz '2024-03-08', '2024-03-12', '15 min');
+		CREATE TABLE c (pid timestamp REFERENCES p ON DELETE CASCADE);`
+)
+
+func TestALoadAcrossAClockChange(t *testing.T) {
+	t.Parallel()
+	const load = "INSERT INTO c SELECT generate_series(timestamp '2024-03-08', '2024-03-12', '15 min')"
+	CompareAll(t, []Case{
+		{Name: "a key with a zone", Setup: clockChange + "ANALYZE p", Want: Accelerated, Script: Query("BEGIN", newYork, load, "COMMIT")},
+		{Name: "and one is missing", Setup: clockChange + "DELETE FROM p WHERE id = '2024-03-10 03:15'; ANALYZE p", Errors: orphan, Want: Batched, Script: Query("BEGIN", newYork, load, "COMMIT")},
+	})
+}
+
 func TestDeleteYieldsToPostgres(t *testing.T) {
 	t.Parallel()
 	refused := purgeable(cascades, "")
@@ -130,6 +146,11 @@ func TestDeleteYieldsToPostgres(t *testing.T) {
 		yields("unsafe_delete", "SET NULL of a row that goes, under deferred keys", cascading+strings.ReplaceAll(`CREATE TABLE r (a int REFERENCES p ON DELETE CASCADE {},
 			b int REFERENCES p ON DELETE SET NULL {}, d int REFERENCES p ON DELETE SET NULL {}); INSERT INTO r VALUES (1, 1, 1)`, "{}", deferred), "",
 			Query("BEGIN", firstTwo, "ALTER TABLE r ADD n int", "COMMIT")),
+		yields("unsafe_delete", "or of a row that stays, by an immediate key and a deferred one", cascading+`CREATE TABLE r (a int REFERENCES p ON DELETE SET NULL,
+			d int REFERENCES p ON DELETE SET NULL `+deferred+`); INSERT INTO r VALUES (2, 1)`, "",
+			Query("BEGIN", "UPDATE r SET a = a", firstTwo, "ALTER TABLE r ADD n int", "COMMIT")),
+		{Name: "two types that sort differently", Setup: clockChange + "INSERT INTO c SELECT id FROM p, generate_series(1, 20) UNION ALL VALUES (timestamp '2024-03-10 02:45'); ANALYZE p, c",
+			Want: Reason("key_type"), Script: Query("BEGIN", newYork, "DELETE FROM p WHERE id < '2024-03-10 03:30'", "COMMIT")},
 		yields("unsafe_delete", "a default that fails for no row", cascading+"CREATE TABLE r (cid smallint DEFAULT 100000 REFERENCES c ON DELETE SET DEFAULT)", "22003", Query(firstTwo)),
 		yields("rows_refer", "SET NULL breaks a constraint", purgeable(cascades, setsNull)+"ALTER TABLE g ALTER cid SET NOT NULL", times(3, "23502"),
 			Query(firstTwo), Extended("DELETE FROM p WHERE id < $1", 3), Query("BEGIN", firstTwo, "ROLLBACK")),

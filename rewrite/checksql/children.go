@@ -44,7 +44,8 @@ func NewChildren(facts *catalog.Facts, key *catalog.Reference) *Children {
 		compare, compareOK := resolveComparison(facts, operator, parent, child)
 		// The operands change places, which these operators are known to allow.
 		commutes := operator.Name == "=" && (operator.SchemaOID == catalog.SystemSchemaOID || operator.SchemaOID == parent.schemaOID)
-		if key.Temporal || !childOK || !parentOK || !compareOK || !commutes || !equateAlike(own, theirs) {
+		// Two types may sort differently, as timestamps do where the clocks change, and a join would then miss rows.
+		if key.Temporal || !childOK || !parentOK || !compareOK || !commutes || !compare.oneToOne || !equateAlike(own, theirs) {
 			return nil
 		}
 		c.indexable = len(key.Columns) == 1 && (compare.rightCast == "" || child.oid == pgtype.VarcharOID && operator.Right == pgtype.TextOID)

@@ -24,7 +24,7 @@ var (
 		"A key is ON DELETE SET DEFAULT. Postgres plans that update as the table's owner, and it can fail even if no row refers.",
 		"None: Postgres does these deletes.")
 	NullBeforeCascade = UnsafeDelete.cause(
-		"SET NULL would update rows of a table from which CASCADE also deletes, and a logical replication slot, a deferrable key, a unique index or a second write of the row could show that.",
+		"SET NULL would update rows of a table from which CASCADE also deletes, and a logical replication slot, a deferrable key, a unique index or a second write of the row could show that. Or two keys would set NULL in a table that has a deferrable key.",
 		"Delete or update that table's rows first.")
 	OwnersCode = UserCode.cause(
 		"SET NULL would run a function in a check, an index, a generated column or a domain as the client's role. Postgres runs it as the table's owner.",

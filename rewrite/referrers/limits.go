@@ -158,7 +158,8 @@ func (g *Graph) unnullable(key *Key) *reason.Decline {
 	}
 	conflicts := func(index catalog.LeadingColumn) bool { return index.MayConflict && key.Child.holds(index.Relation) }
 	deferrable := g.withTrigger(key.Child, reason.NullBeforeCascade, func(t catalog.Trigger) bool { return t.Deferrable }) != nil
-	if g.nullsBeforeCascade(key) && (deferrable || slices.ContainsFunc(g.Keys, nullsToo) || slices.ContainsFunc(g.facts.ReachedIndexes, conflicts)) {
+	twice := slices.ContainsFunc(g.Keys, nullsToo) // the order decides which checks the second update queues
+	if twice && deferrable || g.nullsBeforeCascade(key) && (deferrable || twice || slices.ContainsFunc(g.facts.ReachedIndexes, conflicts)) {
 		return key.because(reason.NullBeforeCascade)
 	}
 	return cmp.Or(g.rowTrigger(key.Child, catalog.OnUpdate), g.ownersCode(key.Child))
