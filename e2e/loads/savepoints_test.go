@@ -87,7 +87,8 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 	for name, c := range map[string]struct{ sql, errors string }{
 		"not cut":                {`ROLLBACK TO s; SET application_name = E'\x41'; COMMIT -- \`, "0A000"},
 		"behind a function":      {"CREATE PROCEDURE f() BEGIN ATOMIC END; ROLLBACK TO s; COMMIT", "0A000"},
-		"before the unread part": {"ROLLBACK TO s;" + unread + "COMMIT", "0A000"},
+		"before the unread part": {"ROLLBACK TO s; COMMIT;" + unread, "0A000"},
+		"around the unread part": {"ROLLBACK TO s;" + unread + "COMMIT", ""},
 		"by EXECUTE":             {"EXECUTE r; COMMIT;" + unread, "0A000"},
 		"in the unread part":     {unread + "ROLLBACK TO s; COMMIT", ""},
 	} {

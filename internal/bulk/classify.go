@@ -42,7 +42,7 @@ type class struct {
 	several bool // it has more than one
 	ends    bool // if it succeeds, the transaction is over
 	// screen is set for a Query whose end has not been read.
-	screen *script.RollbackFinder
+	screen *script.BlindCommitFinder
 }
 
 // commandDone takes each of the client's tags, on the server's goroutine. One that ends in a count is a query's or DML's.
@@ -202,7 +202,7 @@ func (c *classifier) query(sql []byte, whole bool) class {
 		}
 		inDoubt := st.Kind == script.Unreadable
 		switch {
-		case rolledBack && (next.commits || inDoubt), exact && text.Kind == script.Unreadable && c.controls.rollbackFinder().Found(sql[text.Start:]):
+		case rolledBack && next.commits, exact && inDoubt && c.controls.blindCommitFinder(rolledBack).Found(sql[text.Start:]):
 			next.message = gate.BlindCommit
 		case count > 0 && next.message == gate.Due:
 			next.message = gate.Other
@@ -225,10 +225,10 @@ func (c *classifier) unread(sql []byte, whole bool) class {
 	}
 	switch {
 	case !c.engine.KeepsKeys():
-	case c.controls.rollbackFinder().Found(sql):
+	case c.controls.blindCommitFinder(false).Found(sql):
 		result.message = gate.BlindCommit
 	case !whole:
-		result.screen = c.controls.rollbackFinder()
+		result.screen = c.controls.blindCommitFinder(false)
 	}
 	return result
 }

@@ -73,9 +73,9 @@ func (all *controls) resolve(st script.Statement, exact bool) script.Statement {
 	return st
 }
 
-// rollbackFinder counts an EXECUTE as a rollback if some prepared statement could be one.
-func (all *controls) rollbackFinder() *script.RollbackFinder {
-	f := &script.RollbackFinder{OrExecute: all.overflowed}
+// blindCommitFinder counts an EXECUTE as a rollback if some prepared statement could be one.
+func (all *controls) blindCommitFinder(rolledBack bool) *script.BlindCommitFinder {
+	f := &script.BlindCommitFinder{OrExecute: all.overflowed, RolledBack: rolledBack}
 	for name := range all.byName {
 		kind := all.meaning([]byte(name), true).Kind
 		f.OrExecute = f.OrExecute || kind == script.RollbackTo || kind == script.Unreadable

@@ -1,0 +1,32 @@
+package script
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestABlindCommitIsFoundInAnyParts(t *testing.T) {
+	for sql, want := range map[string]bool{
+		"ROLLBACK TO a; COMMIT":                                     true,
+		`SELECT 1;rollback to"a";end`:                               true,
+		"/* x */ROLLBACK WORK\nTO SAVEPOINT a; -- y\n\tCOMMIT":      true,
+		"ROLLBACK TRANSACTION/* ; */TO a; PREPARE TRANSACTION 'x'":  true,
+		"ROLLBACK--;\nTO a; EXECUTE finish":                         true,
+		"ROLLBACK TO a; INSERT INTO t VALUES ('commit')":            false,
+		"COMMIT; ROLLBACK TO a":                                     false,
+		"ROLLBACK; TRUNCATE t; COMMIT":                              false,
+		"INSERT INTO t VALUES ('/api/rollback'), ('/to'); COMMIT":   false,
+		"INSERT INTO t VALUES ('we rollback to the start'); COMMIT": false,
+		"EXECUTE undo; COMMIT":                                      false,
+	} {
+		for _, size := range []int{1, len(sql)} {
+			f := &BlindCommitFinder{}
+			if got := slices.ContainsFunc(slices.Collect(slices.Chunk([]byte(sql), size)), f.Found); got != want {
+				t.Errorf("%q in parts of %d: got %v", sql, size, got)
+			}
+		}
+	}
+	if f := (&BlindCommitFinder{OrExecute: true}); !f.Found([]byte("EXECUTE undo; COMMIT")) {
+		t.Error("a prepared rollback was missed")
+	}
+}
