@@ -126,6 +126,8 @@ func TestAnEstimateLeavesNoTrace(t *testing.T) {
 		{Name: "planning that a cached plan would spare", Flags: defaultFlags, Script: Query("SET statement_timeout = 1000", "INSERT INTO c SELECT id, slow() FROM p"),
 			Setup: family + `CREATE FUNCTION slow() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$BEGIN
 				PERFORM pg_sleep(2) WHERE current_setting('transaction_read_only')::bool; RETURN 1; END$$`},
+		{Name: "a source's namesake is locked", Flags: defaultFlags, Setup: family + "CREATE TABLE staged (id int); CREATE SCHEMA o; CREATE TABLE o.staged AS SELECT 1 id",
+			Script: Steps(Aside("BEGIN; LOCK staged"), Query("INSERT INTO c SELECT id, 1 FROM o.staged"), Aside("END"))},
 		estimated("in a block", "", Query("BEGIN", load, after, "END")),
 		estimated("in a pipeline", "", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement(load), Statement(after))...)),
 		estimated("a pipeline that fails later", "22012", Synced(slices.Concat(Statement("INSERT INTO c SELECT 1, 1"), Statement("SELECT 1/0"))...)),

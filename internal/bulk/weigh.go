@@ -126,7 +126,7 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 func (c *connection) answer(l *load, q *engine.Inquiry) error {
 	if c.examine(l); l.decline != nil {
 		if l.step == worth.Explain {
-			c.account.Estimated(&l.worth, worth.Unknown)
+			c.account.Estimated(&l.worth, worth.Unknown, 0)
 		}
 		return engine.ErrUnanswered
 	}
@@ -166,11 +166,12 @@ func (c *connection) explain(l *load, q *engine.Inquiry) error {
 		e, _ := c.executionAt(0, l.prepared)
 		types, arguments = l.prepared.Types, e.bind.Arguments
 	}
+	began := time.Now()
 	rows, err := q.Estimate(l.sql[:l.outline.End], types, arguments, int64(c.config.MinRows))
 	if err != nil {
 		rows = worth.Unknown
 	}
-	c.account.Estimated(&l.worth, rows)
+	c.account.Estimated(&l.worth, rows, time.Since(began))
 	return err
 }
 

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"encoding/json"
-	"fmt"
 	"strconv"
 	"strings"
 )
@@ -15,6 +14,7 @@ const (
 	// The planner gives a table that was never analysed ten pages, so at most these many rows.
 	maxDoubtedRows = 3000
 	minRowBytes    = 32
+	maxSources     = 8
 )
 
 // Estimate is the planner's guess at how many rows a statement writes.
@@ -81,16 +81,14 @@ func (n *planNode) scans(tables *[]string) bool {
 	return len(n.Plans) > 0 && n.Type != "ProjectSet"
 }
 
-var soleTableSizeSQL = Qualified(`(SELECT CASE WHEN @count(*) = 1 THEN @pg_relation_size(@min(oid)) END FROM @pg_class WHERE relname = %s::@name)`)
-
-// Clamp lowers a modest estimate to what its sources have room for, unless one has a namesake.
+// Clamp lowers a modest estimate to what its sources have room for. A plan names no schema, so a namesake can mislead it.
 func (e *Estimate) Clamp(q Querier) error {
-	if len(e.sources) == 0 || e.Rows > maxDoubtedRows*int64(len(e.sources)) {
+	if len(e.sources) == 0 || len(e.sources) > maxSources || e.Rows > maxDoubtedRows*int64(len(e.sources)) {
 		return nil
 	}
 	sizes := make([]string, len(e.sources))
 	for i, table := range e.sources {
-		sizes[i] = fmt.Sprintf(soleTableSizeSQL, Literal(table))
+		sizes[i] = "pg_catalog.pg_relation_size(pg_catalog.to_regclass(" + Literal(Identifier(table)) + "))"
 	}
 	rows, err := q.Query("SELECT " + strings.Join(sizes, " OPERATOR(pg_catalog.+) "))
 	if err == nil && rows[0][0] != nil {

@@ -150,26 +150,38 @@ var ErrLocked = fmt.Errorf("a table is locked: %w", ErrUnanswered)
 // maxPlan bounds an EXPLAIN's reply, which quotes constants in full.
 const maxPlan = 1 << 20
 
-// Estimate has the planner guess how many rows a statement will write. From doubtedFrom rows, it also looks at the size of the sources.
-func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int64, error) {
-	g, locked := &q.guard, false
-	if code, _, err := g.searchCode(apart{q, untimedSQL}, "NULL"); err != nil || code.SetsInPlanning {
-		return 0, cmp.Or(err, ErrUnanswered)
-	}
-	began := time.Now()
-	rows, err := apart{q, planningSQL}.ask(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, MaxRow: maxPlan, OnError: func(report wire.Report) {
+// limited asks what may wait for a lock or take long, and gives up if it does.
+type limited struct{ inquiry *Inquiry }
+
+func (l limited) ask(question driver.Statement) ([][][]byte, error) {
+	q, began, locked := l.inquiry, time.Now(), false
+	question.OnError = func(report wire.Report) {
 		locked = report.Code() == pgerrcode.LockNotAvailable
 		if locked || report.Code() == pgerrcode.QueryCanceled && time.Since(began) >= maxPlanning { // the limit was ours, so the error is not the client's
 			report = wire.NewReport("ERROR", pgerrcode.ObjectInUse, "")
 		}
-		g.refused(report)
-	}})
+		q.guard.refused(report)
+	}
+	rows, err := apart{q, planningSQL}.ask(question)
 	switch unanswered := errors.Is(err, ErrUnanswered); {
 	case unanswered && q.Driver.Cancelled(): // its error was taken for ours
-		return 0, q.Driver.FailWith(wire.Cancelled)
+		return nil, q.Driver.FailWith(wire.Cancelled)
 	case unanswered && locked:
-		return 0, ErrLocked
-	case err != nil:
+		return nil, ErrLocked
+	}
+	return rows, err
+}
+
+// Query implements catalog.Querier.
+func (l limited) Query(sql string) ([][][]byte, error) { return l.ask(driver.Statement{SQL: sql}) }
+
+// Estimate has the planner guess how many rows a statement will write. From doubtedFrom rows, it also looks at the size of the sources.
+func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int64, error) {
+	if code, _, err := q.guard.searchCode(apart{q, untimedSQL}, "NULL"); err != nil || code.SetsInPlanning {
+		return 0, cmp.Or(err, ErrUnanswered)
+	}
+	rows, err := limited{q}.ask(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, MaxRow: maxPlan})
+	if err != nil {
 		return 0, err
 	}
 	estimate, ok := catalog.ParseEstimate(rows)
@@ -177,7 +189,7 @@ func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int
 		return 0, ErrUnanswered
 	}
 	if estimate.Rows >= doubtedFrom {
-		if err := estimate.Clamp(g); !errors.Is(err, ErrUnanswered) {
+		if err := estimate.Clamp(limited{q}); !errors.Is(err, ErrUnanswered) {
 			return estimate.Rows, err
 		}
 	}

@@ -15,6 +15,9 @@ const (
 	firstRunCredit = 2 * time.Millisecond
 	maxBalance     = 100 * time.Millisecond
 
+	// slowPlanning is far beyond what an EXPLAIN is charged.
+	slowPlanning = 100 * time.Millisecond
+
 	maxKept = 256
 )
 
@@ -77,11 +80,13 @@ func (a *Account) told() bool { return a.policy.floor < DefaultFloor }
 
 func (a *Account) trips(n int) time.Duration { return time.Duration(n) * a.policy.roundTrip }
 
-// Estimated takes the planner's answer to Explain, or Unknown if it has none.
-func (a *Account) Estimated(l *Load, rows int64) {
+// Estimated takes the planner's answer to Explain, or Unknown if it has none, and how long that took.
+func (a *Account) Estimated(l *Load, rows int64, took time.Duration) {
 	a.policy.mu.Lock()
 	defer a.policy.mu.Unlock()
-	a.add(-a.explaining(l))
+	if a.add(-a.explaining(l)); took > slowPlanning {
+		l.Shape.nextExplain = a.policy.now().Add(timeShare * took)
+	}
 	l.Shape.sized, l.sized, l.Shape.cutOut = a.policy.now(), true, false
 	if rows != Unknown {
 		l.estimate = max(rows, 1)

@@ -134,7 +134,7 @@ func (a *Account) JudgeDelete(l *Load) Step {
 func (a *Account) wantsEstimate(l *Load) bool {
 	s, r := l.Shape, &l.Shape.table.reach
 	switch one := a.outlook(s, 1); {
-	case l.sized || l.NoQuestions || l.Bytes > maxExplained || len(r.Keys) == 0:
+	case l.sized || l.NoQuestions || !a.mayExplain(l) || len(r.Keys) == 0:
 		return false
 	case one.native > one.own+a.coldDelete(l) || r.Rows > 0 && !a.deletePays(s, 2*r.Rows):
 		return false

@@ -16,7 +16,7 @@ func (r *rig) delete(reach Reach, rows int64) (*Load, Step) {
 		case AskTable:
 			r.account.Reached(l, reach)
 		case Explain:
-			r.account.Estimated(l, rows)
+			r.account.Estimated(l, rows, 0)
 		default:
 			r.clock = r.clock.Add(200 * time.Microsecond)
 			return l, step

@@ -230,7 +230,7 @@ func (a *Account) wantsTable(l *Load, cost time.Duration) bool {
 func (a *Account) wayToSize(l *Load) (Step, bool) {
 	s, t := l.Shape, l.Shape.table
 	known := s.ran && s.smallRuns == 0 && a.gain(l, s.lastRows, a.keys(l)) > 2*a.cost(l) && 2*l.Bytes >= s.lastBytes
-	if l.sized || l.NoQuestions || known || l.Kind == Planned && l.Bytes > maxExplained {
+	if l.sized || l.NoQuestions || known || l.Kind == Planned && !a.mayExplain(l) {
 		return Pass, false
 	}
 	doubtful := s.smallRuns < smallStreak || s.everLarge || l.Bytes > 2*s.lastBytes || a.policy.now().Sub(s.sized) > sizeLife
@@ -261,6 +261,10 @@ func (a *Account) expectedRows(l *Load) int64 {
 		return manyRows // so that the reason is its keys
 	}
 	return s.lastRows
+}
+
+func (a *Account) mayExplain(l *Load) bool {
+	return l.Bytes <= maxExplained && !a.policy.now().Before(l.Shape.nextExplain)
 }
 
 func (a *Account) explaining(l *Load) time.Duration {

@@ -88,10 +88,11 @@ type Shape struct {
 	lastRows  int64
 	lastBytes int
 	// smallRuns counts those in a row that could not have paid.
-	smallRuns int
-	everLarge bool
-	sized     time.Time // when it was last explained, or its data held
-	cutOut    bool      // of a script, in order to be explained
+	smallRuns   int
+	everLarge   bool
+	sized       time.Time // when it was last explained, or its data held
+	cutOut      bool      // of a script, in order to be explained
+	nextExplain time.Time // after one that was slow
 	// correction is how its rows have compared with the planner's estimate.
 	correction float64
 

@@ -14,6 +14,8 @@ type rig struct {
 	clock   time.Time
 	table   Table
 	asked   map[Step]int
+	// planning is how long an EXPLAIN takes.
+	planning time.Duration
 }
 
 func newRig(floor, major int) *rig {
@@ -40,7 +42,7 @@ func (r *rig) run(name string, kind Kind, rows int64, batch, standing bool) (Ste
 			r.account.Answered(l, r.table)
 			continue
 		case Explain:
-			r.account.Estimated(l, rows)
+			r.account.Estimated(l, rows, r.planning)
 			continue
 		case Hold:
 			r.account.Held(l, rows)
@@ -102,6 +104,18 @@ func TestQuestionsStayASmallShareOfTheTime(t *testing.T) {
 	}
 	if spent, took := time.Duration(r.asked[Explain])*question, r.clock.Sub(start); spent == 0 || spent > took/20 {
 		t.Errorf("%v of questions in %v", spent, took)
+	}
+}
+
+func TestASlowExplainIsNotRepeatedSoon(t *testing.T) {
+	r := newRig(DefaultFloor, 18)
+	r.planning = time.Second
+	for range 59 {
+		r.once("c", Planned, 5)
+		r.clock = r.clock.Add(time.Second)
+	}
+	if r.asked[Explain] != 1 {
+		t.Errorf("explained %d times", r.asked[Explain])
 	}
 }
 
