@@ -67,10 +67,11 @@ func admitKeeping(p *Plan, terms Terms) *reason.Decline {
 	return decline
 }
 
-var layoutSQL = catalog.Qualified(`@concat(@pg_relation_filenode(%d), ARRAY(SELECT @concat(xmin, ctid) FROM @pg_trigger WHERE tgrelid = %[1]d::@oid ORDER BY oid))`)
+var layoutSQL = catalog.Qualified(`@concat(@pg_relation_filenode(%d), ARRAY(SELECT @concat(xmin, ctid) FROM @pg_trigger
+	WHERE tgrelid = %[1]d::@oid AND tgfoid = '@"RI_FKey_check_upd"'::@regproc::@oid ORDER BY oid))`)
 
 // LayoutSQL is an expression that changes when the target's rows may have moved with no check queued:
-// it has been rewritten, or its triggers have been dropped or switched.
+// it has been rewritten, or the trigger of one of its keys has been dropped or switched.
 func (p *Plan) LayoutSQL() string { return fmt.Sprintf(layoutSQL, p.Target.OID) }
 
 // Involves reports whether any of the names is that of the target, a table above it, or a parent.

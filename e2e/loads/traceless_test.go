@@ -49,6 +49,10 @@ func TestAHandBackChangesNothing(t *testing.T) {
 		Case{Name: "a check that reads the time zone", Want: Declined("deferred_key"), Script: Query("BEGIN", "SET LOCAL timezone = 0", many("1"), "SELECT move()", setting, "COMMIT"),
 			Setup: deferredMany + `ALTER TABLE c ADD at timestamptz DEFAULT '2020-01-01 23:00+00' CHECK (at::date = '2020-01-01');
 				CREATE FUNCTION move() RETURNS void LANGUAGE plpgsql AS 'BEGIN SET LOCAL timezone = 9; END'`},
+		Case{Name: "DDL on a table that refers to the load's", Want: HandedBack, Script: Query("BEGIN", "UPDATE c SET id = id", many("1"), "DROP TABLE o", setting, "COMMIT"),
+			Setup: thousand + `CREATE TABLE c (id int PRIMARY KEY, pid int); INSERT INTO c VALUES (-1, 5000);
+				ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED NOT VALID; CREATE TABLE o (cid int REFERENCES c)`},
+		Case{Name: "unreadable text after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "ROLLBACK TO a; CREATE TABLE z (atomic bool)", "COMMIT")},
 		Case{Name: "immediate after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE", "COMMIT")},
 		Case{Name: "DDL after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DROP CONSTRAINT fk", "COMMIT")},
 		Case{Name: "rewrite after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DISABLE TRIGGER ALL", "COMMIT")},

@@ -21,7 +21,7 @@ const settledLock = "1885827948"
 // Only a trigger of the user's can change rows at the commit. Postgres's own checks commute with the proof.
 var situationSQL = catalog.Qualified(`@txid_current_if_assigned(),
 	(SELECT @max(objid::@int8) FROM @pg_lock_status() WHERE pid = @pg_backend_pid() AND locktype = 'advisory'::@text AND classid = ` + settledLock + `::@oid),
-	@current_setting('role'), EXISTS (SELECT FROM @pg_trigger WHERE tgdeferrable AND NOT tgisinternal AND tgrelid = ANY(ARRAY(
+	@current_setting('role'), EXISTS (SELECT FROM @pg_trigger WHERE tgdeferrable AND tgfoid >= 16384::@oid AND tgrelid = ANY(ARRAY(
 		SELECT relation FROM @pg_lock_status() WHERE pid = @pg_backend_pid() AND mode = 'RowExclusiveLock'))),
 	(SELECT @string_agg(id::@text, ' ') FROM @unnest('{%s}'::@int8[]) id WHERE @txid_status(id) = 'aborted'::@text)`)
 
