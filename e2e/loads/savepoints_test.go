@@ -84,6 +84,20 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 	}
 	CompareAll(t, cases)
 
+	const disguised, oldStrings = `SELECT 'a\''; ROLLBACK TO s; COMMIT; --'`, "SET LOCAL standard_conforming_strings = off"
+	for name, misread := range map[string]Step{
+		"a Query":    Steps(Send(Q(oldStrings), Q(disguised)), Await(Ready, Ready)),
+		"an Execute": Steps(Flushed('C', Statement(oldStrings)...), Query(disguised)),
+	} {
+		t.Run("a rollback and a commit that the old settings hide, after "+name, func(t *testing.T) {
+			t.Parallel()
+			r := RunProxied(t, Case{Setup: deferred, Script: Steps(begin, insertKey("9"), Query("SAVEPOINT s"), misread, Query("ROLLBACK"))})
+			if len(r.Replies.Errors()) == 0 || len(r.Stored) != 3 {
+				t.Errorf("stored %q, with errors %q", r.Stored, r.Replies.Errors())
+			}
+		})
+	}
+
 	for name, c := range map[string]struct{ sql, errors string }{
 		"not cut":                {`ROLLBACK TO s; SET application_name = E'\x41'; COMMIT -- \`, "0A000"},
 		"behind a function":      {"CREATE PROCEDURE f() BEGIN ATOMIC END; ROLLBACK TO s; COMMIT", "0A000"},

@@ -186,8 +186,10 @@ func (c *classifier) messageOf(st script.Statement) gate.Message {
 }
 
 func (c *classifier) query(sql []byte, whole bool) class {
-	settings, exact := c.session.Settings(), c.engine.KeepsKeys()
-	if !whole || !settings.ASCIISafe() && !statement.IsASCII(sql) {
+	exact := c.engine.KeepsKeys()
+	inDoubt := exact && whole && c.mayBeMisread(sql)
+	settings := c.session.Settings()
+	if !whole || inDoubt || !settings.ASCIISafe() && !statement.IsASCII(sql) {
 		return c.unread(sql, whole)
 	}
 	if !statement.IsScript(sql) {
@@ -200,9 +202,9 @@ func (c *classifier) query(sql []byte, whole bool) class {
 		if result.ends { // the rest is another transaction's
 			continue
 		}
-		inDoubt := st.Kind == script.Unreadable
+		inDoubt = st.Kind == script.Unreadable
 		switch {
-		case rolledBack && next.commits, exact && inDoubt && c.controls.blindCommitFinder(rolledBack).Found(sql[text.Start:]):
+		case rolledBack && next.commits, exact && inDoubt && c.controls.blindCommitFinder(rolledBack).FoundIn(sql[text.Start:]):
 			next.message = gate.BlindCommit
 		case count > 0 && next.message == gate.Due:
 			next.message = gate.Other
@@ -216,16 +218,25 @@ func (c *classifier) query(sql []byte, whole bool) class {
 	return result
 }
 
+// mayBeMisread waits for the settings that a script's statements depend on. The server reports them only with a ReadyForQuery.
+func (c *classifier) mayBeMisread(sql []byte) bool {
+	if !statement.IsScript(sql) || !script.DependsOnSettings(sql) {
+		return false
+	}
+	state, err := c.session.Server.Wait()
+	return err != nil || state.Unsynced || state.Busy || state.Blind
+}
+
 // unread is for a Query that cannot be lexed, or is too long to be.
 func (c *classifier) unread(sql []byte, whole bool) class {
 	result := class{message: gate.Other}
-	c.engine.Note(script.Statement{RowVersion: !whole || script.MayNameRowVersion(sql)})
+	c.engine.Note(script.Statement{Kind: script.RollbackTo, RowVersion: script.MayNameRowVersion(sql)})
 	if !whole || sqlscan.ContainsFold(sql, "constrain") {
 		c.engine.Note(unreadable)
 	}
 	switch {
 	case !c.engine.KeepsKeys():
-	case c.controls.blindCommitFinder(false).Found(sql):
+	case c.controls.blindCommitFinder(false).FoundIn(sql):
 		result.message = gate.BlindCommit
 	case !whole:
 		result.screen = c.controls.blindCommitFinder(false)

@@ -9,43 +9,43 @@ type BlindCommitFinder struct {
 	RolledBack bool
 
 	inStatement   bool
-	afterRollback bool   // its TO may follow
+	afterRollback bool // its TO may follow
+	last          byte
 	word          []byte // the letters at the start of a statement
 }
 
-// Found takes the next part of the text.
+// FoundIn takes a whole text.
+func (f *BlindCommitFinder) FoundIn(text []byte) bool { return f.Found(text) || f.Found([]byte{0}) }
+
+// Found takes the next part of a text that ends in a zero byte.
 func (f *BlindCommitFinder) Found(part []byte) bool {
 	for _, b := range part {
-		switch lower := b | 0x20; {
-		case !f.inStatement && 'a' <= lower && lower <= 'z' && len(f.word) < len("transaction"):
-			if f.word = append(f.word, lower); f.wordCommits() {
-				return true
-			}
-		case b == ';' || b == '/' || b == '\n' || b == '\r': // the last three may end a comment
-			f.inStatement, f.afterRollback, f.word = false, f.afterRollback && b != ';', f.word[:0]
-		case b > ' ' || len(f.word) > 0:
-			f.RolledBack = f.RolledBack || f.afterRollback && (b == '-' || b == '*') // a comment may hide the TO
-			f.inStatement, f.afterRollback, f.word = true, false, f.word[:0]
+		if lower := b | 0x20; !f.inStatement && 'a' <= lower && lower <= 'z' && len(f.word) <= len("transaction") {
+			f.word, f.last = append(f.word, lower), b
+			continue
 		}
+		if len(f.word) > 0 && f.endWord() {
+			return true
+		}
+		switch {
+		case b == ';' || b == '/' || b == '\n' || b == '\r': // the last three may end a comment
+			f.inStatement, f.afterRollback = false, f.afterRollback && b != ';'
+		case f.afterRollback && b == '-' && f.last != '-':
+		case b > ' ':
+			opensComment := b == '-' || b == '*' && f.last == '/' // which may hide the TO
+			f.RolledBack, f.inStatement, f.afterRollback = f.RolledBack || f.afterRollback && opensComment, true, false
+		}
+		f.last = b
 	}
 	return false
 }
 
-func (f *BlindCommitFinder) wordCommits() bool {
-	switch string(f.word) {
-	case "commit", "end", "prepare":
-		return f.RolledBack
-	case "execute":
-		if f.RolledBack {
-			return true
-		}
-		f.RolledBack = f.OrExecute
-	case "rollback":
-		f.afterRollback, f.word = true, f.word[:0]
-	case "work", "transaction":
-		f.word = f.word[:0]
-	case "to":
-		f.RolledBack = f.RolledBack || f.afterRollback
-	}
-	return false
+// endWord reports whether the word is the commit.
+func (f *BlindCommitFinder) endWord() (commits bool) {
+	word, afterRollback := string(f.word), f.afterRollback
+	f.word, f.afterRollback = f.word[:0], word == "rollback" || afterRollback && (word == "work" || word == "transaction")
+	f.inStatement = !f.afterRollback
+	commits = f.RolledBack && (word == "commit" || word == "end" || word == "prepare" || word == "execute")
+	f.RolledBack = f.RolledBack || afterRollback && word == "to" || f.OrExecute && word == "execute"
+	return commits
 }

@@ -17,16 +17,19 @@ func TestABlindCommitIsFoundInAnyParts(t *testing.T) {
 		"ROLLBACK; TRUNCATE t; COMMIT":                              false,
 		"INSERT INTO t VALUES ('/api/rollback'), ('/to'); COMMIT":   false,
 		"INSERT INTO t VALUES ('we rollback to the start'); COMMIT": false,
+		"INSERT INTO t VALUES ('/rollback-plan'); COMMIT":           false,
+		"ROLLBACK TO a; INSERT INTO t VALUES ('/endpoints')":        false,
+		"ROLLBACK WORK--\nTO a;/**/END--":                           true,
 		"EXECUTE undo; COMMIT":                                      false,
 	} {
 		for _, size := range []int{1, len(sql)} {
 			f := &BlindCommitFinder{}
-			if got := slices.ContainsFunc(slices.Collect(slices.Chunk([]byte(sql), size)), f.Found); got != want {
+			if got := slices.ContainsFunc(slices.Collect(slices.Chunk([]byte(sql+"\x00"), size)), f.Found); got != want {
 				t.Errorf("%q in parts of %d: got %v", sql, size, got)
 			}
 		}
 	}
-	if f := (&BlindCommitFinder{OrExecute: true}); !f.Found([]byte("EXECUTE undo; COMMIT")) {
+	if f := (&BlindCommitFinder{OrExecute: true}); !f.FoundIn([]byte("EXECUTE undo; COMMIT")) {
 		t.Error("a prepared rollback was missed")
 	}
 }

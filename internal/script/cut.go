@@ -52,5 +52,10 @@ func Separable(sql []byte, statements []Statement, firstCut int) bool {
 		}
 		changesSettings = changesSettings || s.Kind == Other || s.Kind == SomeConstraints || s.Kind == TriggersOn
 	}
-	return !changesSettings || !bytes.ContainsFunc(sql[firstCut:], func(r rune) bool { return r == '\\' || r >= 0x80 })
+	return !changesSettings || !DependsOnSettings(sql[firstCut:])
+}
+
+// DependsOnSettings reports whether standard_conforming_strings or client_encoding can change how text is lexed.
+func DependsOnSettings(sql []byte) bool {
+	return bytes.ContainsFunc(sql, func(r rune) bool { return r == '\\' || r >= 0x80 })
 }
