@@ -107,6 +107,9 @@ func TestFollowingAFixLeadsToAcceleration(t *testing.T) {
 			cause: reason.OwnerCannotDelete, fix: "Grant the owner", alter: "GRANT SELECT, UPDATE, DELETE ON p, c TO fixer"},
 		{name: "a delete's disabled key", setup: children + "ALTER TABLE p DISABLE TRIGGER ALL", declined: Query(purge),
 			cause: reason.DeleteKeyDisabled, fix: "ENABLE TRIGGER ALL", alter: "ALTER TABLE p ENABLE TRIGGER ALL"},
+		{name: "a delete's stale child", declined: Query(purge), cause: reason.StaleChild, fix: "ANALYZE", alter: "ANALYZE r",
+			setup: children + `CREATE TABLE r (pid int REFERENCES p ON DELETE CASCADE); CREATE INDEX ON r USING hash (pid);
+				INSERT INTO r VALUES (1); DELETE FROM r; ANALYZE r; INSERT INTO r SELECT id FROM p`},
 		{name: "a delete's trigger", setup: children + audit + "CREATE TRIGGER t AFTER DELETE ON c FOR EACH ROW EXECUTE FUNCTION audit()", declined: Query(purge),
 			cause: reason.DeleteTrigger, fix: "disable the trigger", alter: "ALTER TABLE c DISABLE TRIGGER t"},
 		{name: "a delete's published child", setup: children + "CREATE PUBLICATION changes FOR TABLE c", declined: Query(purge),

@@ -47,6 +47,9 @@ var (
 	DeleteIsolation = IsolationLevel.cause(
 		"A DELETE is above READ COMMITTED, where Postgres also looks for children that the snapshot hides.",
 		"Delete under READ COMMITTED.")
+	StaleChild = LittleGain.cause(
+		"A table that the DELETE reaches was last analysed while it was nearly empty, so the proxy's join could be very slow.",
+		"ANALYZE or VACUUM that table.")
 	DeepCascade = LittleGain.cause(
 		"The cascade went through many levels of few rows, which Postgres follows faster.",
 		"None needed.")

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"pgsluice/internal/catalog"
+	"pgsluice/rewrite/checksql"
 	"pgsluice/rewrite/reason"
 )
 
@@ -18,7 +19,8 @@ const (
 	maySelect
 	mayUpdate
 	mayDelete
-	unwritten // by this transaction
+	unwritten  // by this transaction
+	seemsEmpty // to the planner, however it has grown since
 
 	answers
 )
@@ -32,7 +34,8 @@ var rightsTemplate = catalog.Qualified(`(SELECT @string_agg(@concat(
 		%s @has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
 			AND @has_table_privilege(relowner, oid, 'UPDATE') AND @has_table_privilege(relowner, oid, 'DELETE'),
 		NOT @row_security_active(oid), @has_schema_privilege(relnamespace, 'USAGE'),
-		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE'), %s), '' ORDER BY oid)
+		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE'), %s,
+		relpages > 0 AND reltuples < relpages), '' ORDER BY oid)
 	FROM @pg_class c WHERE oid = ANY(%s))`)
 
 // userTypesTemplate is for keys with a type of the user's. Postgres names and calls its operator as the owner, and the proxy calls it as the client.
@@ -83,6 +86,7 @@ func (g *Graph) Permit(rights string, decoded bool, allows func(schema, table st
 		child, write := key.Child.Relation, writes[key.limit.Step]
 		ownerless := func(r *catalog.Relation) bool { return !has(r, ownerMayAct) }
 		written := func(r *catalog.Relation) bool { return !has(r, unwritten) }
+		misjudged := func(r *catalog.Relation) bool { return has(r, seemsEmpty) }
 		switch limits[i] = key.limit; {
 		case key.limit.Step == Yield:
 		case ownerless(child) || slices.ContainsFunc(key.parent.tree, ownerless):
@@ -95,6 +99,8 @@ func (g *Graph) Permit(rights string, decoded bool, allows func(schema, table st
 			limits[i] = Limit{Yield, needs("SELECT, "+write.right+" ON "+child.SQL(), "The role can read and "+write.power)}
 		case !has(child, maySelect):
 			limits[i] = Limit{Yield, needs("SELECT ON "+child.SQL(), "The role can read the table.")}
+		case key.Search == checksql.ByJoin && slices.ContainsFunc(key.Child.tree, misjudged): // the plan would compare each row with each key
+			limits[i] = Limit{Yield, reason.StaleChild.Because(child.String())}
 		case key.limit.Step == Probe:
 		case !allows(child.Schema, child.Name):
 			limits[i] = Limit{Probe, reason.TableExcluded.Because(child.String())}
