@@ -25,7 +25,8 @@ const (
 	smallStreak = 3
 	// A question is put without regard to the account if the load could gain this many times its cost.
 	surelyWorthAsking = 25
-	// Loads into a tree of this size do not wait for another connection that is reading its facts.
+	// Loads into a tree of this size do not wait for another connection that is reading its facts,
+	// and are never guessed to be large.
 	largeTree = 128
 )
 
@@ -254,7 +255,7 @@ func (a *Account) expectedRows(l *Load) int64 {
 			return int64(l.Bytes / bytesPerBoundRow)
 		}
 		return int64(l.Bytes / bytesPerRow)
-	case l.Kind == Copied && l.NoQuestions && (!s.ran || a.policy.now().Sub(s.sized) > sizeLife):
+	case l.Kind == Copied && l.NoQuestions && s.table.Partitions <= largeTree && (!s.ran || a.policy.now().Sub(s.sized) > sizeLife):
 		s.sized = a.policy.now()
 		return manyRows
 	case l.Kind == Copied && l.asked && s.table.Keys == 0:

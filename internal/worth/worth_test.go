@@ -107,6 +107,18 @@ func TestQuestionsStayASmallShareOfTheTime(t *testing.T) {
 	}
 }
 
+func TestACopyOfUnknownSizeIsNotTriedOnALargeTree(t *testing.T) {
+	for partitions, want := range map[int]Step{0: Try, 1000: Pass} {
+		r := newRig(DefaultFloor, 18)
+		l := &Load{Shape: r.policy.Shape("db", 1, "c", true), Kind: Copied, Rows: Unknown}
+		r.account.Answered(l, Table{Keys: 1, Partitions: partitions})
+		l.NoQuestions = true
+		if got, _ := r.account.Judge(l); got != want {
+			t.Errorf("%d partitions: step %d", partitions, got)
+		}
+	}
+}
+
 func TestASlowExplainIsNotRepeatedSoon(t *testing.T) {
 	r := newRig(DefaultFloor, 18)
 	r.planning = time.Second
