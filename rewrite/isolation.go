@@ -17,6 +17,8 @@ func (p *Plan) AdmitIsolation(e catalog.Environment, wholeTransaction bool) *rea
 		return reason.IsolationLevel.Because("Postgres looks past the snapshot in the partitioned table " + p.Keys[partitioned].Parent.String())
 	case p.Target.Partitioned() && len(p.facts.Tree) == 1: // the probes take it for a table that its lock settles
 		return reason.IsolationLevel.Because("the snapshot could hide the first partition of " + p.Target.String())
+	case slices.ContainsFunc(p.facts.Relations, func(r catalog.Relation) bool { return r.Kind == "m" }):
+		return reason.IsolationLevel.Because("a concurrent refresh of a materialized view would look like DDL")
 	case p.Deferrable() && !wholeTransaction:
 		return reason.IsolationLevel.Because(p.deferrableKey().Name + " is deferrable")
 	case !e.Serializable:
