@@ -74,12 +74,13 @@ var layoutSQL = catalog.Qualified(`@concat(@pg_relation_filenode(%d), ARRAY(SELE
 // it has been rewritten, or the trigger of one of its keys has been dropped or switched.
 func (p *Plan) LayoutSQL() string { return fmt.Sprintf(layoutSQL, p.Target.OID) }
 
-// Involves reports whether any of the names is that of the target, a table above it, or a parent.
+// Involves reports whether any of the names is that of the target, a table above it, or a parent. The facts name no table that it merely inherits from.
 func (p *Plan) Involves(names []string) bool {
 	named := func(oid uint32) bool {
 		return p.facts.Relation(oid) != nil && slices.Contains(names, p.facts.Relation(oid).Name)
 	}
-	return named(p.Target.OID) || slices.ContainsFunc(p.facts.Ancestors, named) ||
+	inherits := len(p.facts.Ancestors) == 0 && slices.ContainsFunc(p.facts.Inheritance, func(i catalog.Inheritance) bool { return i.Child == p.Target.OID })
+	return inherits || named(p.Target.OID) || slices.ContainsFunc(p.facts.Ancestors, named) ||
 		slices.ContainsFunc(p.facts.ForeignKeys, func(key catalog.ForeignKey) bool { return named(key.Parent) })
 }
 

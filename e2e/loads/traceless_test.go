@@ -53,6 +53,13 @@ func TestAHandBackChangesNothing(t *testing.T) {
 			Setup: thousand + `CREATE TABLE c (id int PRIMARY KEY, pid int); INSERT INTO c VALUES (-1, 5000);
 				ALTER TABLE c ADD FOREIGN KEY (pid) REFERENCES p INITIALLY DEFERRED NOT VALID; CREATE TABLE o (cid int REFERENCES c)`},
 		Case{Name: "unreadable text after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "ROLLBACK TO a; CREATE TABLE z (atomic bool)", "COMMIT")},
+		Case{Name: "DDL on a table that the load's inherits from", Want: HandedBack, Script: Query("BEGIN", many("1"), "ALTER TABLE base ADD CHECK (id > 10) NOT VALID", setting, "COMMIT"),
+			Setup: thousand + "CREATE TABLE base (id int); CREATE TABLE c (id int, pid int REFERENCES p DEFERRABLE) INHERITS (base)"},
+		Case{Name: "its replica identity is dropped", Want: HandedBack, Script: Query("BEGIN", many("1"), "DROP INDEX i", setting, "COMMIT"),
+			Setup: thousand + `CREATE TABLE c (id int NOT NULL, pid int REFERENCES p DEFERRABLE); CREATE UNIQUE INDEX i ON c (id);
+				ALTER TABLE c REPLICA IDENTITY USING INDEX i; SET LOCAL client_min_messages = error; CREATE PUBLICATION changes FOR TABLE c`},
+		Case{Name: "a rollback restores a setting", Want: HandedBack, Setup: deferredMany + "CREATE TABLE n (t text)", Script: Query("BEGIN", many("1"), "SAVEPOINT a",
+			"SET LOCAL standard_conforming_strings = off", `ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE; INSERT INTO n VALUES ('a\\b')`, "COMMIT")},
 		Case{Name: "immediate after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE", "COMMIT")},
 		Case{Name: "DDL after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DROP CONSTRAINT fk", "COMMIT")},
 		Case{Name: "rewrite after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DISABLE TRIGGER ALL", "COMMIT")},

@@ -186,10 +186,8 @@ func (c *classifier) messageOf(st script.Statement) gate.Message {
 }
 
 func (c *classifier) query(sql []byte, whole bool) class {
-	exact := c.engine.KeepsKeys()
-	inDoubt := exact && whole && c.mayBeMisread(sql)
-	settings := c.session.Settings()
-	if !whole || inDoubt || !settings.ASCIISafe() && !statement.IsASCII(sql) {
+	settings, exact := c.session.Settings(), c.engine.KeepsKeys()
+	if !whole || exact && mayHideCommit(sql) || !settings.ASCIISafe() && !statement.IsASCII(sql) {
 		return c.unread(sql, whole)
 	}
 	if !statement.IsScript(sql) {
@@ -202,7 +200,7 @@ func (c *classifier) query(sql []byte, whole bool) class {
 		if result.ends { // the rest is another transaction's
 			continue
 		}
-		inDoubt = st.Kind == script.Unreadable
+		inDoubt := st.Kind == script.Unreadable
 		switch {
 		case rolledBack && next.commits, exact && inDoubt && c.controls.blindCommitFinder(rolledBack).FoundIn(sql[text.Start:]):
 			next.message = gate.BlindCommit
@@ -218,13 +216,9 @@ func (c *classifier) query(sql []byte, whole bool) class {
 	return result
 }
 
-// mayBeMisread waits for the settings that a script's statements depend on. The server reports them only with a ReadyForQuery.
-func (c *classifier) mayBeMisread(sql []byte) bool {
-	if !statement.IsScript(sql) || !script.DependsOnSettings(sql) {
-		return false
-	}
-	state, err := c.session.Server.Wait()
-	return err != nil || state.Unsynced || state.Busy || state.Blind
+// mayHideCommit reports a script that could commit under other settings than the server has reported. It reports a change late, as after a reload.
+func mayHideCommit(sql []byte) bool {
+	return statement.IsScript(sql) && script.DependsOnSettings(sql) && (&script.BlindCommitFinder{RolledBack: true}).FoundIn(sql)
 }
 
 // unread is for a Query that cannot be lexed, or is too long to be.

@@ -50,7 +50,7 @@ func Separable(sql []byte, statements []Statement, firstCut int) bool {
 		if first, _ := firstWord(sql[s.Start:], true); s.Kind == Unreadable || s.longName || first.Is(sql[s.Start:], "copy") {
 			return false
 		}
-		changesSettings = changesSettings || s.Kind == Other || s.Kind == SomeConstraints || s.Kind == TriggersOn
+		changesSettings = changesSettings || s.Kind == Other || s.Kind == SomeConstraints || s.Kind == TriggersOn || s.Kind == RollbackTo
 	}
 	return !changesSettings || !DependsOnSettings(sql[firstCut:])
 }

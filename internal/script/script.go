@@ -188,7 +188,8 @@ func (s *Statement) readStart(sql []byte, first sqlscan.Token, scanner sqlscan.S
 		} else if third.Is(sql, "all") && mode.Is(sql, "immediate") {
 			s.Kind = AllImmediate
 		}
-	case s.Kind == Define && !first.Is(sql, "truncate") && !isAny(sql, second, "table", "index") && !isAny(sql, third, "table", "index"):
+	case s.Kind == Define && !first.Is(sql, "truncate") && !isAny(sql, second, "table", "index") && !isAny(sql, third, "table", "index"),
+		first.Is(sql, "drop") && second.Is(sql, "index"): // which does not name its table
 		s.Kind = Other
 	}
 }
