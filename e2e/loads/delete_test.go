@@ -151,6 +151,8 @@ func TestDeleteYieldsToPostgres(t *testing.T) {
 			Query("BEGIN", "UPDATE r SET a = a", firstTwo, "ALTER TABLE r ADD n int", "COMMIT")),
 		{Name: "two types that sort differently", Setup: clockChange + "INSERT INTO c SELECT id FROM p, generate_series(1, 20) UNION ALL VALUES (timestamp '2024-03-10 02:45'); ANALYZE p, c",
 			Want: Reason("key_type"), Script: Query("BEGIN", newYork, "DELETE FROM p WHERE id < '2024-03-10 03:30'", "COMMIT")},
+		yields("little_gain", "a long chain, beside a key without an index", `CREATE TABLE p (id int PRIMARY KEY, up int UNIQUE REFERENCES p ON DELETE CASCADE);
+			INSERT INTO p SELECT n, nullif(n - 1, 0) FROM generate_series(1, 200) n; CREATE TABLE c (pid int REFERENCES p ON DELETE CASCADE)`, "", Query("DELETE FROM p WHERE id = 1")),
 		yields("unsafe_delete", "a default that fails for no row", cascading+"CREATE TABLE r (cid smallint DEFAULT 100000 REFERENCES c ON DELETE SET DEFAULT)", "22003", Query(firstTwo)),
 		yields("rows_refer", "SET NULL breaks a constraint", purgeable(cascades, setsNull)+"ALTER TABLE g ALTER cid SET NOT NULL", times(3, "23502"),
 			Query(firstTwo), Extended("DELETE FROM p WHERE id < $1", 3), Query("BEGIN", firstTwo, "ROLLBACK")),

@@ -110,6 +110,10 @@ func TestFollowingAFixLeadsToAcceleration(t *testing.T) {
 		{name: "a delete's stale child", declined: Query(purge), cause: reason.StaleChild, fix: "ANALYZE", alter: "ANALYZE r",
 			setup: children + `CREATE TABLE r (pid int REFERENCES p ON DELETE CASCADE); CREATE INDEX ON r USING hash (pid);
 				INSERT INTO r VALUES (1); DELETE FROM r; ANALYZE r; INSERT INTO r SELECT id FROM p`},
+		{name: "a delete's wide child", declined: Query(purge), cause: reason.StaleChild, fix: "ANALYZE", alter: "ANALYZE r",
+			setup: children + "CREATE TABLE r (pid int REFERENCES p ON DELETE CASCADE, " + lines(16, "s%d varchar(255)", ", ") + "); CREATE INDEX ON r USING hash (pid); INSERT INTO r SELECT id FROM p"},
+		{name: "a delete's pruned child", declined: Query(purge), cause: reason.PrunedChild, fix: "an index", alter: "CREATE INDEX ON r (pid)",
+			setup: children + "CREATE TABLE r (pid int REFERENCES p ON DELETE CASCADE) PARTITION BY LIST (pid); CREATE TABLE leaf PARTITION OF r DEFAULT"},
 		{name: "a delete's trigger", setup: children + audit + "CREATE TRIGGER t AFTER DELETE ON c FOR EACH ROW EXECUTE FUNCTION audit()", declined: Query(purge),
 			cause: reason.DeleteTrigger, fix: "disable the trigger", alter: "ALTER TABLE c DISABLE TRIGGER t"},
 		{name: "a delete's published child", setup: children + "CREATE PUBLICATION changes FOR TABLE c", declined: Query(purge),

@@ -48,8 +48,11 @@ var (
 		"A DELETE is above READ COMMITTED, where Postgres also looks for children that the snapshot hides.",
 		"Delete under READ COMMITTED.")
 	StaleChild = LittleGain.cause(
-		"A table that the DELETE reaches was last analysed while it was nearly empty, so the proxy's join could be very slow.",
+		"A table that the DELETE reaches was last analysed while it was nearly empty, or is wide and never was, so the proxy's join could be very slow.",
 		"ANALYZE or VACUUM that table.")
+	PrunedChild = LittleGain.cause(
+		"A table that the DELETE reaches is partitioned by a key that has no index. Postgres reads one partition for each row, and the proxy would read them all.",
+		"Create an index on the key.")
 	DeepCascade = LittleGain.cause(
 		"The cascade went through many levels of few rows, which Postgres follows faster.",
 		"None needed.")

@@ -77,8 +77,11 @@ func (g *Graph) unprovable(key *Key) *reason.Decline {
 	if slices.ContainsFunc(g.triggers[child.OID], func(t catalog.Trigger) bool { return fires(t, key.event()) && t.Type&catalog.ForEachRow == 0 }) {
 		return reason.DeleteTrigger.Because("a statement trigger on " + child.String())
 	}
+	columns := g.names(child.OID, key.reference.Columns)
 	for _, r := range child.tree {
 		switch {
+		case key.Unindexed && slices.ContainsFunc(r.PartitionKey, func(name string) bool { return slices.Contains(columns, name) }):
+			return key.because(reason.PrunedChild)
 		case slices.ContainsFunc(g.facts.Managed, func(m catalog.Managed) bool { return m.Relation == r.OID }):
 			return reason.ExtensionTable.Because(r.String())
 		case !r.Partitioned() && (r.Kind != "r" || !r.Heap):

@@ -34,8 +34,7 @@ var rightsTemplate = catalog.Qualified(`(SELECT @string_agg(@concat(
 		%s @has_schema_privilege(relowner, relnamespace, 'USAGE') AND @has_table_privilege(relowner, oid, 'SELECT')
 			AND @has_table_privilege(relowner, oid, 'UPDATE') AND @has_table_privilege(relowner, oid, 'DELETE'),
 		NOT @row_security_active(oid), @has_schema_privilege(relnamespace, 'USAGE'),
-		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE'), %s,
-		relpages > 0 AND reltuples < relpages), '' ORDER BY oid)
+		@has_table_privilege(oid, 'SELECT'), @has_table_privilege(oid, 'UPDATE'), @has_table_privilege(oid, 'DELETE'), %s, %s), '' ORDER BY oid)
 	FROM @pg_class c WHERE oid = ANY(%s))`)
 
 // userTypesTemplate is for keys with a type of the user's. Postgres names and calls its operator as the owner, and the proxy calls it as the client.
@@ -47,6 +46,10 @@ var userTypesTemplate = catalog.Qualified(`NOT EXISTS (SELECT FROM @unnest(%s) s
 var unwrittenSQL = catalog.Qualified(`oid <> ALL(ARRAY(SELECT relation FROM @pg_lock_status()
 	WHERE pid = @pg_backend_pid() AND mode = ANY('{RowExclusiveLock,AccessExclusiveLock}'::@text[]) AND relation IS NOT NULL))`)
 
+// The planner takes a table for empty if it had pages and no rows, or was never analysed and its declared widths fill a page.
+var seemsEmptySQL = catalog.Qualified(`CASE WHEN relpages > 0 THEN reltuples < relpages
+	ELSE (SELECT @sum(LEAST(atttypmod, 250)) FROM @pg_attribute WHERE attrelid = c.oid) > 3000 END IS TRUE`)
+
 // RightsSQL is the expression whose value Permit reads.
 func (g *Graph) RightsSQL() string {
 	userTypes := ""
@@ -57,7 +60,11 @@ func (g *Graph) RightsSQL() string {
 	if slices.ContainsFunc(g.Keys, g.nullsBeforeCascade) {
 		isUnwritten = unwrittenSQL
 	}
-	return fmt.Sprintf(rightsTemplate, userTypes, isUnwritten, catalog.OIDArray(g.facts.Reached))
+	isMisjudged := "false"
+	if slices.ContainsFunc(g.Keys, func(key *Key) bool { return key.Search == checksql.ByJoin }) {
+		isMisjudged = seemsEmptySQL
+	}
+	return fmt.Sprintf(rightsTemplate, userTypes, isUnwritten, isMisjudged, catalog.OIDArray(g.facts.Reached))
 }
 
 // Schemas returns the user's schemas in which the keys' SQL names a type or an operator.

@@ -49,7 +49,6 @@ type Cascade struct {
 
 	steps    *driver.Steps
 	scanning bool // the planner may use any kind of scan
-	scanned  bool // this level has read a table that Postgres would have read for each key
 	locked   []*referrers.Table
 
 	// Set on the server's goroutine.
@@ -118,15 +117,12 @@ func (c *Cascade) Close() { c.next.close() }
 // Run follows the keys until no row is left to follow. The client's statement must have been answered.
 func (c *Cascade) Run(steps *driver.Steps) error {
 	c.steps = steps
-	for indexed := int64(0); len(c.next.all) > 0; {
-		if indexed > int64(freeLevels+len(c.Graph.Keys))+c.Spared/queriesPerLevel {
+	for depth := int64(0); len(c.next.all) > 0; depth++ {
+		if depth > int64(freeLevels+len(c.Graph.Keys))+c.Spared/queriesPerLevel {
 			return &Yield{reason.DeepCascade.Because("")}
 		}
 		if err := c.runLevel(); err != nil {
 			return err
-		}
-		if !c.scanned {
-			indexed++
 		}
 	}
 	return nil
@@ -135,7 +131,7 @@ func (c *Cascade) Run(steps *driver.Steps) error {
 // runLevel proves all that it can before it writes, since Postgres may come to any of a level's keys first.
 func (c *Cascade) runLevel() error {
 	current := c.next
-	c.next, c.scanned = level{}, false
+	c.next = level{}
 	defer current.close()
 	for _, k := range current.all {
 		k.complete()
@@ -214,7 +210,6 @@ func (c *Cascade) follow(key *referrers.Key, step referrers.Step, k *keys) error
 	if c.Spared += k.count; key.Action == catalog.NoAction { // Postgres first looks for another parent with the value
 		c.Spared += k.count
 	}
-	c.scanned = c.scanned || key.Unindexed
 	if step == referrers.Null { // Postgres must recheck a row of this transaction's, whose pending checks the update voids
 		c.Triggers(true)
 		defer c.Triggers(false)
