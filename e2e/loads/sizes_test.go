@@ -58,6 +58,8 @@ func TestDefaultFlagsJudgeAFirstRun(t *testing.T) {
 		first("a source that was never analysed", filled, Native, Query("BEGIN", "INSERT INTO c TABLE staged"), noFacts, Query("END")),
 		first("a chain of window functions", family, Accelerated, Query("INSERT INTO c SELECT a, 1 FROM "+
 			strings.Repeat("(SELECT CASE WHEN a IS NULL THEN lag(a) OVER () WHEN a < 0 THEN -a ELSE a END a FROM ", 9)+"generate_series(1, 14000) a"+strings.Repeat(") s", 9))),
+		first("a block, beside a foreign table", family+"CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w; CREATE FOREIGN TABLE f () SERVER s",
+			Native, Query("BEGIN"), selected(large), Query("END")),
 		first("a script", family, Batched, Query("SELECT 1; INSERT INTO c SELECT g, 1 FROM generate_series(1, 20000) g; SELECT 2")),
 		first("too few rows to pay for the facts", family, Declined("little_gain"), listed(600)),
 		first("a large COPY after small ones", family, Batched, copies(3), copies(3), copies(large)),

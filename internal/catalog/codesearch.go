@@ -29,6 +29,7 @@ const (
 // Conditions for Refresh, about what lies outside the code.
 var (
 	LockingCursorOpen = Qualified(`EXISTS (SELECT FROM @pg_cursor() WHERE NOT @starts_with(name, 'pgsluice_') AND @texticregexeq(statement, `) + Literal(lockingClause) + `))`
+	ForeignTables     = Qualified(`EXISTS (SELECT FROM @pg_foreign_table)`)
 	DefaultSeesCuts   = Qualified(`EXISTS (SELECT FROM (SELECT oid, adbin FROM @pg_attrdef UNION ALL SELECT oid, typdefaultbin FROM @pg_type) defaults(oid, tree)
 		WHERE oid >= 16384::@oid AND @textregexeq(tree::@text, ` + currentQueryCall + `))`)
 )

@@ -177,7 +177,9 @@ func (l limited) Query(sql string) ([][][]byte, error) { return l.ask(driver.Sta
 
 // Estimate has the planner guess how many rows a statement will write. From doubtedFrom rows, it also looks at the size of the sources.
 func (q *Inquiry) Estimate(sql, types, arguments []byte, doubtedFrom int64) (int64, error) {
-	if code, _, err := q.guard.searchCode(apart{q, untimedSQL}, "NULL"); err != nil || code.SetsInPlanning {
+	// Planning can reach a foreign server, whose connection a timeout would break for the rest of the transaction.
+	code, foreign, err := q.guard.searchCode(apart{q, untimedSQL}, catalog.ForeignTables)
+	if err != nil || code.SetsInPlanning || foreign && q.guard.recovery == bySavepoint {
 		return 0, cmp.Or(err, ErrUnanswered)
 	}
 	rows, err := limited{q}.ask(driver.Statement{SQL: catalog.Explain + string(sql), Types: types, Arguments: arguments, MaxRow: maxPlan})
