@@ -77,7 +77,7 @@ func TestLoadsAboveReadCommitted(t *testing.T) {
 			INSERT INTO p VALUES (1), (3); CREATE TABLE c (id int, pid int REFERENCES p)`, under(repeatable, insertKey)),
 		declined("isolation_level", "a function that reads a table", family+`CREATE FUNCTION most() RETURNS int STABLE LANGUAGE sql AS 'SELECT max(id) FROM p'`,
 			under(repeatable, simple("INSERT INTO c VALUES (most(), {k})"))),
-		accelerated("a function that reads none", family+`CREATE FUNCTION twice(n int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT n + n'`,
+		declined("isolation_level", "or has a text for its body", family+`CREATE FUNCTION twice(n int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT n + n'`,
 			under(repeatable, simple("INSERT INTO c VALUES (twice(1), {k})"))),
 		declined("isolation_level", "a materialized view", family+"CREATE MATERIALIZED VIEW m AS SELECT 1 AS id", under(repeatable, simple("INSERT INTO c SELECT id, {k} FROM m"))),
 		declined("isolation_level", "no track_counts", family, under(repeatable+"; SET LOCAL track_counts = off", insertKey)),
@@ -237,9 +237,12 @@ func TestHiddenChangesInMidLoad(t *testing.T) {
 			"ALTER TABLE live.p SET SCHEMA old; ALTER TABLE staged.p SET SCHEMA live"},
 		{"the parent's columns swap names", family + "ALTER TABLE p ADD n int; UPDATE p SET n = id * id", "ALTER TABLE p RENAME id TO was; ALTER TABLE p RENAME n TO id"},
 		{"a leaf gains a trigger", leafyFamily + nine + secondLeaf + audit, strings.Replace(auditTrigger, " c ", " c2 ", 1)},
-		{"a function is replaced", family + nine + sideTable + "CREATE FUNCTION one() RETURNS bool LANGUAGE plpgsql AS 'BEGIN RETURN true; END'; ALTER TABLE c ADD CHECK (one())",
-			"CREATE OR REPLACE FUNCTION one() RETURNS bool LANGUAGE plpgsql AS 'BEGIN RETURN plant() > 0; END'"},
+		{"a function is replaced", family + nine + sideTable + "CREATE FUNCTION one(int) RETURNS int RETURN 1; ALTER TABLE c ADD CHECK (one(id) > 0)",
+			"CREATE OR REPLACE FUNCTION one(int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN plant(); END'"},
 	} {
+		if strings.Contains(c.setup, "int RETURN") && major(t) < 14 { // any older kind of body is declined
+			continue
+		}
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			run := RunProxied(t, Case{Setup: c.setup, Script: during(c.ddl)})

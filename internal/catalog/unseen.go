@@ -117,7 +117,8 @@ var (
 			sql:    `SELECT 'pg_type'::@text, (SELECT xmax FROM @pg_type WHERE oid = meant) FROM ` + meanings("to_regtype", "{names}") + ` WHERE meant >= 16384::@oid`,
 			needed: (*scope).hasNames,
 		},
-		{sql: added("pg_type", "typname = k", "{bodyNames}", "typname_nsp"), needed: func(s *scope) bool { return len(s.BodyNames) > 0 }},
+		// Another session's temporary table, named as a variable is, would set off a probe.
+		{sql: unprobed, needed: func(s *scope) bool { return len(s.BodyNames) > 0 }},
 		{sql: added("pg_constraint", "contypid >= k", "'{16384}'::@oid[]", "contypid", "conrelid_contypid_conname"), needed: func(s *scope) bool { return s.KeepsTypes }},
 	}
 )
