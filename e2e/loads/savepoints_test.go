@@ -86,8 +86,9 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 
 	const disguised, oldStrings = `SELECT 'a\''; ROLLBACK TO s; COMMIT; --'`, "SET LOCAL standard_conforming_strings = off"
 	for name, misread := range map[string]Step{
-		"a Query":    Steps(Send(Q(oldStrings), Q(disguised)), Await(Ready, Ready)),
-		"an Execute": Steps(Flushed('C', Statement(oldStrings)...), Query(disguised)),
+		"a Query":                              Steps(Send(Q(oldStrings), Q(disguised)), Await(Ready, Ready)),
+		"a Query, and a rollback that is none": Steps(Send(Q(oldStrings), Q(`SELECT 'a\'; ROLLBACK; --'`)), Await(Ready, Ready), Query("ROLLBACK TO s", "COMMIT")),
+		"an Execute":                           Steps(Flushed('C', Statement(oldStrings)...), Query(disguised)),
 	} {
 		t.Run("a rollback and a commit that the old settings hide, after "+name, func(t *testing.T) {
 			t.Parallel()

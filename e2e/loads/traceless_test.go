@@ -60,6 +60,7 @@ func TestAHandBackChangesNothing(t *testing.T) {
 				ALTER TABLE c REPLICA IDENTITY USING INDEX i; SET LOCAL client_min_messages = error; CREATE PUBLICATION changes FOR TABLE c`},
 		Case{Name: "a rollback restores a setting", Want: HandedBack, Setup: deferredMany + "CREATE TABLE n (t text)", Script: Query("BEGIN", many("1"), "SAVEPOINT a",
 			"SET LOCAL standard_conforming_strings = off", `ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE; INSERT INTO n VALUES ('a\\b')`, "COMMIT")},
+		Case{Name: "an accent and an END after a rollback", Want: Accelerated, Setup: deferredMany, Script: Query("BEGIN", many("1"), "SAVEPOINT a", "ROLLBACK TO a; SELECT CASE WHEN true THEN 'é'\nEND", "COMMIT")},
 		Case{Name: "immediate after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; SET CONSTRAINTS ALL IMMEDIATE", "COMMIT")},
 		Case{Name: "DDL after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DROP CONSTRAINT fk", "COMMIT")},
 		Case{Name: "rewrite after a rollback", Want: HandedBack, Setup: deferredMany, Script: Query("BEGIN", many("5000"), "SAVEPOINT a", "ROLLBACK TO a; ALTER TABLE c DISABLE TRIGGER ALL", "COMMIT")},

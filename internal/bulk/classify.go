@@ -187,7 +187,8 @@ func (c *classifier) messageOf(st script.Statement) gate.Message {
 
 func (c *classifier) query(sql []byte, whole bool) class {
 	settings, exact := c.session.Settings(), c.engine.KeepsKeys()
-	if !whole || exact && mayHideCommit(sql) || !settings.ASCIISafe() && !statement.IsASCII(sql) {
+	// The server reports a changed setting late, as after a reload or in a pipeline.
+	if !whole || exact && statement.IsScript(sql) && script.Ambiguous(sql) || !settings.ASCIISafe() && !statement.IsASCII(sql) {
 		return c.unread(sql, whole)
 	}
 	if !statement.IsScript(sql) {
@@ -214,11 +215,6 @@ func (c *classifier) query(sql []byte, whole bool) class {
 		rolledBack, count = rolledBack || st.Kind == script.RollbackTo || inDoubt, count+1
 	}
 	return result
-}
-
-// mayHideCommit reports a script that could commit under other settings than the server has reported. It reports a change late, as after a reload.
-func mayHideCommit(sql []byte) bool {
-	return statement.IsScript(sql) && script.DependsOnSettings(sql) && (&script.BlindCommitFinder{RolledBack: true}).FoundIn(sql)
 }
 
 // unread is for a Query that cannot be lexed, or is too long to be.

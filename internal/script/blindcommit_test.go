@@ -33,3 +33,17 @@ func TestABlindCommitIsFoundInAnyParts(t *testing.T) {
 		t.Error("a prepared rollback was missed")
 	}
 }
+
+func TestAmbiguous(t *testing.T) {
+	for sql, want := range map[string]bool{
+		`SELECT 'a\'; ROLLBACK; --'`:             true,
+		`SELECT 'a\''; COMMIT; --'`:              true,
+		"SELECT E'\x95\\'; COMMIT; --'":          true,
+		`SELECT 'a\b', E'\''; COMMIT`:            false,
+		"UPDATE t SET a = 'é'; COMMIT; SELECT 1": false,
+	} {
+		if got := Ambiguous([]byte(sql)); got != want {
+			t.Errorf("%q: got %v", sql, got)
+		}
+	}
+}

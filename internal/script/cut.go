@@ -52,10 +52,22 @@ func Separable(sql []byte, statements []Statement, firstCut int) bool {
 		}
 		changesSettings = changesSettings || s.Kind == Other || s.Kind == SomeConstraints || s.Kind == TriggersOn || s.Kind == RollbackTo
 	}
-	return !changesSettings || !DependsOnSettings(sql[firstCut:])
+	return !changesSettings || !bytes.ContainsFunc(sql[firstCut:], func(r rune) bool { return r == '\\' || r >= 0x80 })
 }
 
-// DependsOnSettings reports whether standard_conforming_strings or client_encoding can change how text is lexed.
-func DependsOnSettings(sql []byte) bool {
-	return bytes.ContainsFunc(sql, func(r rune) bool { return r == '\\' || r >= 0x80 })
+// Ambiguous reports whether client_encoding or standard_conforming_strings could change which statements a text has.
+func Ambiguous(sql []byte) bool {
+	for i := 1; i < len(sql); i++ {
+		if sql[i-1] >= 0x80 && (sql[i] == '\\' || sql[i] == ';') { // either can be half of a character
+			return true
+		}
+	}
+	for from, escapes := 0, bytes.ContainsRune(sql, '\\'); escapes; {
+		standard, more := Next(sql, from, true)
+		if old, _ := Next(sql, from, false); !more || standard.End != old.End || standard.Kind != old.Kind {
+			return more
+		}
+		from = standard.End
+	}
+	return false
 }
