@@ -43,6 +43,15 @@ func nothingWasOwed(direct, proxied harness.Replies, episode harness.Checks, del
 	return slices.Equal(direct.Errors(), []string{objectInUse}) && len(proxied.Errors()) == 0 && episode.HandBacks == 0 && (episode.Lookups == 0 || deleted)
 }
 
+// checkedAtHandBack reports DDL that only Postgres's own run has checks pending for. A rollback makes those pending again, but does
+// not restore a mode that was set under an exception handler, so the proxy's next hand-back is checked at once.
+func checkedAtHandBack(earlier []step, episode int, direct, proxied harness.Replies) bool {
+	outlastsRollback := func(s step) bool {
+		return s.episode == episode && strings.Contains(s.text, "IMMEDIATE; EXCEPTION")
+	}
+	return slices.Equal(direct.Errors(), []string{objectInUse}) && len(proxied.Errors()) == 0 && slices.ContainsFunc(earlier, outlastsRollback)
+}
+
 // transcript leaves out what may differ.
 func transcript(s step, replies harness.Replies, composed bool) []string {
 	lines := replies.Lines()

@@ -65,7 +65,8 @@ func compareScenario(t testing.TB, s *scenario, total *tally) {
 func (s *scenario) judge(direct, proxied *side) string {
 	for i, step := range append(slices.Clip(s.steps), step{text: "the settings at the end"}) {
 		checks, deleted := s.soFar(i, step.episode, proxied)
-		if step.mayBeRefused && refusedBlindCommit(proxied.replies[i]) || nothingWasOwed(direct.replies[i], proxied.replies[i], checks, deleted) {
+		if step.mayBeRefused && refusedBlindCommit(proxied.replies[i]) || nothingWasOwed(direct.replies[i], proxied.replies[i], checks, deleted) ||
+			checkedAtHandBack(s.steps[:i], step.episode, direct.replies[i], proxied.replies[i]) {
 			return "" // the sides have parted
 		}
 		if d := difference(step, direct.replies[i], proxied.replies[i]); d != "" {
