@@ -272,4 +272,10 @@ func TestDeferredKeysAndTwoPhaseCommit(t *testing.T) {
 	if rows, checks := c.MustQuery("TABLE c").Rows(), TakeChecks(t, db); len(rows) != 3 || checks.Native != 0 || checks.Lookups == 0 {
 		t.Errorf("stored %q with %+v", rows, checks)
 	}
+
+	byDefault := Dial(t, db.URLVia(StartProxy(t, db.Server.Addr()).Addr))
+	if got := byDefault.Run(Query("CREATE TABLE staged AS SELECT 1 AS id", "CREATE TEMP TABLE staged ()",
+		"BEGIN", "INSERT INTO c SELECT id, 1 FROM public.staged", "PREPARE TRANSACTION 'sized'", "COMMIT PREPARED 'sized'")).Errors(); got != nil {
+		t.Errorf("a source with a temporary namesake gave %q", got)
+	}
 }

@@ -141,6 +141,18 @@ func TestAnEstimateLeavesNoTrace(t *testing.T) {
 	})
 }
 
+// The function holds an EXPLAIN up for long enough that DDL could get between the Parse and the Bind.
+func TestAResultKeepsItsColumnsFromParseToBind(t *testing.T) {
+	t.Parallel()
+	Compare(t, Case{Flags: defaultFlags, Setup: family + "CREATE FUNCTION slow() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.4); RETURN 1; END'",
+		Script: func(r *Run) {
+			r.Aside().Send(Q(`DO $$BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep')
+				AND clock_timestamp() < statement_timestamp() + '10s' LOOP PERFORM pg_stat_clear_snapshot(), pg_sleep(0.01); END LOOP; ALTER TABLE c ADD n int; END$$`))
+			Extended("INSERT INTO c SELECT slow(), 1 RETURNING *")(r)
+			r.Aside().Await(Ready)
+		}})
+}
+
 func TestAStatementKeepsItsPlaceForALock(t *testing.T) {
 	t.Parallel()
 	const setup = family + "CREATE TABLE q AS SELECT generate_series(1, 20000) id; ANALYZE q"

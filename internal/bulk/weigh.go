@@ -81,6 +81,7 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 	if l.worth.NoQuestions = q == nil || l.prepared == nil && queryObstacle(l.state) != nil; l.worth.NoQuestions {
 		return nil
 	}
+	q.ReturnsRows = l.prepared != nil && l.outline.Returning
 	began := s.Client.Began()
 	s.Config.Trace.Busy(l.query, began)
 	stop := s.WatchClient(c.engine.Environment().ClientCheckInterval)

@@ -90,8 +90,9 @@ func (e *Estimate) Clamp(q Querier) error {
 	for i, table := range e.sources {
 		sizes[i] = "pg_catalog.pg_relation_size(pg_catalog.to_regclass(" + Literal(Identifier(table)) + "))"
 	}
-	rows, err := q.Query("SELECT " + strings.Join(sizes, " OPERATOR(pg_catalog.+) "))
-	if err == nil && rows[0][0] != nil {
+	// Opening a temporary namesake would keep the transaction from being prepared.
+	rows, err := q.Query("SELECT " + strings.Join(sizes, " OPERATOR(pg_catalog.+) ") + Qualified(` WHERE @current_setting('max_prepared_transactions') = '0'`))
+	if err == nil && len(rows) > 0 && rows[0][0] != nil {
 		size, _ := strconv.ParseInt(string(rows[0][0]), 10, 64)
 		e.Rows = min(e.Rows, size/minRowBytes)
 	}

@@ -19,7 +19,9 @@ import (
 // only speed. The error is ErrUnanswered, a *driver.Failure, or a lost connection.
 type Inquiry struct {
 	Driver *driver.Driver
-	guard  guard
+	// ReturnsRows says that the client's statement does. DDL that got past its Parse's locks could then fail its Bind.
+	ReturnsRows bool
+	guard       guard
 	// holdsLocks says that a Parse of the client's has taken locks which only the end of its implicit transaction releases.
 	holdsLocks bool
 }
@@ -119,7 +121,9 @@ type apart struct {
 
 func (a apart) ask(question driver.Statement) (rows [][][]byte, err error) {
 	g := &a.inquiry.guard
-	if a.inquiry.holdsLocks {
+	if a.inquiry.holdsLocks && a.inquiry.ReturnsRows {
+		return nil, ErrUnanswered
+	} else if a.inquiry.holdsLocks {
 		if waiting, err := g.Query(waitersSQL); err != nil || len(waiting) > 0 {
 			return nil, cmp.Or(err, ErrLocked)
 		}
