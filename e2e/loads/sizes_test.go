@@ -60,6 +60,7 @@ func TestDefaultFlagsJudgeAFirstRun(t *testing.T) {
 			strings.Repeat("(SELECT CASE WHEN a IS NULL THEN lag(a) OVER () WHEN a < 0 THEN -a ELSE a END a FROM ", 9)+"generate_series(1, 14000) a"+strings.Repeat(") s", 9))),
 		first("a block, beside a foreign table", family+"CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w; CREATE FOREIGN TABLE f () SERVER s",
 			Native, Query("BEGIN"), selected(large), Query("END")),
+		first("a statement that returns rows", family, Batched, Extended("INSERT INTO c SELECT g, 1 FROM generate_series(1, 20000) g RETURNING id")),
 		first("a script", family, Batched, Query("SELECT 1; INSERT INTO c SELECT g, 1 FROM generate_series(1, 20000) g; SELECT 2")),
 		first("too few rows to pay for the facts", family, Declined("little_gain"), listed(600)),
 		first("a large COPY after small ones", family, Batched, copies(3), copies(3), copies(large)),
@@ -141,16 +142,32 @@ func TestAnEstimateLeavesNoTrace(t *testing.T) {
 	})
 }
 
-// The function holds an EXPLAIN up for long enough that DDL could get between the Parse and the Bind.
-func TestAResultKeepsItsColumnsFromParseToBind(t *testing.T) {
+// The function holds an EXPLAIN up for long enough that DDL could get between a Parse and its Bind.
+func TestDDLDuringAnEstimateFailsNoBind(t *testing.T) {
 	t.Parallel()
-	Compare(t, Case{Flags: defaultFlags, Setup: family + "CREATE FUNCTION slow() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.4); RETURN 1; END'",
-		Script: func(r *Run) {
-			r.Aside().Send(Q(`DO $$BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep')
-				AND clock_timestamp() < statement_timestamp() + '10s' LOOP PERFORM pg_stat_clear_snapshot(), pg_sleep(0.01); END LOOP; ALTER TABLE c ADD n int; END$$`))
-			Extended("INSERT INTO c SELECT slow(), 1 RETURNING *")(r)
-			r.Aside().Await(Ready)
-		}})
+	const setup = family + `CREATE TABLE q AS SELECT '1' AS s;
+		CREATE FUNCTION slow() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); RETURN 1; END'`
+	for name, c := range map[string]struct {
+		ddl      string
+		messages []Message
+	}{
+		"a result's columns": {"c ADD n int", Statement("INSERT INTO c SELECT slow(), 1 RETURNING *")},
+		"a parameter's type": {"q ALTER s TYPE int USING 1", Statement("INSERT INTO c SELECT slow(), 1 FROM q WHERE s = $1", "1")},
+		"another statement":  {"q ADD n int", slices.Concat([]Message{Parse("s", "TABLE q")}, Statement("INSERT INTO c SELECT slow(), 1"), []Message{Bind("s"), Execute()})},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := RunProxied(t, Case{Flags: defaultFlags, Setup: setup, Script: func(r *Run) {
+				r.Aside().Send(Q(`DO $$BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep')
+					AND clock_timestamp() < statement_timestamp() + '10s' LOOP PERFORM pg_stat_clear_snapshot(), pg_sleep(0.01); END LOOP; ALTER TABLE ` + c.ddl + `; END$$`))
+				Synced(c.messages...)(r)
+				r.Aside().Await(Ready)
+			}})
+			if r.Replies.Errors() != nil || !slices.Contains(r.Replies.Tags(), "INSERT 0 1") {
+				t.Errorf("got:\n%s", r.Replies)
+			}
+		})
+	}
 }
 
 func TestAStatementKeepsItsPlaceForALock(t *testing.T) {

@@ -60,6 +60,7 @@ type connection struct {
 	looked bool
 	// These are positions in the client's stream up to which a look ahead has found too few rows, or no run.
 	passUntil, offeredUntil int64
+	loneParseEnd            int64 // the position after the last Parse that began a batch
 
 	shapes        *simplelru.LRU[uint64, *shape]
 	trickle       trickle

@@ -100,9 +100,14 @@ func (c *connection) examineExecution(l *load) {
 	}
 }
 
-// parseAgain is for the unnamed statement after a Sync of ours, since a pooler may have changed servers.
+// parsedAlone reports that the client has sent nothing since its last Sync but the Parse of this, its unnamed statement.
+func (c *connection) parsedAlone(st *session.Statement) bool {
+	return st != nil && st.Name == "" && c.session.JustParsed(st) && c.loneParseEnd == c.session.Client.Position()
+}
+
+// parseAgain is for the unnamed statement after we have ended its transaction. Its locks are gone, and a pooler may have changed servers.
 func (c *connection) parseAgain(st *session.Statement, route link.Route) {
-	if st != nil && st.Name == "" && c.mayBePooled() {
+	if st != nil && st.Name == "" && c.mayBePooled() || c.parsedAlone(st) {
 		c.session.Server.SendParse(route, "", st.Types, st.SQL)
 	}
 }
@@ -179,10 +184,13 @@ func sameText(a, b *session.Statement) bool {
 		slices.Equal(statement.UserTypes(a.Types), statement.UserTypes(b.Types))
 }
 
-// beforeParse keeps the Parse of a likely load from bringing mustNotWait about.
+// beforeParse notes a Parse that begins its batch, and keeps that of a likely load from bringing mustNotWait about.
 func (c *connection) beforeParse(h wire.Header) error {
 	s := c.session
-	if !c.mayBePooled() || s.Server.State().Unsynced || !s.Server.AwaitsReady() {
+	if s.Server.State().Unsynced {
+		return nil
+	}
+	if c.loneParseEnd = s.Client.Position() + int64(h.Size); !c.mayBePooled() || !s.Server.AwaitsReady() {
 		return nil
 	}
 	body, whole, err := s.Inspect(h)

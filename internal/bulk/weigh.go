@@ -81,7 +81,7 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 	if l.worth.NoQuestions = q == nil || l.prepared == nil && queryObstacle(l.state) != nil; l.worth.NoQuestions {
 		return nil
 	}
-	q.ReturnsRows = l.prepared != nil && l.outline.Returning
+	q.MayParseAgain = c.parsedAlone(l.prepared)
 	began := s.Client.Began()
 	s.Config.Trace.Busy(l.query, began)
 	stop := s.WatchClient(c.engine.Environment().ClientCheckInterval)
@@ -93,7 +93,9 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 	if err = c.parseFirst(l, q); err == nil {
 		err = ask(l, q)
 	}
-	stop()
+	if stop(); err == nil || errors.Is(err, engine.ErrUnanswered) {
+		q.Close()
+	}
 	if q.Driver.SentAny() {
 		l.asked = true
 		s.Client.CountAsServerTime()

@@ -19,11 +19,11 @@ import (
 // only speed. The error is ErrUnanswered, a *driver.Failure, or a lost connection.
 type Inquiry struct {
 	Driver *driver.Driver
-	// ReturnsRows says that the client's statement does. DDL that got past its Parse's locks could then fail its Bind.
-	ReturnsRows bool
-	guard       guard
+	// MayParseAgain says that a Parse whose locks a rollback releases can be repeated, as if it had come later.
+	MayParseAgain bool
+	guard         guard
 	// holdsLocks says that a Parse of the client's has taken locks which only the end of its implicit transaction releases.
-	holdsLocks bool
+	holdsLocks, releasedLocks bool
 }
 
 // ErrUnanswered says that the server has refused a question, and that no harm is done.
@@ -36,6 +36,13 @@ func (c *Conn) Inquire(state link.State, restarted func()) *Inquiry {
 	}
 	d := driver.New(c.link)
 	return &Inquiry{Driver: d, guard: guard{conn: c, driver: d, recovery: recoveryIn(state), restarted: restarted}, holdsLocks: state.Unsynced && !state.InBlock}
+}
+
+// Close follows the last question, unless that has failed the transaction.
+func (q *Inquiry) Close() {
+	if q.releasedLocks {
+		q.guard.restarted()
+	}
 }
 
 // RoundTrip times a request that needs no work.
@@ -121,12 +128,13 @@ type apart struct {
 
 func (a apart) ask(question driver.Statement) (rows [][][]byte, err error) {
 	g := &a.inquiry.guard
-	if a.inquiry.holdsLocks && a.inquiry.ReturnsRows {
+	if a.inquiry.holdsLocks && !a.inquiry.MayParseAgain { // DDL could get in, and fail the Bind
 		return nil, ErrUnanswered
 	} else if a.inquiry.holdsLocks {
 		if waiting, err := g.Query(waitersSQL); err != nil || len(waiting) > 0 {
 			return nil, cmp.Or(err, ErrLocked)
 		}
+		a.inquiry.releasedLocks = true
 	}
 	undo := []string{"BEGIN", "ROLLBACK"}
 	if g.recovery == bySavepoint {
