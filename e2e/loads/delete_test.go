@@ -252,7 +252,7 @@ func TestDeleteLeavesOddTablesToPostgres(t *testing.T) {
 		yields("user_trigger", "a statement trigger under SET DEFAULT", purgeable(cascades, "ON DELETE SET DEFAULT")+statement, "", last),
 		yields("rows_refer", "SET NULL of an identity, which fails for no row", purgeable(cascades, setsNull)+audit+`INSERT INTO c VALUES (11, 6);
 			ALTER TABLE g ALTER cid SET NOT NULL, ALTER cid ADD GENERATED ALWAYS AS IDENTITY; CREATE TRIGGER t AFTER UPDATE ON g FOR EACH ROW EXECUTE FUNCTION audit()`, "428C9", last),
-		yields("unsafe_delete", "SET NULL moves a row", partitioned(setsNull, "cid"), "", all),
+		yields("unsafe_delete", "SET NULL moves a row", partitioned(setsNull, "cid")+"; CREATE INDEX ON r (cid)", "", all),
 		yields("unsafe_delete", "SET NULL changes an expression of the partitioning", partitioned(setsNull, "(cid + 0)"), "", all),
 		yields("unsafe_delete", "SET NULL changes a generated key", purgeable(setsNull, "")+`ALTER TABLE c ADD twin int GENERATED ALWAYS AS (id + pid * 100) STORED UNIQUE;
 			CREATE TABLE r (twin int REFERENCES c (twin) ON UPDATE CASCADE); INSERT INTO r VALUES (101)`, "", all),

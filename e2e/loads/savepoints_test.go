@@ -124,3 +124,23 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 		})
 	}
 }
+
+func TestKeysAreDroppedOnlyByTheServersTags(t *testing.T) {
+	t.Parallel()
+	if Pooled() { // a pooler gives prepared statements other names
+		return
+	}
+	kept := func(key string) Step { return Steps(Query("BEGIN"), insertKey(key), Query("SAVEPOINT s")) }
+	undone := Steps(Synced(Parse("r", "ROLLBACK")), kept("9"), Query("SET LOCAL work_mem = 5000", "ROLLBACK TO s"))
+	cases := []Case{
+		{Name: "a Bind of a name that is no longer a ROLLBACK", Errors: orphan, Script: Steps(undone,
+			Synced(slices.Concat(Statement("DEALLOCATE r"), Statement("PREPARE r AS SELECT 1"), []Message{Bind("r"), Execute()})...), Query("COMMIT"))},
+		{Name: "an EXECUTE of one", Errors: orphan, Script: Steps(undone, Query("DEALLOCATE r; PREPARE r AS SELECT 1; EXECUTE r; ROLLBACK TO s", "COMMIT"))},
+		{Name: "an unread script ends the transaction", Script: Steps(kept("3"), Query(`SELECT 'C:\'; ROLLBACK; BEGIN`, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT"))},
+		{Name: "a script ends it and then fails", Errors: "22012", Script: Steps(kept("3"), Query("COMMIT; BEGIN; SAVEPOINT b; SELECT 1/0", "ROLLBACK TO b; SELECT 1; COMMIT"))},
+	}
+	for i := range cases {
+		cases[i].Setup = deferred
+	}
+	CompareAll(t, cases)
+}

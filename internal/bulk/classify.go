@@ -40,7 +40,8 @@ type class struct {
 	message gate.Message
 	commits bool // its first statement does
 	several bool // it has more than one
-	ends    bool // if it succeeds, the transaction is over
+	// endsAt is how many link.Outcome.Endings show the transaction to be over, or 0 if none do.
+	endsAt int
 	// screen is set for a Query whose end has not been read.
 	screen *script.BlindCommitFinder
 }
@@ -166,7 +167,11 @@ func (c *classifier) alone(st script.Statement) class {
 			c.engine.Note(script.Statement{Kind: script.SomeConstraints})
 		}
 	}
-	return class{message: c.messageOf(st), commits: st.Kind == script.Commit, ends: st.Kind == script.Commit || st.Kind == script.Rollback}
+	result := class{message: c.messageOf(st), commits: st.Kind == script.Commit}
+	if result.commits || st.Kind == script.Rollback {
+		result.endsAt = 1
+	}
+	return result
 }
 
 func (c *classifier) messageOf(st script.Statement) gate.Message {
@@ -194,11 +199,11 @@ func (c *classifier) query(sql []byte, whole bool) class {
 	if !statement.IsScript(sql) {
 		return c.alone(c.controls.resolve(script.Only(sql, true, settings.StandardStrings), exact))
 	}
-	result, rolledBack, count := class{message: gate.Plain, several: true}, false, 0
+	result, rolledBack, endings, count := class{message: gate.Plain, several: true}, false, 0, 0
 	for text, ok := script.Next(sql, 0, settings.StandardStrings); ok; text, ok = script.Next(sql, text.End, settings.StandardStrings) {
 		st := c.controls.resolve(text, exact)
 		next := c.alone(st)
-		if result.ends { // the rest is another transaction's
+		if result.endsAt > 0 { // the rest is another transaction's
 			continue
 		}
 		inDoubt := st.Kind == script.Unreadable
@@ -211,8 +216,14 @@ func (c *classifier) query(sql []byte, whole bool) class {
 		if count == 0 || result.message != gate.Due || next.message == gate.BlindCommit { // after a proof only a rollback matters
 			result.message = max(result.message, next.message)
 		}
-		result.commits, result.ends = result.commits || count == 0 && next.commits, next.ends
-		rolledBack, count = rolledBack || st.Kind == script.RollbackTo || inDoubt, count+1
+		result.commits, count = result.commits || count == 0 && next.commits, count+1
+		mayRollBack := st.Kind == script.RollbackTo || inDoubt
+		if rolledBack = rolledBack || mayRollBack; mayRollBack || next.endsAt > 0 {
+			endings++
+		}
+		if next.endsAt > 0 && text.Kind != script.Execute { // whose name the script may have given to other SQL
+			result.endsAt = endings
+		}
 	}
 	return result
 }
@@ -224,12 +235,16 @@ func (c *classifier) unread(sql []byte, whole bool) class {
 	if !whole || sqlscan.ContainsFold(sql, "constrain") {
 		c.engine.Note(unreadable)
 	}
-	switch {
-	case !c.engine.KeepsKeys():
-	case c.controls.blindCommitFinder(false).FoundIn(sql):
+	if !c.engine.KeepsKeys() {
+		return result
+	}
+	switch finder := c.controls.blindCommitFinder(false); {
+	case finder.FoundIn(sql):
 		result.message = gate.BlindCommit
 	case !whole:
 		result.screen = c.controls.blindCommitFinder(false)
+	case !finder.RolledBack:
+		result.endsAt = 1
 	}
 	return result
 }

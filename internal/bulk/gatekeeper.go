@@ -29,8 +29,9 @@ func (g *gatekeeper) admit(h wire.Header) (handled bool, err error) {
 	if handled, err = g.before(h, class); handled || err != nil || !g.engine.KeepsKeys() {
 		return handled, err
 	}
-	if class.ends {
-		g.engine.EndsIf(g.session.Follow().Succeeded)
+	if class.endsAt > 0 { // the server's tags must confirm what was read
+		fate := g.session.Follow()
+		g.engine.EndsIf(func() bool { return fate.Endings() >= class.endsAt })
 	}
 	if class.screen != nil && g.engine.KeysCanBeOwedAgain() {
 		g.session.Server.Screen(class.screen.Found)

@@ -135,7 +135,7 @@ func (c *Conn) Note(st script.Statement) {
 }
 
 // EndsIf takes a question that, once answered with yes, shows the transaction to be over.
-func (c *Conn) EndsIf(succeeded func() bool) { c.ending = succeeded }
+func (c *Conn) EndsIf(over func() bool) { c.ending = over }
 
 // ForgetIfIdle drops what was kept for a transaction that is over.
 func (c *Conn) ForgetIfIdle() {

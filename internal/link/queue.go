@@ -224,17 +224,17 @@ func endsBatch(kind byte) bool {
 // followBlock tracks the transaction block between two ReadyForQuery. The tags
 // of AND CHAIN and ROLLBACK TO do not show that it goes on, so that is not known until the next.
 func (q *queue) followBlock(tag []byte) {
-	var open bool
-	switch string(tag) {
-	case "BEGIN", "START TRANSACTION":
-		open = true
-	case "COMMIT", "ROLLBACK", "PREPARE TRANSACTION":
-	default:
+	open := string(tag) == "BEGIN" || string(tag) == "START TRANSACTION"
+	if !open && !endsBlock(tag) {
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.inBlock, q.mayBeInBlock = open, open || q.mayBeInBlock
+}
+
+func endsBlock(tag []byte) bool {
+	return string(tag) == "COMMIT" || string(tag) == "ROLLBACK" || string(tag) == "PREPARE TRANSACTION"
 }
 
 func (q *queue) startCopy() {

@@ -224,7 +224,9 @@ func (r *Relay) observe(x *exchange, reply byte, body []byte) {
 			r.tally.trace.Completed(x.Query, x.completed-1, tag)
 		}
 		if x.Handler == nil {
-			r.queue.followBlock(tag)
+			if r.queue.followBlock(tag); endsBlock(tag) {
+				x.outcome.Endings++
+			}
 			if meter, ok := x.Watcher.(Meter); ok {
 				meter.Completed(tag)
 			}

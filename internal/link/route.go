@@ -38,6 +38,8 @@ type Outcome struct {
 	Rows     int64
 	SQLState string // "" unless the request failed
 	Skipped  bool   // the server ignored it after an earlier error
+	// Endings counts its tags that end a transaction, or are those of a ROLLBACK TO, which look the same.
+	Endings int
 }
 
 // Route says what happens to a request's replies. The zero Route forwards them.

@@ -58,7 +58,7 @@ func Separable(sql []byte, statements []Statement, firstCut int) bool {
 // Ambiguous reports whether client_encoding or standard_conforming_strings could change which statements a text has.
 func Ambiguous(sql []byte) bool {
 	for i := 1; i < len(sql); i++ {
-		if sql[i-1] >= 0x80 && (sql[i] == '\\' || sql[i] == ';') { // either can be half of a character
+		if sql[i-1] >= 0x80 && sql[i] == '\\' { // which can be half of a character
 			return true
 		}
 	}

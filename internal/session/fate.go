@@ -13,11 +13,13 @@ type Fate struct {
 	next     link.Watcher
 
 	answered, refused atomic.Bool
+	endings           atomic.Int64
 }
 
 // Done implements link.Watcher.
 func (f *Fate) Done(outcome link.Outcome) {
 	f.refused.Store(outcome.Skipped || outcome.SQLState != "")
+	f.endings.Store(int64(outcome.Endings))
 	f.answered.Store(true)
 	if f.next != nil {
 		f.next.Done(outcome)
@@ -35,6 +37,9 @@ func (f *Fate) Answered() bool { return f.answered.Load() }
 
 // Succeeded reports that it has carried the message out.
 func (f *Fate) Succeeded() bool { return f.Answered() && !f.refused.Load() }
+
+// Endings is as in link.Outcome, once the message is answered.
+func (f *Fate) Endings() int { return int(f.endings.Load()) }
 
 // SharesBatch reports that no Sync has followed the message. If that fails, the server skips the client's next one.
 func (s *Session) SharesBatch(f *Fate) bool { return f.syncs == s.syncs }
