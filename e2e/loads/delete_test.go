@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgproto3"
+
 	. "pgsluice/e2e/harness"
 	"pgsluice/internal/pgtest"
 	"pgsluice/internal/pgtest/testdb"
@@ -128,6 +130,23 @@ func TestALoadAcrossAClockChange(t *testing.T) {
 		{Name: "a key with a zone", Setup: clockChange + "ANALYZE p", Want: Accelerated, Script: Query("BEGIN", newYork, load, "COMMIT")},
 		{Name: "and one is missing", Setup: clockChange + "DELETE FROM p WHERE id = '2024-03-10 03:15'; ANALYZE p", Errors: orphan, Want: Batched, Script: Query("BEGIN", newYork, load, "COMMIT")},
 	})
+}
+
+func TestAnUndoneDeleteReportsTheErrorOfItsSecondParse(t *testing.T) {
+	t.Parallel()
+	r := RunProxied(t, Case{Setup: purgeable(cascades, ""), Script: func(r *Run) {
+		migration := Dial(t, r.DB.URL())
+		Steps(Aside("BEGIN; SELECT FROM p FOR UPDATE"), Send(append(Statement("DELETE FROM p WHERE note IS NULL"), &pgproto3.Sync{})...), AwaitBlocked())(r)
+		migration.Send(Q("ALTER TABLE p RENAME note TO other"))
+		Eventually(t, "the migration to wait", func() bool {
+			return len(r.Aside().MustQuery("SELECT FROM pg_locks WHERE relation = 'p'::regclass AND NOT granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())").Rows()) > 0
+		})
+		Steps(Aside("COMMIT"), Await(Ready))(r)
+		migration.Await(Ready)
+	}})
+	if !slices.Equal(r.Replies.Errors(), []string{"42703"}) {
+		t.Errorf("got:\n%s", r.Replies)
+	}
 }
 
 func TestDeleteYieldsToPostgres(t *testing.T) {

@@ -244,7 +244,7 @@ func TestFollowingAFixLeadsToAcceleration(t *testing.T) {
 			cause: reason.UnsafeDelete, fix: "each child", followed: Query("DELETE FROM heir")},
 		{name: "a delete's shared column", since: 15, declined: Query(purge), cause: reason.SharedNullColumn, fix: "SET NULL (column)",
 			setup: children + `ALTER TABLE p ADD t int DEFAULT 1, ADD UNIQUE (t, id); CREATE TABLE d (t int, pid int, CONSTRAINT k FOREIGN KEY (t, pid) REFERENCES p (t, id) ON DELETE SET NULL) PARTITION BY LIST (t);
-				CREATE TABLE leaf PARTITION OF d DEFAULT; INSERT INTO d SELECT t, id FROM p`,
+				CREATE TABLE leaf PARTITION OF d DEFAULT; CREATE INDEX ON d (t, pid); INSERT INTO d SELECT t, id FROM p`,
 			alter: "ALTER TABLE d DROP CONSTRAINT k, ADD FOREIGN KEY (t, pid) REFERENCES p (t, id) ON DELETE SET NULL (pid)"},
 		{name: "a delete that is decoded", decoded: true, setup: children + editor, declined: Query(purge), cause: reason.NullBeforeCascade, fix: "update that table's rows first", alter: "UPDATE c SET editor = NULL"},
 		{name: "a delete's owner's code", setup: children + editor + "CREATE FUNCTION f(int) RETURNS int LANGUAGE sql AS 'SELECT 1'; ALTER TABLE c ADD CHECK (f(editor) > 0)", declined: Query(purge),

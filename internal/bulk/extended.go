@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"pgsluice/internal/link"
 	"pgsluice/internal/session"
 	"pgsluice/internal/wire"
 	"pgsluice/rewrite/reason"
@@ -106,9 +105,9 @@ func (c *connection) parsedAlone(st *session.Statement) bool {
 }
 
 // parseAgain is for the unnamed statement after we have ended its transaction. Its locks are gone, and a pooler may have changed servers.
-func (c *connection) parseAgain(st *session.Statement, route link.Route) {
+func (c *connection) parseAgain(st *session.Statement) {
 	if st != nil && st.Name == "" && c.mayBePooled() || c.parsedAlone(st) {
-		c.session.Server.SendParse(route, "", st.Types, st.SQL)
+		c.session.Server.SendParse(c.session.Server.ErrorsOnly(), "", st.Types, st.SQL)
 	}
 }
 

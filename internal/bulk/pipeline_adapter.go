@@ -48,7 +48,7 @@ func (p *pipelineAdapter) Accepts(plan *rewrite.Plan) *reason.Decline {
 func (p *pipelineAdapter) Guarding() { p.describe(p.prepared) }
 
 func (p *pipelineAdapter) Restarted() {
-	p.at.conn.parseAgain(p.prepared, link.Route{Handler: p.at.bracket.Driver.Quiet()})
+	p.at.conn.parseAgain(p.prepared)
 }
 
 func (p *pipelineAdapter) obstacleAfterGuard() (*reason.Decline, error) {

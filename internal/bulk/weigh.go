@@ -77,7 +77,7 @@ func (c *connection) inquire(l *load, ask func(*load, *engine.Inquiry) error) (e
 			return err
 		}
 	}
-	q := c.engine.Inquire(l.state, func() { c.parseAgain(l.prepared, s.Server.ErrorsOnly()) })
+	q := c.engine.Inquire(l.state, func() { c.parseAgain(l.prepared) })
 	if l.worth.NoQuestions = q == nil || l.prepared == nil && queryObstacle(l.state) != nil; l.worth.NoQuestions {
 		return nil
 	}
