@@ -137,6 +137,10 @@ func TestKeysAreDroppedOnlyByTheServersTags(t *testing.T) {
 			Synced(slices.Concat(Statement("DEALLOCATE r"), Statement("PREPARE r AS SELECT 1"), []Message{Bind("r"), Execute()})...), Query("COMMIT"))},
 		{Name: "an EXECUTE of one", Errors: orphan, Script: Steps(undone, Query("DEALLOCATE r; PREPARE r AS SELECT 1; EXECUTE r; ROLLBACK TO s", "COMMIT"))},
 		{Name: "an unread script ends the transaction", Script: Steps(kept("3"), Query(`SELECT 'C:\'; ROLLBACK; BEGIN`, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT"))},
+		{Name: "or does so after a rollback", Script: Steps(kept("3"), Query(`SELECT 'C:\'; ROLLBACK TO s; ROLLBACK; BEGIN`, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT"))},
+		{Name: "or in its unread end", Script: Steps(kept("3"), Query("SELECT 1; CREATE TABLE z (atomic bool); ROLLBACK; BEGIN", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT"))},
+		{Name: "or only rolls back to savepoints", Errors: orphan, Script: Steps(kept("9"),
+			Query("ROLLBACK TO s; CREATE TABLE z (atomic bool); ROLLBACK/**/TO s; ROLLBACK WORK TO s", "COMMIT"))},
 		{Name: "a script ends it and then fails", Errors: "22012", Script: Steps(kept("3"), Query("COMMIT; BEGIN; SAVEPOINT b; SELECT 1/0", "ROLLBACK TO b; SELECT 1; COMMIT"))},
 	}
 	for i := range cases {

@@ -206,9 +206,12 @@ func (c *classifier) query(sql []byte, whole bool) class {
 		if result.endsAt > 0 { // the rest is another transaction's
 			continue
 		}
-		inDoubt := st.Kind == script.Unreadable
+		inDoubt, rest := st.Kind == script.Unreadable, class{}
+		if exact && inDoubt {
+			rest = c.search(sql[text.Start:], endings)
+		}
 		switch {
-		case rolledBack && next.commits, exact && inDoubt && c.controls.blindCommitFinder(rolledBack).FoundIn(sql[text.Start:]):
+		case rolledBack && next.commits, rest.message == gate.BlindCommit:
 			next.message = gate.BlindCommit
 		case count > 0 && next.message == gate.Due:
 			next.message = gate.Other
@@ -223,6 +226,8 @@ func (c *classifier) query(sql []byte, whole bool) class {
 		}
 		if next.endsAt > 0 && text.Kind != script.Execute { // whose name the script may have given to other SQL
 			result.endsAt = endings
+		} else if text.Kind == script.Unreadable {
+			result.endsAt = rest.endsAt
 		}
 	}
 	return result
@@ -230,21 +235,25 @@ func (c *classifier) query(sql []byte, whole bool) class {
 
 // unread is for a Query that cannot be lexed, or is too long to be.
 func (c *classifier) unread(sql []byte, whole bool) class {
-	result := class{message: gate.Other}
 	c.engine.Note(script.Statement{Kind: script.RollbackTo, RowVersion: script.MayNameRowVersion(sql)})
 	if !whole || sqlscan.ContainsFold(sql, "constrain") {
 		c.engine.Note(unreadable)
 	}
 	if !c.engine.KeepsKeys() {
-		return result
+		return class{message: gate.Other}
 	}
-	switch finder := c.controls.blindCommitFinder(false); {
-	case finder.FoundIn(sql):
-		result.message = gate.BlindCommit
-	case !whole:
-		result.screen = c.controls.blindCommitFinder(false)
-	case !finder.RolledBack:
-		result.endsAt = 1
+	result := c.search(sql, 0)
+	if !whole {
+		result.endsAt, result.screen = 0, c.controls.blindCommitFinder(0)
 	}
 	return result
+}
+
+// search classifies the rest of a Query by its words alone, after that many rollbacks to a savepoint.
+func (c *classifier) search(sql []byte, rollbacks int) class {
+	finder := c.controls.blindCommitFinder(rollbacks)
+	if finder.FoundIn(sql) {
+		return class{message: gate.BlindCommit}
+	}
+	return class{message: gate.Other, endsAt: finder.Rollbacks + 1}
 }

@@ -74,8 +74,8 @@ func (all *controls) resolve(st script.Statement, exact bool) script.Statement {
 }
 
 // blindCommitFinder counts an EXECUTE as a rollback if some prepared statement could be one.
-func (all *controls) blindCommitFinder(rolledBack bool) *script.BlindCommitFinder {
-	f := &script.BlindCommitFinder{OrExecute: all.overflowed, RolledBack: rolledBack}
+func (all *controls) blindCommitFinder(rollbacks int) *script.BlindCommitFinder {
+	f := &script.BlindCommitFinder{OrExecute: all.overflowed, Rollbacks: rollbacks}
 	for name := range all.byName {
 		kind := all.meaning([]byte(name), true).Kind
 		f.OrExecute = f.OrExecute || kind == script.RollbackTo || kind == script.Unreadable

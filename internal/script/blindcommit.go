@@ -5,8 +5,8 @@ package script
 type BlindCommitFinder struct {
 	// OrExecute makes an EXECUTE count as a rollback too, for a connection that has prepared one.
 	OrExecute bool
-	// RolledBack says that only the commit is still to be found.
-	RolledBack bool
+	// Rollbacks is at least the number of rollbacks to a savepoint so far.
+	Rollbacks int
 
 	inStatement   bool
 	afterRollback bool // its TO may follow
@@ -32,8 +32,10 @@ func (f *BlindCommitFinder) Found(part []byte) bool {
 			f.inStatement, f.afterRollback = false, f.afterRollback && b != ';'
 		case f.afterRollback && b == '-' && f.last != '-':
 		case b > ' ':
-			opensComment := b == '-' || b == '*' && f.last == '/' // which may hide the TO
-			f.RolledBack, f.inStatement, f.afterRollback = f.RolledBack || f.afterRollback && opensComment, true, false
+			if f.afterRollback && (b == '-' || b == '*' && f.last == '/') { // a comment may hide the TO
+				f.Rollbacks++
+			}
+			f.inStatement, f.afterRollback = true, false
 		}
 		f.last = b
 	}
@@ -45,7 +47,9 @@ func (f *BlindCommitFinder) endWord() (commits bool) {
 	word, afterRollback := string(f.word), f.afterRollback
 	f.word, f.afterRollback = f.word[:0], word == "rollback" || afterRollback && (word == "work" || word == "transaction")
 	f.inStatement = !f.afterRollback
-	commits = f.RolledBack && (word == "commit" || word == "end" || word == "prepare" || word == "execute")
-	f.RolledBack = f.RolledBack || afterRollback && word == "to" || f.OrExecute && word == "execute"
+	commits = f.Rollbacks > 0 && (word == "commit" || word == "end" || word == "prepare" || word == "execute")
+	if afterRollback && word == "to" || f.OrExecute && word == "execute" {
+		f.Rollbacks++
+	}
 	return commits
 }
