@@ -138,6 +138,7 @@ func TestKeysAreDroppedOnlyByTheServersTags(t *testing.T) {
 		{Name: "an EXECUTE of one", Errors: orphan, Script: Steps(undone, Query("DEALLOCATE r; PREPARE r AS SELECT 1; EXECUTE r; ROLLBACK TO s", "COMMIT"))},
 		{Name: "an unread script ends the transaction", Script: Steps(kept("3"), Query(`SELECT 'C:\'; ROLLBACK; BEGIN`, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT"))},
 		{Name: "or does so after a rollback", Script: Steps(kept("3"), Query(`SELECT 'C:\'; ROLLBACK TO s; ROLLBACK; BEGIN`, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT"))},
+		{Name: "or with a comment", Script: Steps(kept("3"), Query(`SELECT 'C:\'; ROLLBACK /* all */; BEGIN`, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT"))},
 		{Name: "or in its unread end", Script: Steps(kept("3"), Query("SELECT 1; CREATE TABLE z (atomic bool); ROLLBACK; BEGIN", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "COMMIT"))},
 		{Name: "or only rolls back to savepoints", Errors: orphan, Script: Steps(kept("9"),
 			Query("ROLLBACK TO s; CREATE TABLE z (atomic bool); ROLLBACK/**/TO s; ROLLBACK WORK TO s", "COMMIT"))},

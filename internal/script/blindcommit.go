@@ -10,6 +10,7 @@ type BlindCommitFinder struct {
 
 	inStatement   bool
 	afterRollback bool // its TO may follow
+	interrupted   bool // by a comment, so that its TO may follow the end of any
 	last          byte
 	word          []byte // the letters at the start of a statement
 }
@@ -32,9 +33,7 @@ func (f *BlindCommitFinder) Found(part []byte) bool {
 			f.inStatement, f.afterRollback = false, f.afterRollback && b != ';'
 		case f.afterRollback && b == '-' && f.last != '-':
 		case b > ' ':
-			if f.afterRollback && (b == '-' || b == '*' && f.last == '/') { // a comment may hide the TO
-				f.Rollbacks++
-			}
+			f.interrupted = f.interrupted || f.afterRollback && (b == '-' || b == '*' && f.last == '/')
 			f.inStatement, f.afterRollback = true, false
 		}
 		f.last = b
@@ -44,12 +43,12 @@ func (f *BlindCommitFinder) Found(part []byte) bool {
 
 // endWord reports whether the word is the commit.
 func (f *BlindCommitFinder) endWord() (commits bool) {
-	word, afterRollback := string(f.word), f.afterRollback
+	word, afterRollback := string(f.word), f.afterRollback || f.interrupted
 	f.word, f.afterRollback = f.word[:0], word == "rollback" || afterRollback && (word == "work" || word == "transaction")
 	f.inStatement = !f.afterRollback
 	commits = f.Rollbacks > 0 && (word == "commit" || word == "end" || word == "prepare" || word == "execute")
 	if afterRollback && word == "to" || f.OrExecute && word == "execute" {
-		f.Rollbacks++
+		f.Rollbacks, f.interrupted = f.Rollbacks+1, f.interrupted && word != "to"
 	}
 	return commits
 }

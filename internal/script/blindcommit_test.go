@@ -20,6 +20,8 @@ func TestABlindCommitIsFoundInAnyParts(t *testing.T) {
 		"INSERT INTO t VALUES ('/rollback-plan'); COMMIT":           false,
 		"ROLLBACK TO a; INSERT INTO t VALUES ('/endpoints')":        false,
 		"ROLLBACK WORK--\nTO a;/**/END--":                           true,
+		"ROLLBACK /* all */; BEGIN; COMMIT":                         false,
+		"ROLLBACK /* a /* b */ c */ WORK -- d\n TO s; COMMIT":       true,
 		"EXECUTE undo; COMMIT":                                      false,
 	} {
 		for _, size := range []int{1, len(sql)} {
