@@ -90,6 +90,9 @@ func TestDeferredKeysAndSavepoints(t *testing.T) {
 		"a Query, and a rollback that is none": Steps(Send(Q(oldStrings), Q(`SELECT 'a\'; ROLLBACK; --'`)), Await(Ready, Ready), Query("ROLLBACK TO s", "COMMIT")),
 		"an Execute":                           Steps(Flushed('C', Statement(oldStrings)...), Query(disguised)),
 	} {
+		if major(t) >= 19 { // which has no such setting
+			break
+		}
 		t.Run("a rollback and a commit that the old settings hide, after "+name, func(t *testing.T) {
 			t.Parallel()
 			r := RunProxied(t, Case{Setup: deferred, Script: Steps(begin, insertKey("9"), Query("SAVEPOINT s"), misread, Query("ROLLBACK"))})
