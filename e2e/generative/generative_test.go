@@ -37,7 +37,7 @@ func TestProxiedEqualsDirect(t *testing.T) {
 // Few of the other test's loads have their keys kept until the commit, so these cases have no other kind.
 func TestKeptKeysEqualDirect(t *testing.T) {
 	var total tally
-	check(t, 5, *soak/6, func(tb rapidTB) { compareScenario(tb, scenarios(true).Draw(tb.t, "scenario"), &total) })
+	check(t, 10, *soak/6, func(tb rapidTB) { compareScenario(tb, scenarios(true).Draw(tb.t, "scenario"), &total) })
 	t.Log(total.report(t))
 	if all := total.byShape[everyShape]; all.lookedUp == 0 || all.handedBack == 0 {
 		t.Error("kept keys did not come to both of their ends")
