@@ -102,12 +102,17 @@ func TestAForwardedStatementIsCancelledOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, trustingServer(t), schema)
 	client := r.dial()
-	client.Send(harness.Q("DO $$ BEGIN PERFORM pg_sleep(60); EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(0.1); END $$"), harness.Q(values(goodKey)))
+	// On a busy machine the server can raise one cancel twice, so there are two handlers.
+	const caught = " EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(0.1); END"
+	client.Send(harness.Q("DO $$ BEGIN BEGIN PERFORM pg_sleep(60);"+caught+";"+caught+" $$"), harness.Q(values(goodKey)))
 	harness.Eventually(t, "the sleep", func() bool {
 		return r.value("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'") == "1"
 	})
 	client.Cancel()
 	if got := client.Run(harness.Await(harness.Ready, harness.Ready)); !slices.Equal(got.Tags(), []string{"DO", "INSERT 0 " + loadRows}) {
 		t.Error(got)
+	}
+	if cancels := r.relay.cancelsSeen.Load(); cancels != 1 {
+		t.Errorf("the server got %d cancels", cancels)
 	}
 }
