@@ -75,17 +75,24 @@ func TestConcurrentMissesShareOneLoad(t *testing.T) {
 	}
 }
 
-func TestAStuckLoadDoesNotStallOthersForEver(t *testing.T) {
-	db, cache := testdb.New(t, forest), partcache.New(100)
-	key := keyOf(t, db, "r")
+func startStuckLoad(t *testing.T, db *testdb.DB, cache *partcache.Cache, key partcache.Key) (finish func()) {
 	entered, release := make(chan struct{}), make(chan struct{})
 	stuck := querier(t, db, func() { close(entered); <-release })
 	var first sync.WaitGroup
 	first.Go(func() { get(t, cache, stuck, key, time.Time{}) })
 	<-entered
+	return func() {
+		close(release)
+		first.Wait()
+	}
+}
+
+func TestAStuckLoadDoesNotStallOthersForEver(t *testing.T) {
+	db, cache := testdb.New(t, forest), partcache.New(100)
+	key := keyOf(t, db, "r")
+	finish := startStuckLoad(t, db, cache, key)
 	tree := get(t, cache, querier(t, db, func() {}), key, time.Time{})
-	close(release)
-	first.Wait()
+	finish()
 	if tree.Stale() || len(tree.Facts) != 3 {
 		t.Errorf("got %d relations, stale %t", len(tree.Facts), tree.Stale())
 	}
@@ -94,14 +101,9 @@ func TestAStuckLoadDoesNotStallOthersForEver(t *testing.T) {
 func TestInvalidateReachesALoadThatOutlivesTheOneItWaitedFor(t *testing.T) {
 	db, cache := testdb.New(t, forest), partcache.New(100)
 	key := keyOf(t, db, "r")
-	entered, release := make(chan struct{}), make(chan struct{})
-	stuck := querier(t, db, func() { close(entered); <-release })
-	var first sync.WaitGroup
-	first.Go(func() { get(t, cache, stuck, key, time.Time{}) })
-	<-entered
+	finish := startStuckLoad(t, db, cache, key)
 	overtaken := querier(t, db, func() {
-		close(release)
-		first.Wait()
+		finish()
 		cache.Invalidate(db.Name, []string{"l"})
 	})
 	if !get(t, cache, overtaken, key, time.Time{}).Stale() {

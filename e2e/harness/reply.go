@@ -18,7 +18,6 @@ const (
 	DataRow         = 'D'
 	Error           = 'E'
 	CopyIn          = 'G'
-	EmptyQuery      = 'I'
 	Notice          = 'N'
 	RowDescription  = 'T'
 	Ready           = 'Z'
