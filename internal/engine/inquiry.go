@@ -15,8 +15,8 @@ import (
 	"pgsluice/rewrite"
 )
 
-// Inquiry puts the cheap questions that come before a guard. Their answers decide
-// only speed. The error is ErrUnanswered, a *driver.Failure, or a lost connection.
+// Inquiry puts the cheap questions that come before a guard. No answer lets a key go unchecked,
+// but SeesCuts and Parse decide what the client sees. The error is ErrUnanswered, a *driver.Failure, or a lost connection.
 type Inquiry struct {
 	Driver *driver.Driver
 	// MayParseAgain says that a Parse whose locks a rollback releases can be repeated, as if it had come later.
